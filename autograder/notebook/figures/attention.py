@@ -1,28 +1,11 @@
 """Attention: a soft look-up, its matrices, its masks, its heads, and the tiles that are in use at one moment."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
-
-
-def box(axes: Any, place: tuple[float, float, float, float], colour: str, text: str = "", size: float = 9) -> None:
-    """`place` is left, top, width and height, on axes whose y runs down."""
-    x, y, width, height = place
-    axes.add_patch(Rectangle((x, y), width, height, facecolor=colour, edgecolor="white", linewidth=0.8))
-    ink = "white" if colour in (plots.BLUE, plots.GREEN, plots.RED) else "black"
-    label(axes, x + width / 2, y + height / 2, text, fontsize=size, color=ink)
-
-
-def label(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
-    axes.text(x, y, text, **{"ha": "center", "va": "center", "fontsize": 9, **style})
-
-
-def arrow(axes: Any, start: tuple[float, float], end: tuple[float, float]) -> None:
-    axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": plots.GREY})
+from autograder.report.diagram import arrow, box, label, outline
 
 
 def lookup(tokens: Sequence[str], scores: np.ndarray, weights: np.ndarray) -> None:
@@ -56,7 +39,7 @@ def masks(*sizes: tuple[int, int]) -> None:
         for query, token in enumerate(range(keys - queries, keys)):
             label(axes, -0.2, token + 0.5, f"query {query}", ha="right", fontsize=8)
             for key in range(keys):
-                box(axes, (key, token, 1, 1), *((plots.BLUE, "") if key <= token else (plots.PALE, "−∞")), size=8)
+                box(axes, (key, token, 1, 1), *((plots.BLUE, "") if key <= token else (plots.PALE, "−∞")), fontsize=8)
         for key in range(keys):
             label(axes, key + 0.5, keys + 0.4, str(key), fontsize=8)
         label(axes, keys / 2, keys + 1.1, "key", fontsize=8)
@@ -84,18 +67,15 @@ def tiling(query_tile: int, key_tile: int, down: int = 4, across: int = 6) -> No
     axes = plots.canvas(3.9, bare=True)
     for row, col in np.ndindex(down, across):
         if row == query_tile and col <= key_tile:
-            box(
-                axes,
-                (col, row, 1, 1),
-                *((plots.SKY, "scores") if col == key_tile else ("white", "used and\nforgotten")),
-                7,
-            )
+            colour, text = (plots.SKY, "scores") if col == key_tile else ("white", "used and\nforgotten")
+            box(axes, (col, row, 1, 1), colour, text, fontsize=7)
         else:
-            axes.add_patch(Rectangle((col, row), 1, 1, fill=False, edgecolor=plots.GREY, linestyle=":", linewidth=0.6))
+            outline(axes, (col, row, 1, 1), linestyle=":", linewidth=0.6)
     for row in range(down):
         now = row == query_tile
         box(axes, (-1.1, row, 0.8, 1), plots.BLUE if now else plots.PALE)
-        box(axes, (across + 0.3, row, 0.8, 1), *((plots.PURPLE, "m, d,\ntotal") if now else (plots.PALE, "")), 8)
+        colour, text = (plots.PURPLE, "m, d,\ntotal") if now else (plots.PALE, "")
+        box(axes, (across + 0.3, row, 0.8, 1), colour, text, fontsize=8)
     for col in range(across):
         box(axes, (col, -1.1, 1, 0.8), plots.ORANGE if col == key_tile else plots.PALE)
         box(axes, (col, down + 0.3, 1, 0.8), plots.GREEN if col == key_tile else plots.PALE)

@@ -1,11 +1,10 @@
 """Day 1: the two memories of a machine with a GPU, and a batched GEMV."""
 
-from typing import Any
-
 import numpy as np
-from matplotlib.patches import Rectangle
+from matplotlib.axes import Axes
 
 from autograder.report import plots
+from autograder.report.diagram import box, cell, label
 
 
 def two_memories() -> None:
@@ -17,25 +16,50 @@ def two_memories() -> None:
         (8, 2.6, "GPU", plots.SKY),
         (8, 0, "GPU memory\nCuPy arrays", plots.PALE),
     )
-    for x, y, label, colour in boxes:
-        axes.add_patch(Rectangle((x, y), 4, 1.2, facecolor=colour, alpha=0.7))
-        axes.text(x + 2, y + 0.6, label, ha="center", va="center", fontsize=10)
-    axes.add_patch(Rectangle((1.9, 1.2), 0.2, 1.4, facecolor=plots.BLUE))
-    axes.text(2.3, 1.9, "tens to hundreds\nof GB/s", va="center", fontsize=9)
-    axes.add_patch(Rectangle((8.4, 1.2), 3.2, 1.4, facecolor=plots.BLUE))
-    axes.text(10, 1.9, "3,000 GB/s\non an H100", ha="center", va="center", fontsize=9, color="white")
-    axes.add_patch(Rectangle((4, 0.56), 4, 0.08, facecolor=plots.RED))
+    for x, y, name, colour in boxes:
+        box(axes, (x, y, 4, 1.2), colour, name, alpha=0.7, fontsize=10)
+    box(
+        axes,
+        (
+            1.9,
+            1.2,
+            0.2,
+            1.4,
+        ),
+        plots.BLUE,
+    )
+    label(axes, 2.3, 1.9, "tens to hundreds\nof GB/s", ha="left")
+    box(
+        axes,
+        (
+            8.4,
+            1.2,
+            3.2,
+            1.4,
+        ),
+        plots.BLUE,
+    )
+    label(axes, 10, 1.9, "3,000 GB/s\non an H100", color="white")
+    box(
+        axes,
+        (
+            4,
+            0.56,
+            4,
+            0.08,
+        ),
+        plots.RED,
+    )
     axes.text(6, 0.38, "PCIe: 64 GB/s at best", ha="center", va="top", fontsize=9)
     axes.set(xlim=(-0.1, 12.1), ylim=(-0.1, 3.9))
 
 
-def _numbers(axes: Any, left: float, values: np.ndarray, label: str, lit: range) -> None:
+def _numbers(axes: Axes, left: float, values: np.ndarray, name: str, lit: range) -> None:
     """A matrix with its top at y = 0, and the rows in `lit` coloured."""
     for (row, col), value in np.ndenumerate(values):
         colour = plots.ORANGE if row in lit else plots.PALE
-        axes.add_patch(Rectangle((left + col, -row - 0.92), 0.92, 0.92, facecolor=colour, alpha=0.6))
-        axes.text(left + col + 0.46, -row - 0.48, f"{value:g}", ha="center", va="center", fontsize=9)
-    axes.text(left + values.shape[1] / 2 - 0.04, 0.25, label, ha="center", family="monospace", fontsize=9)
+        cell(axes, left + col, -row - 0.92, colour, f"{value:g}")
+    axes.text(left + values.shape[1] / 2 - 0.04, 0.25, name, ha="center", family="monospace", fontsize=9)
 
 
 def batched_gemv(a: list[list[list[float]]], x: list[list[float]], row: int) -> None:
@@ -47,5 +71,5 @@ def batched_gemv(a: list[list[list[float]]], x: list[list[float]], row: int) -> 
         _numbers(axes, k + 1, vector[:, None], f"x[{batch}]", range(k))
         _numbers(axes, k + 3, (matrix @ vector)[:, None], f"y[{batch}]", range(row, row + 1))
         for place, symbol in ((k, "@"), (k + 2, "=")):
-            axes.text(place + 0.46, -min(m, k) / 2, symbol, ha="center", va="center")
+            label(axes, place + 0.46, -min(m, k) / 2, symbol, fontsize=10)
         axes.set(xlim=(-0.6, k + 4.6), ylim=(-max(m, k) - 0.1, 0.8))

@@ -1,34 +1,27 @@
 """Day 2: blocks on SMs, the warps of a block, divergence, and the bits and values of NVFP4."""
 
-from typing import Any
-
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder.exercises.nvfp4 import E2M1_VALUES
 from autograder.report import plots
+from autograder.report.diagram import box, cell, label
 
 WARP_SIZE = 32
-
-
-def _box(axes: Any, x: float, y: float, colour: str, label: str = "", width: float = 0.9, size: float = 9) -> None:
-    axes.add_patch(Rectangle((x, y), width, 0.9, facecolor=colour, alpha=1 if colour == plots.PALE else 0.5))
-    axes.text(x + width / 2, y + 0.43, label, ha="center", va="center", fontsize=size)
 
 
 def blocks_on_sms(blocks: int, sms: int, room: int) -> None:
     """A small GPU whose SMs have room for `room` blocks each. The other blocks wait."""
     axes = plots.canvas(1.2 + 0.5 * room, bare=True)
     for sm in range(sms):
-        axes.add_patch(Rectangle((2.6 * sm, -room - 0.1), 2.4, room + 1, facecolor=plots.PALE))
+        box(axes, (2.6 * sm, -room - 0.1, 2.4, room + 1), plots.PALE)
         axes.text(2.6 * sm + 1.2, 0.35, f"SM {sm}", ha="center", fontsize=10)
     queue = 2.6 * sms + 0.8
     for block in range(blocks):
         if block < sms * room:
-            _box(axes, 2.6 * (block % sms) + 0.2, -(block // sms) - 0.9, plots.BLUE, f"block {block}", 2)
+            cell(axes, 2.6 * (block % sms) + 0.2, -(block // sms) - 0.9, plots.BLUE, f"block {block}", width=2.08)
         else:
             column, row = divmod(block - sms * room, room)
-            _box(axes, queue + 2.1 * column, -row - 0.9, plots.ORANGE, f"block {block}", 2)
+            cell(axes, queue + 2.1 * column, -row - 0.9, plots.ORANGE, f"block {block}", width=2.08)
     axes.text(queue, 0.35, "waiting for room", fontsize=10)
     axes.autoscale_view()
 
@@ -38,11 +31,11 @@ def warps_of_block(threads: int) -> None:
     warps = -(-threads // WARP_SIZE)
     axes = plots.canvas(0.8 + 0.22 * warps, bare=True)
     for warp in range(warps):
-        axes.text(-0.4, -warp + 0.43, f"warp {warp}", ha="right", va="center", fontsize=9)
+        label(axes, -0.4, -warp + 0.43, f"warp {warp}", ha="right")
         for lane in range(WARP_SIZE):
             thread = warp * WARP_SIZE + lane
-            colour, label = (plots.PALETTE[warp % 3], str(thread)) if thread < threads else (plots.PALE, "")
-            _box(axes, lane, -warp, colour, label, size=7)
+            colour, text = (plots.PALETTE[warp % 3], str(thread)) if thread < threads else (plots.PALE, "")
+            cell(axes, lane, -warp, colour, text, fontsize=7)
     for lane in (0, 8, 16, 24, 31):
         axes.text(lane + 0.45, 1.2, str(lane), ha="center", fontsize=9)
     axes.text(-0.4, 1.2, "lane", ha="right", fontsize=9)
@@ -58,9 +51,9 @@ def divergence(*stripes: int) -> None:
         steps = [("before", everyone, plots.GREY), ("if", first, plots.BLUE), ("else", ~first, plots.ORANGE)]
         taken = [step for step in (*steps, ("after", everyone, plots.GREY)) if step[1].any()]
         for time, (name, active, colour) in enumerate(taken):
-            axes.text(-0.4, -time + 0.43, name, ha="right", va="center", fontsize=9)
+            label(axes, -0.4, -time + 0.43, name, ha="right")
             for lane in np.flatnonzero(active):
-                _box(axes, float(lane), -time, colour)
+                cell(axes, float(lane), -time, colour)
         axes.set(xlim=(-3, WARP_SIZE), ylim=(-3.2, 1.1))
         axes.set_title(f"stripe = {stripe}: the 32 lanes of warp 0, with time running down", fontsize=10)
 
@@ -71,10 +64,10 @@ def e2m1_fields(code: int) -> None:
     left = 0.0
     for name, field, colour in (("s", bits[0], plots.RED), ("e", bits[1:3], plots.BLUE), ("m", bits[3], plots.GREEN)):
         for place, bit in enumerate(field):
-            _box(axes, left + place, 0, colour, bit, size=13)
+            cell(axes, left + place, 0, colour, bit, fontsize=13)
         axes.text(left + len(field) / 2 - 0.05, -0.4, f"{name} = {int(field, 2)}", ha="center", fontsize=10)
         left += len(field) + 0.2
-    axes.text(-0.3, 0.43, f"code {code} in binary", ha="right", va="center", fontsize=10)
+    label(axes, -0.3, 0.43, f"code {code} in binary", ha="right", fontsize=10)
     axes.set(xlim=(-3.5, left + 2), ylim=(-0.6, 1))
 
 

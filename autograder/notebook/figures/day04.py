@@ -1,16 +1,9 @@
 """Day 4: how an update gets lost, and how a small grid walks a long array."""
 
 from collections.abc import Sequence
-from typing import Any
-
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
-
-
-def _box(axes: Any, x: float, y: float, width: float, label: str, colour: str, alpha: float = 0.45) -> None:
-    axes.add_patch(Rectangle((x, y), width - 0.08, 0.92, facecolor=colour, alpha=alpha, linewidth=0))
-    axes.text(x + (width - 0.08) / 2, y + 0.44, label, ha="center", va="center", fontsize=9)
+from autograder.report.diagram import cell, label
 
 
 def two_increments(start: int, orders: Sequence[str]) -> None:
@@ -22,21 +15,21 @@ def two_increments(start: int, orders: Sequence[str]) -> None:
             step = order[:time].count(thread)
             if step == 0:
                 registers[thread] = memory
-                label = f"read {memory}"
+                text = f"read {memory}"
             elif step == 1:
-                label = f"{registers[thread]} + 1 = {registers[thread] + 1}"
+                text = f"{registers[thread]} + 1 = {registers[thread] + 1}"
                 registers[thread] += 1
             else:
                 memory = registers[thread]
-                label = f"write {memory}"
+                text = f"write {memory}"
             row = "AB".index(thread)
-            _box(axes, time * width, 2 - row, width, label, plots.PALETTE[row])
-            _box(axes, time * width, 0, width, str(memory), plots.PALE, alpha=1)
+            cell(axes, time * width, 2 - row, plots.PALETTE[row], text, width=width)
+            cell(axes, time * width, 0, plots.PALE, memory, width=width)
         for y, name in enumerate(("in memory", "thread B", "thread A")):
-            axes.text(-0.3, y + 0.44, name, ha="right", va="center", fontsize=9)
+            label(axes, -0.3, y + 0.44, name, ha="right")
         end = len(order) * width
         verdict, colour = ("right", plots.GREEN) if memory == start + 2 else ("one is lost", plots.RED)
-        axes.text(end + 0.2, 0.44, verdict, va="center", fontsize=9, color=colour, weight="bold")
+        label(axes, end + 0.2, 0.44, verdict, ha="left", color=colour, weight="bold")
         axes.text(end - 0.1, 3.1, "time →", ha="right", fontsize=8, color=plots.GREY)
         axes.set(xlim=(-2.6, end + 2.8), ylim=(-0.2, 3.6))
 
@@ -47,9 +40,9 @@ def grid_stride(n: int, threads: int) -> None:
     axes = plots.canvas(0.7 + 0.36 * passes, bare=True)
     for i in range(n):
         turn, thread = divmod(i, threads)
-        _box(axes, i, -turn, 1, str(i), plots.PALETTE[thread % len(plots.PALETTE)])
+        cell(axes, i, -turn, plots.PALETTE[thread % len(plots.PALETTE)], i)
     for turn in range(passes):
-        axes.text(-0.3, 0.44 - turn, f"pass {turn + 1}", ha="right", va="center", fontsize=9)
+        label(axes, -0.3, 0.44 - turn, f"pass {turn + 1}", ha="right")
     mine = ", ".join(str(i) for i in range(0, n, threads))
     axes.set_title(f"{n} elements and {threads} threads, a colour each. Thread 0 takes {mine}.", fontsize=10)
     axes.set(xlim=(-2, n), ylim=(0.9 - passes, 1.1))

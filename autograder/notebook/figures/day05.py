@@ -1,43 +1,29 @@
 """Day 5: where data lives, the sectors that a warp touches, and matrices in flat memory."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, cell, label, outline
 
 FLOATS_IN_A_SECTOR = 8
-
-
-def _box(axes: Any, x: float, y: float, colour: str, label: str = "", size: tuple[float, float] = (0.92, 0.92)) -> None:
-    alpha = 1 if colour == plots.PALE else 0.45
-    axes.add_patch(Rectangle((x, y), *size, facecolor=colour, alpha=alpha, linewidth=0))
-    axes.text(x + size[0] / 2, y + size[1] / 2 - 0.02, label, ha="center", va="center", fontsize=9)
-
-
-def _outline(axes: Any, x: float, y: float, width: float, height: float, colour: str = plots.GREY) -> None:
-    axes.add_patch(Rectangle((x, y), width, height, fill=False, edgecolor=colour, linewidth=1.2))
-
-
-def _arrow(axes: Any, start: tuple[float, float], end: tuple[float, float], style: str = "->") -> None:
-    axes.annotate("", end, start, arrowprops={"arrowstyle": style, "color": plots.GREY, "shrinkA": 0, "shrinkB": 0})
 
 
 def hierarchy() -> None:
     """Each SM has its own registers, shared memory and L1. All of them share the L2 and global memory."""
     axes = plots.canvas(2.7, bare=True)
     for left, name in ((0, "SM 0"), (6.4, "SM 1"), (13.8, "the last SM")):
-        _outline(axes, left, 3.6, 6, 3.2)
+        outline(axes, (left, 3.6, 6, 3.2))
         axes.text(left + 3, 6.25, name, ha="center", fontsize=9)
-        _box(axes, left + 0.2, 5, plots.GREEN, "registers", (5.6, 1))
-        _box(axes, left + 0.2, 3.8, plots.GREEN, "shared memory", (3.8, 1))
-        _box(axes, left + 4.2, 3.8, plots.PALE, "L1", (1.6, 1))
-        _arrow(axes, (left + 5, 3.8), (left + 5, 2.8), "<->")
+        box(axes, (left + 0.2, 5, 5.6, 1), plots.GREEN, "registers", alpha=TINT)
+        box(axes, (left + 0.2, 3.8, 3.8, 1), plots.GREEN, "shared memory", alpha=TINT)
+        box(axes, (left + 4.2, 3.8, 1.6, 1), plots.PALE, "L1")
+        arrow(axes, (left + 5, 3.8), (left + 5, 2.8), arrowstyle="<->", shrinkA=0, shrinkB=0)
     axes.text(13.1, 5.2, "…", ha="center")
-    _box(axes, 0, 1.8, plots.PALE, "L2 cache", (19.8, 1))
-    _arrow(axes, (9.9, 1.8), (9.9, 1), "<->")
-    _box(axes, 0, 0, plots.GREEN, "global memory", (19.8, 1))
+    box(axes, (0, 1.8, 19.8, 1), plots.PALE, "L2 cache")
+    arrow(axes, (9.9, 1.8), (9.9, 1), arrowstyle="<->", shrinkA=0, shrinkB=0)
+    box(axes, (0, 0, 19.8, 1), plots.GREEN, "global memory", alpha=TINT)
     axes.set(xlim=(-0.2, 20), ylim=(-0.1, 7))
 
 
@@ -52,7 +38,7 @@ def sectors(requests: Mapping[str, Iterable[int]], floats: int = 256) -> None:
         fetched = {index // FLOATS_IN_A_SECTOR for index in wanted}
         for sector in range(floats // FLOATS_IN_A_SECTOR):
             colour = plots.ORANGE if sector in fetched else plots.PALE
-            _box(axes, sector * width, y, colour, size=(FLOATS_IN_A_SECTOR, height))
+            box(axes, (sector * width, y, FLOATS_IN_A_SECTOR, height), colour, alpha=TINT if sector in fetched else 1)
         for index in wanted:
             x = index + gap * (index // FLOATS_IN_A_SECTOR)
             axes.add_patch(Rectangle((x, y), 1, height, facecolor=plots.BLUE, linewidth=0))
@@ -69,10 +55,10 @@ def row_major(rows: int, cols: int) -> None:
     for index in range(rows * cols):
         row, col = divmod(index, cols)
         colour = plots.PALETTE[row % len(plots.PALETTE)]
-        _box(axes, col, -row, colour, f"{row},{col}")
-        _box(axes, start + index, middle, colour, f"{row},{col}")
+        cell(axes, col, -row, colour, f"{row},{col}")
+        cell(axes, start + index, middle, colour, f"{row},{col}")
         axes.text(start + index + 0.46, middle - 0.55, str(index), ha="center", fontsize=8, color=plots.GREY)
-    _arrow(axes, (cols + 0.3, middle + 0.46), (start - 0.4, middle + 0.46))
+    arrow(axes, (cols + 0.3, middle + 0.46), (start - 0.4, middle + 0.46))
     axes.text(cols / 2, 1.3, "row, col", ha="center", fontsize=9)
     axes.text(start + rows * cols / 2, middle + 1.3, "in memory", ha="center", fontsize=9)
     axes.set(xlim=(-0.1, start + rows * cols), ylim=(0.9 - rows, 1.9))
@@ -83,15 +69,15 @@ def grid_over_matrix(rows: int, cols: int, block: tuple[int, int]) -> None:
     width, height = block
     across, down = -(-cols // width), -(-rows // height)
     axes = plots.canvas(2.6, bare=True)
-    _box(axes, 0, 0, plots.PALE, size=(across * width, down * height))
-    _box(axes, 0, 0, plots.SKY, size=(cols, rows))
+    box(axes, (0, 0, across * width, down * height), plots.PALE)
+    box(axes, (0, 0, cols, rows), plots.SKY, alpha=TINT)
     for thread in range(min(32, width * height)):
         axes.add_patch(Rectangle((thread % width, thread // width), 1, 1, facecolor=plots.ORANGE, linewidth=0))
     for x in range(across):
         for y in range(down):
-            _outline(axes, x * width, y * height, width, height)
-            label = f"blockIdx.x = {x}\nblockIdx.y = {y}"
-            axes.text((x + 0.5) * width, (y + 0.56) * height, label, ha="center", va="center", fontsize=8)
+            outline(axes, (x * width, y * height, width, height))
+            text = f"blockIdx.x = {x}\nblockIdx.y = {y}"
+            label(axes, (x + 0.5) * width, (y + 0.56) * height, text, fontsize=8)
     axes.text(0, -1, f"x →  {cols} columns", fontsize=9)
     axes.text(-1.5, 0, f"y ↓\n{rows} rows", ha="right", va="top", fontsize=9)
     axes.set(xlim=(-12, across * width + 1), ylim=(down * height + 1, -4))
@@ -105,20 +91,20 @@ def tile_journey(tile: int, down: int, across: int) -> None:
     for corner, wide, high, name in ((0, across, down, "x"), (out, down, across, "out")):
         for x in range(wide):
             for y in range(high):
-                _box(axes, corner + x * tile, y * tile, plots.PALE, size=(tile - 0.08, tile - 0.08))
+                box(axes, (corner + x * tile, y * tile, tile - 0.08, tile - 0.08), plots.PALE)
         axes.text(corner + wide * tile / 2, -0.6, name, ha="center", fontsize=10, family="monospace")
     for index in range(tile * tile):
         row, col = divmod(index, tile)
-        colour, label = plots.PALETTE[row % len(plots.PALETTE)], chr(ord("a") + index)
-        _box(axes, left + col, row, colour, label)
-        _box(axes, shared + col, tile / 2 + row, colour, label)
-        _box(axes, out + row, left + col, colour, label)
-    _outline(axes, left, 0, tile - 0.08, 0.92, "black")
-    _outline(axes, shared, tile / 2, tile - 0.08, 0.92, "black")
-    _outline(axes, shared + 1, tile / 2, 0.92, tile - 0.08, plots.RED)
-    _outline(axes, out, left + 1, tile - 0.08, 0.92, plots.RED)
-    _arrow(axes, (left + tile + 0.1, 0.5), (shared - 0.2, tile / 2 + 0.5))
-    _arrow(axes, (shared + 1.5, 1.5 * tile + 0.1), (out - 0.2, left + 1.5))
+        colour, letter = plots.PALETTE[row % len(plots.PALETTE)], chr(ord("a") + index)
+        cell(axes, left + col, row, colour, letter)
+        cell(axes, shared + col, tile / 2 + row, colour, letter)
+        cell(axes, out + row, left + col, colour, letter)
+    outline(axes, (left, 0, tile - 0.08, 0.92), "black")
+    outline(axes, (shared, tile / 2, tile - 0.08, 0.92), "black")
+    outline(axes, (shared + 1, tile / 2, 0.92, tile - 0.08), plots.RED)
+    outline(axes, (out, left + 1, tile - 0.08, 0.92), plots.RED)
+    arrow(axes, (left + tile + 0.1, 0.5), (shared - 0.2, tile / 2 + 0.5))
+    arrow(axes, (shared + 1.5, 1.5 * tile + 0.1), (out - 0.2, left + 1.5))
     axes.text(shared + tile / 2, tile / 2 - 0.6, "shared tile", ha="center", fontsize=10)
     axes.text(left + tile + 0.3, 0, "1. row to row", fontsize=9)
     axes.text(out - 1.5, left + 2.3, "2. column to row", ha="right", fontsize=9, color=plots.RED)

@@ -1,19 +1,13 @@
 """Day 6: a race between two warps, queues at the banks, a padded tile, and a tree reduction."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import arrow, cell, label
 
 BANKS = WARP = 32
-
-
-def _box(axes: Any, x: float, y: float, label: str, colour: str, width: float = 1, size: float = 9) -> None:
-    axes.add_patch(Rectangle((x + 0.04, y + 0.04), width - 0.08, 0.92, facecolor=colour, alpha=0.45, linewidth=0))
-    axes.text(x + width / 2, y + 0.48, label, ha="center", va="center", fontsize=size)
 
 
 def reuse_of_a_buffer() -> None:
@@ -38,10 +32,10 @@ def reuse_of_a_buffer() -> None:
         plots.canvas(3.1, rows=2, bare=True), stories.items(), strict=True
     ):
         for y, name, steps in ((1.1, "fast warp", fast), (0, "slow warp", slow)):
-            axes.text(-0.2, y + 0.48, name, ha="right", va="center", fontsize=9)
+            label(axes, -0.2, y + 0.48, name, ha="right")
             time = 0.0
-            for label, colour, duration in steps:
-                _box(axes, time, y, label, colour, duration)
+            for step, colour, duration in steps:
+                cell(axes, time + 0.04, y + 0.04, colour, step, width=duration)
                 time += duration
         for time in barriers:
             axes.plot([time, time], [-0.1, 2.2], color="black", linewidth=2)
@@ -61,11 +55,11 @@ def bank_queues(strides: Sequence[int]) -> None:
     panels = plots.canvas(0.22 * sum(heights) + 0.4 * len(strides), rows=len(strides), bare=True, height_ratios=heights)
     for axes, stride, queue, count in zip(np.atleast_1d(panels), strides, queues, turns, strict=True):
         for bank, words in enumerate(queue):
-            axes.text(bank + 0.5, -0.5, str(bank), ha="center", va="center", fontsize=7, color=plots.GREY)
+            label(axes, bank + 0.5, -0.5, bank, fontsize=7, color=plots.GREY)
             for turn, word in enumerate(words):
-                _box(axes, bank, turn, str(word), plots.RED if turn else plots.SKY, size=6.5)
-        axes.text(-0.2, 0.48, "word", ha="right", va="center", fontsize=8)
-        axes.text(-0.2, -0.5, "bank", ha="right", va="center", fontsize=8, color=plots.GREY)
+                cell(axes, bank + 0.04, turn + 0.04, plots.RED if turn else plots.SKY, word, fontsize=6.5)
+        label(axes, -0.2, 0.48, "word", ha="right", fontsize=8)
+        label(axes, -0.2, -0.5, "bank", ha="right", fontsize=8, color=plots.GREY)
         axes.set(xlim=(-2, BANKS), ylim=(-1, count))
         axes.set_title(f"stride {stride}: {count} turn{'s' * (count > 1)}", loc="left", fontsize=10)
 
@@ -94,7 +88,7 @@ def banks_of_a_tile(size: int, spares: Sequence[int]) -> None:
         colours = [plots.SKY] * size + [plots.PALE] * spare
         colours[column] = plots.RED if turns > 1 else plots.GREEN
         for (row, col), bank in np.ndenumerate(banks):
-            _box(axes, col, size - 1 - row, str(bank), colours[col])
+            cell(axes, col + 0.04, size - 1 - row + 0.04, colours[col], bank)
         if spare:
             axes.text(size + spare / 2, -0.1, "spare", ha="center", va="top", fontsize=8, color=plots.GREY)
         axes.set(xlim=(0, size + max(spares)), ylim=(-0.6, size))
@@ -114,9 +108,9 @@ def folding_tree(values: Sequence[int]) -> None:
             for target in range(live):
                 for origin, colour in ((target, plots.GREY), (target + live, plots.BLUE)):
                     tip, tail = ((target + 0.5) * width, y + 0.96), ((origin + 0.5) * width, y + pitch + 0.04)
-                    axes.annotate("", tip, tail, arrowprops={"arrowstyle": "->", "color": colour})
+                    arrow(axes, tail, tip, colour)
         for index, value in enumerate(sums):
-            _box(axes, index * width, y, str(value), plots.SKY if index < live else plots.PALE, width)
-        label = f"half = {live}: {live} thread{'s' * (live > 1)}" if done else "a sum from each thread"
-        axes.text(-0.3, y + 0.48, label, ha="right", va="center", fontsize=9)
+            cell(axes, index * width + 0.04, y + 0.04, plots.SKY if index < live else plots.PALE, value, width=width)
+        caption = f"half = {live}: {live} thread{'s' * (live > 1)}" if done else "a sum from each thread"
+        label(axes, -0.3, y + 0.48, caption, ha="right")
     axes.set(xlim=(-5, len(sums) * width), ylim=(-pitch * rounds, 1))

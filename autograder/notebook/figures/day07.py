@@ -1,25 +1,24 @@
 """Day 7: what one output of a matrix product needs, what a warp reads at once, and the week's results."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
+from matplotlib.axes import Axes
 
 from autograder import results
 from autograder.report import plots
+from autograder.report.diagram import box, label, outline
 
 FLOATS_PER_SECTOR = 8
 
 
-def _matrix(axes: Any, left: float, shape: tuple[int, int], colour: Callable[[int, int], str | None]) -> None:
+def _matrix(axes: Axes, left: float, shape: tuple[int, int], colour: Callable[[int, int], str | None]) -> None:
     """Its top edge is at y = 0. Elements for which `colour` gives None are pale."""
     for row, col in np.ndindex(shape):
-        corner = (left + col + 0.05, -row - 0.95)
-        axes.add_patch(Rectangle(corner, 0.9, 0.9, facecolor=colour(row, col) or plots.PALE, linewidth=0))
+        box(axes, (left + col, -row - 1, 1, 1), colour(row, col) or plots.PALE)
 
 
-def _product(axes: Any, names: str, m: int, n: int, k: int, row: int, col: int) -> None:
+def _product(axes: Axes, names: str, m: int, n: int, k: int, row: int, col: int) -> None:
     second, third = k + 2, k + n + 4
     _matrix(axes, 0, (m, k), lambda r, c: plots.SKY if r == row else None)
     _matrix(axes, second, (k, n), lambda r, c: plots.ORANGE if c == col else None)
@@ -28,7 +27,7 @@ def _product(axes: Any, names: str, m: int, n: int, k: int, row: int, col: int) 
     for name, shape, middle in zip(names, shapes, (k / 2, second + n / 2, third + n / 2), strict=True):
         axes.text(middle, 0.3, f"{name}\n{shape}", ha="center", va="bottom", fontsize=9)
     for sign, x in (("@", second - 1), ("=", third - 1)):
-        axes.text(x, -m / 2, sign, ha="center", va="center", fontsize=11)
+        label(axes, x, -m / 2, sign, fontsize=11)
     axes.set(xlim=(-1, third + n + 1), ylim=(-max(m, k), 2.2))
 
 
@@ -52,11 +51,9 @@ def first_pass(threads: int, length: int) -> None:
         _matrix(axes, 0, (threads, length), lambda row, col: None)
         sectors = {(row, col // FLOATS_PER_SECTOR) for row, col in places}
         for row, sector in sectors:
-            corner = (sector * FLOATS_PER_SECTOR, -row - 1)
-            axes.add_patch(Rectangle(corner, FLOATS_PER_SECTOR, 1, fill=False, edgecolor=plots.RED, zorder=3))
+            outline(axes, (sector * FLOATS_PER_SECTOR, -row - 1, FLOATS_PER_SECTOR, 1), plots.RED, zorder=3)
         for thread, (row, col) in enumerate(places):
-            axes.add_patch(Rectangle((col + 0.05, -row - 0.95), 0.9, 0.9, facecolor=plots.SKY, linewidth=0))
-            axes.text(col + 0.5, -row - 0.55, str(thread), ha="center", va="center", fontsize=8)
+            box(axes, (col, -row - 1, 1, 1), plots.SKY, thread, fontsize=8)
         count = f"{len(sectors)} sector{'s' * (len(sectors) > 1)}"
         axes.text(0, -threads - 0.3, count, va="top", fontsize=9, color=plots.RED)
         axes.set(xlim=(-0.2, length + 0.5), ylim=(-threads - 1.3, 0.2))

@@ -2,9 +2,9 @@
 
 import numpy as np
 from matplotlib.colors import ListedColormap
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import arrow, box, cell, label
 
 WARP = 32
 SECTOR_FLOATS = 8
@@ -30,24 +30,24 @@ def shuffle_tree(values: list[int]) -> None:
     """`warp_sum` on a warp of len(values) lanes. Only the sums that reach lane 0 are drawn."""
     lanes = len(values)
     axes = plots.canvas(2.7, bare=True)
-    axes.text(-0.5, 0.85, "lane", ha="right", va="center", fontsize=9, color=plots.GREY)
+    label(axes, -0.5, 0.85, "lane", ha="right", color=plots.GREY)
     for lane in range(lanes):
-        axes.text(1.5 * lane + 0.5, 0.85, str(lane), ha="center", va="center", fontsize=9, color=plots.GREY)
+        label(axes, 1.5 * lane + 0.5, 0.85, lane, color=plots.GREY)
     y = 0.0
     while True:
         for lane in range(lanes):
             colour = plots.SKY if lane < len(values) else plots.PALE
-            axes.add_patch(Rectangle((1.5 * lane, y - 0.3), 1, 0.6, facecolor=colour, alpha=0.6, linewidth=0))
+            box(axes, (1.5 * lane, y - 0.3, 1, 0.6), colour, alpha=0.6)
         for lane, value in enumerate(values):
-            axes.text(1.5 * lane + 0.5, y - 0.03, str(value), ha="center", va="center", fontsize=9)
+            label(axes, 1.5 * lane + 0.5, y - 0.03, value)
         distance = len(values) // 2
         if not distance:
             break
         for lane in range(distance):
             start, end = (1.5 * (lane + distance) + 0.5, y - 0.3), (1.5 * lane + 0.5, y - 1.2)
-            axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": plots.BLUE})
+            arrow(axes, start, end, plots.BLUE)
         y -= 1.5
-        axes.text(-0.5, y, f"distance = {distance}", ha="right", va="center", fontsize=9)
+        label(axes, -0.5, y, f"distance = {distance}", ha="right")
         values = [values[lane] + values[lane + distance] for lane in range(distance)]
     axes.set(xlim=(-3, 1.5 * lanes), ylim=(y - 0.5, 1.2))
 
@@ -57,13 +57,12 @@ def row_starts(k: int, length: int = 24) -> None:
     axes = plots.canvas(1.2, bare=True)
     for i in range(length):
         colour = plots.PALETTE[i // k % 2]
-        axes.add_patch(Rectangle((i + 0.04, 0), 0.92, 0.92, facecolor=colour, alpha=0.45, linewidth=0))
-        axes.text(i + 0.5, 0.44, str(i % k), ha="center", va="center", fontsize=8)
+        cell(axes, i + 0.04, 0, colour, i % k, fontsize=8)
     for i in range(0, length + 1, QUAD):
         axes.plot([i, i], [-0.35, 1], color="black", linewidth=1)
         axes.text(i, -0.95, f"byte {4 * i}", ha="center", fontsize=8)
     for row, start in enumerate(range(0, length, k)):
         note, ink = (", misaligned", plots.RED) if start % QUAD else ("", "black")
         axes.text(start + 0.05, 1.25, f"row {row}{note}", fontsize=9, color=ink)
-    axes.text(-0.7, 0.44, f"k = {k}", ha="right", va="center", fontsize=10)
+    label(axes, -0.7, 0.44, f"k = {k}", ha="right", fontsize=10)
     axes.set(xlim=(-3, length + 1), ylim=(-1.1, 1.9))

@@ -1,24 +1,15 @@
 """Day 10: how tiles and patches reuse data, and what the recorded rungs gained by it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder import results
 from autograder.report import plots
+from autograder.report.diagram import box, label, outline
 
 H100_PEAK = 67.0  # TFLOP/s: 132 SMs, each doing 128 FMAs a clock at 1.98 GHz
 H100_FMAS_PER_SHARED_FLOAT = 128 / 32  # what an SM can compute in a clock, over what its banks can deliver
-
-
-def _box(axes: Any, x: float, y: float, width: float, height: float, colour: str, alpha: float = 1.0) -> None:
-    axes.add_patch(Rectangle((x, y), width, height, facecolor=colour, alpha=alpha, edgecolor="white", linewidth=0.8))
-
-
-def _label(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
-    axes.text(x, y, text, **{"ha": "center", "va": "center", "fontsize": 9, **style})
 
 
 def tiles_along_k(passes: int = 3) -> None:
@@ -28,17 +19,18 @@ def tiles_along_k(passes: int = 3) -> None:
     for now, axes in enumerate(plots.canvas(2.8, cols=passes, bare=True)):
         for along, across in np.ndindex(passes, side):
             strength = 1.0 if along == now else 0.25
-            _box(axes, along, corner + across, 1, 1, *((plots.BLUE, strength) if across == row else (plots.PALE, 1.0)))
-            _box(
-                axes, corner + across, along, 1, 1, *((plots.ORANGE, strength) if across == col else (plots.PALE, 1.0))
-            )
+            for bounds, colour, lit in (
+                ((along, corner + across, 1, 1), plots.BLUE, across == row),
+                ((corner + across, along, 1, 1), plots.ORANGE, across == col),
+            ):
+                box(axes, bounds, colour if lit else plots.PALE, alpha=strength if lit else 1.0)
         for y, x in np.ndindex(side, side):
-            _box(axes, corner + x, corner + y, 1, 1, plots.GREEN if (y, x) == (row, col) else plots.PALE)
-        _label(axes, corner + col + 0.5, corner + row + 0.5, "+=", color="white", weight="bold")
-        _label(axes, passes / 2, corner + side + 0.4, "a (m × k)")
-        _label(axes, corner + side / 2, corner + side + 0.4, "c (m × n)")
-        _label(axes, corner + side / 2, -0.4, "b (k × n)")
-        _label(axes, passes / 2, passes / 2, f"pass {now}", fontsize=11)
+            box(axes, (corner + x, corner + y, 1, 1), plots.GREEN if (y, x) == (row, col) else plots.PALE)
+        label(axes, corner + col + 0.5, corner + row + 0.5, "+=", color="white", weight="bold")
+        label(axes, passes / 2, corner + side + 0.4, "a (m × k)")
+        label(axes, corner + side / 2, corner + side + 0.4, "c (m × n)")
+        label(axes, corner + side / 2, -0.4, "b (k × n)")
+        label(axes, passes / 2, passes / 2, f"pass {now}", fontsize=11)
         axes.set(xlim=(-0.3, corner + side + 0.3), ylim=(corner + side + 0.8, -0.8))
 
 
@@ -55,12 +47,12 @@ def ragged_tile(m: int, n: int, k: int, tile: int) -> None:
     ):
         for y, x in np.ndindex(tile, tile):
             inside = y < height and x < width
-            _box(axes, x, y, 1, 1, colour if inside else plots.PALE, 0.7 if inside else 1.0)
-            _label(axes, x + 0.5, y + 0.5, "" if inside else outside, color=plots.GREY)
+            box(axes, (x, y, 1, 1), colour if inside else plots.PALE, alpha=0.7 if inside else 1.0)
+            label(axes, x + 0.5, y + 0.5, "" if inside else outside, color=plots.GREY)
         for index in range(tile):
-            _label(axes, index + 0.5, -0.3, f"x={index}", fontsize=8)
-            _label(axes, -0.45, index + 0.5, f"y={index}", fontsize=8)
-        axes.add_patch(Rectangle((cols, 0), 1, 1, fill=False, edgecolor="black", linewidth=1.8))
+            label(axes, index + 0.5, -0.3, f"x={index}", fontsize=8)
+            label(axes, -0.45, index + 0.5, f"y={index}", fontsize=8)
+        outline(axes, (cols, 0, 1, 1), "black", linewidth=1.8)
         axes.set(xlim=(-0.9, tile + 0.1), ylim=(tile + 0.1, -0.6))
         axes.set_title(title, fontsize=10)
 
@@ -71,10 +63,10 @@ def patches(*sizes: int) -> None:
     for axes, size in zip(plots.canvas(2.7, cols=len(sizes), bare=True), sizes, strict=True):
         start = (span - size - 1.4) / 2
         for i in range(size):
-            _box(axes, start, start + 1.4 + i, 1, 1, plots.BLUE)
-            _box(axes, start + 1.4 + i, start, 1, 1, plots.ORANGE)
+            box(axes, (start, start + 1.4 + i, 1, 1), plots.BLUE)
+            box(axes, (start + 1.4 + i, start, 1, 1), plots.ORANGE)
         for i, j in np.ndindex(size, size):
-            _box(axes, start + 1.4 + j, start + 1.4 + i, 1, 1, plots.GREEN, 0.6)
+            box(axes, (start + 1.4 + j, start + 1.4 + i, 1, 1), plots.GREEN, alpha=0.6)
         axes.set(xlim=(0, span), ylim=(span, 0))
         axes.set_title(f"{size} × {size} patch\n{2 * size} floats read, {size**2} FMA{'s' * (size > 1)}", fontsize=10)
 
@@ -89,18 +81,18 @@ def block_of_patches(side: int, patch: int, x: int, y: int) -> None:
                 from_a, from_b = (step, across % side) == (x, y), (across % side, step) == (x, y)
             else:
                 from_a, from_b = across // patch == y, across // patch == x
-            _box(axes, step, corner + across, 1, 1, plots.BLUE if from_a else plots.PALE)
-            _box(axes, corner + across, step, 1, 1, plots.ORANGE if from_b else plots.PALE)
-        _label(axes, side / 2, corner + tile + 0.9, "a tile")
-        _label(axes, corner + tile / 2, -0.9, "b tile")
+            box(axes, (step, corner + across, 1, 1), plots.BLUE if from_a else plots.PALE)
+            box(axes, (corner + across, step, 1, 1), plots.ORANGE if from_b else plots.PALE)
+        label(axes, side / 2, corner + tile + 0.9, "a tile")
+        label(axes, corner + tile / 2, -0.9, "b tile")
         axes.set(xlim=(-0.5, corner + tile + 0.5), ylim=(corner + tile + 1.6, -1.6))
     for offset in range(0, tile, side):
-        for place in ((0, corner + offset), (corner + offset, 0)):
-            fetching.add_patch(Rectangle(place, side, side, fill=False, edgecolor=plots.GREY))
+        for left, top in ((0, corner + offset), (corner + offset, 0)):
+            outline(fetching, (left, top, side, side))
     for row, col in np.ndindex(side, side):
         colour = plots.GREEN if (col, row) == (x, y) else plots.PALE
-        _box(summing, corner + col * patch, corner + row * patch, patch, patch, colour)
-    _label(summing, corner + tile / 2, corner + tile + 0.9, "c tile, in the threads' registers")
+        box(summing, (corner + col * patch, corner + row * patch, patch, patch), colour)
+    label(summing, corner + tile / 2, corner + tile + 0.9, "c tile, in the threads' registers")
     fetching.set_title(f"What thread x={x}, y={y} fetches", fontsize=10)
     summing.set_title("What it reads, and its patch", fontsize=10)
 

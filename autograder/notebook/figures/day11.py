@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autograder.report import plots
+from autograder.report.diagram import arrow, label
 
 
 def running_summary(logits: np.ndarray, history: Sequence[tuple[float, float]]) -> None:
@@ -30,23 +31,18 @@ def merge_tree(pieces: Sequence[Sequence[float]]) -> None:
     axes = plots.canvas(2.9)
     axes.set_axis_off()
     levels = len(pieces).bit_length()
-    box = {"boxstyle": "round,pad=0.45", "facecolor": plots.PALE, "linewidth": 0}
-    arrow = {"arrowstyle": "->", "color": plots.GREY}
+    rounded = {"boxstyle": "round,pad=0.45", "facecolor": plots.PALE, "linewidth": 0}
     for index, piece in enumerate(pieces):
-        label = ",  ".join(_number(x) for x in piece)
-        axes.text(index + 0.5, -1, label, ha="center", va="center", bbox=box | {"facecolor": plots.SKY, "alpha": 0.5})
-        axes.annotate("", (index + 0.5, -0.25), (index + 0.5, -0.75), arrowprops=arrow)
+        numbers = ",  ".join(_number(x) for x in piece)
+        label(axes, index + 0.5, -1, numbers, fontsize=10, bbox=rounded | {"facecolor": plots.SKY, "alpha": 0.5})
+        arrow(axes, (index + 0.5, -0.75), (index + 0.5, -0.25))
     for level in range(levels):
         width = 2**level
         for first in range(0, len(pieces), width):
             x = first + width / 2
-            axes.text(
-                x, level, _summary(np.concatenate(pieces[first : first + width])), ha="center", va="center", bbox=box
-            )
+            label(axes, x, level, _summary(np.concatenate(pieces[first : first + width])), fontsize=10, bbox=rounded)
             for side in (-1, 1) if level else ():
-                axes.annotate(
-                    "", (x + side * 0.1, level - 0.25), (x + side * width / 4, level - 0.75), arrowprops=arrow
-                )
+                arrow(axes, (x + side * width / 4, level - 0.75), (x + side * 0.1, level - 0.25))
     axes.set(xlim=(0, len(pieces)), ylim=(levels - 0.6, -1.4))
 
 

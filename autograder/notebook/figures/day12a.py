@@ -4,18 +4,19 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, cell, label
 
 FIELDS = {"sign": plots.PURPLE, "exponent": plots.ORANGE, "mantissa": plots.SKY}
 
 
-def _bits(axes: Any, y: float, label: str, digits: str, colours: list[str]) -> None:
-    axes.text(-0.4, y + 0.44, label, ha="right", va="center", family="monospace", fontsize=9)
+def _bits(axes: Axes, y: float, name: str, digits: str, colours: list[str]) -> None:
+    label(axes, -0.4, y + 0.44, name, ha="right", family="monospace")
     for x, (digit, colour) in enumerate(zip(digits, colours, strict=True)):
-        axes.add_patch(Rectangle((x, y), 0.92, 0.92, facecolor=colour, alpha=0.55, linewidth=0))
-        axes.text(x + 0.46, y + 0.42, digit, ha="center", va="center", family="monospace", fontsize=9)
+        cell(axes, x, y, colour, digit, family="monospace")
 
 
 def take_field(byte: int, start: int, width: int) -> None:
@@ -28,10 +29,10 @@ def take_field(byte: int, start: int, width: int) -> None:
         (f"(byte >> {start}) & 0b{mask:b}", (byte >> start) & mask, 0),
     ]
     axes = plots.canvas(2.0, bare=True)
-    for row, (label, value, low) in enumerate(rows):
+    for row, (name, value, low) in enumerate(rows):
         colours = [plots.ORANGE if low <= bit < low + width else plots.PALE for bit in range(7, -1, -1)]
-        _bits(axes, -1.15 * row, label, f"{value:08b}", colours)
-        axes.text(8.3, 0.44 - 1.15 * row, f"= {value}", va="center", family="monospace", fontsize=9)
+        _bits(axes, -1.15 * row, name, f"{value:08b}", colours)
+        label(axes, 8.3, 0.44 - 1.15 * row, f"= {value}", ha="left", family="monospace")
     for bit in range(8):
         axes.text(7.46 - bit, 1.15, str(bit), ha="center", fontsize=8, color=plots.GREY)
     axes.text(-0.4, 1.15, "bit", ha="right", fontsize=8, color=plots.GREY)
@@ -47,8 +48,8 @@ def layouts(value: float, formats: dict[str, Any]) -> None:
         widths = (1, info.nexp, info.nmant)
         colours = [colour for colour, width in zip(FIELDS.values(), widths, strict=True) for _ in range(width)]
         _bits(axes, -1.4 * row, name, digits, colours)
-        axes.text(info.bits + 0.3, 0.42 - 1.4 * row, f"{float(stored):.8g}", va="center", fontsize=9)
-    keys = [Rectangle((0, 0), 1, 1, facecolor=colour, alpha=0.55) for colour in FIELDS.values()]
+        label(axes, info.bits + 0.3, 0.42 - 1.4 * row, f"{float(stored):.8g}", ha="left")
+    keys = [Rectangle((0, 0), 1, 1, facecolor=colour, alpha=TINT) for colour in FIELDS.values()]
     axes.figure.legend(keys, FIELDS, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     axes.set(xlim=(-3, 37), ylim=(1.2 - 1.4 * len(formats), 1.1))
 
@@ -64,8 +65,8 @@ def e4m3_number_line() -> None:
     for field in range(4):
         own, colour = values[8 * field : 8 * field + 8], plots.PALETTE[field]
         axes.vlines(own, 0, 1, color=colour, linewidth=2)
-        label = f"field {field}\nstep 1/{1 / (own[1] - own[0]):.0f}"
-        axes.text(own.mean(), 1.15, label, ha="center", fontsize=9, color=colour)
+        text = f"field {field}\nstep 1/{1 / (own[1] - own[0]):.0f}"
+        axes.text(own.mean(), 1.15, text, ha="center", fontsize=9, color=colour)
     axes.vlines(values[32], 0, 1, color=plots.GREY, linewidth=2)
     axes.set_xticks(values[:33:8], ["0", "1/64", "1/32", "1/16", "1/8"])
     axes.set(yticks=[], ylim=(0, 2.1))
@@ -83,7 +84,7 @@ def e4m3_rounding(*examples: float) -> None:
         rounded = float(ml_dtypes.float8_e4m3fn(x))
         axes.plot(x, 1, "o", color=plots.RED, markersize=4)
         axes.text(x, 1.12, f"{x:g}", ha="center", fontsize=9)
-        axes.annotate("", (rounded, 0.3), (x, 1), arrowprops={"arrowstyle": "->", "color": plots.RED})
+        arrow(axes, (x, 1), (rounded, 0.3), plots.RED)
     axes.set_xticks(values[codes], [f"{values[code]:g}\n{code >> 3:04b} {code & 7:03b}" for code in codes], fontsize=8)
     axes.set(yticks=[], ylim=(0, 1.45))
     axes.spines["left"].set_visible(False)

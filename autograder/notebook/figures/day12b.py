@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import cell
 
 SAMPLE = Path(__file__).with_name("day12b_gpt2.npz")  # written by benchmarks/record_gpt2_sample.py
 
@@ -40,8 +40,7 @@ def scale_groups(rows: int, cols: int, block_size: int) -> None:
     for axes, (name, group_of) in zip(plots.canvas(1.4, cols=3, bare=True), groupings.items(), strict=True):
         for row, col in np.ndindex(rows, cols):
             group = group_of(row, col)
-            axes.add_patch(Rectangle((col, -row), 0.92, 0.92, facecolor=plots.PALETTE[group % 5], alpha=0.5, lw=0))
-            axes.text(col + 0.46, 0.42 - row, str(group), ha="center", va="center", fontsize=8)
+            cell(axes, col, -row, plots.PALETTE[group % 5], group, fontsize=8)
         axes.set(xlim=(-0.3, cols + 0.3), ylim=(0.9 - rows, 1))
         axes.set_title(name, fontsize=10)
 

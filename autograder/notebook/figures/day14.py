@@ -7,6 +7,7 @@ import numpy as np
 from IPython.display import Markdown, display
 
 from autograder.report import plots
+from autograder.report.diagram import arrow, label
 from autograder.results.profiles import Profile, recorded_profile
 
 PAGE_WIDTH = 100  # characters
@@ -50,21 +51,19 @@ def queue() -> None:
         ("synchronize: waiting for the GPU", 1, 1.2, 8.6, plots.PALE),
         ("the kernel", 0, 1.4, 8.2, plots.SKY),
     )
-    for label, lane, start, length, colour in spans:
+    for name, lane, start, length, colour in spans:
         axes.barh(lane, length, left=start, height=0.7, color=colour, alpha=0.7)
-        axes.text(start + length / 2, lane, label, ha="center", va="center", fontsize=9)
+        label(axes, start + length / 2, lane, name)
     clocks = (
         ("a clock, and no wait", 1.75, 0.0, 1.1),
         ("a clock and a wait", 2.3, 0.0, 9.8),
         ("events", -0.7, 1.4, 9.6),
     )
-    for label, y, start, end in clocks:
-        axes.annotate(
-            "", (start, y), (end, y), arrowprops={"arrowstyle": "|-|,widthA=0.3,widthB=0.3", "color": plots.GREY}
-        )
-        axes.text(end + 0.1, y, label, va="center", fontsize=9)
+    for name, y, start, end in clocks:
+        arrow(axes, (end, y), (start, y), arrowstyle="|-|,widthA=0.3,widthB=0.3")
+        label(axes, end + 0.1, y, name, ha="left")
     for lane, name in enumerate(("GPU", "CPU")):
-        axes.text(-0.2, lane, name, ha="right", va="center", weight="bold", fontsize=9)
+        label(axes, -0.2, lane, name, ha="right", weight="bold")
     axes.set(xlim=(-0.9, 12.2), ylim=(-1.1, 2.7))
 
 
@@ -86,9 +85,9 @@ def report(exercise_id: str, *titles: str) -> None:
         if title is None:
             raise ValueError(f"There is no section {wanted!r}. The report has: {', '.join(profile.sections)}.")
         print(f"\nSection: {title}")
-        for label, reading in profile.sections[title].rows.items():
+        for name, reading in profile.sections[title].rows.items():
             value, _, unit = reading.partition(" ")
-            print(f"    {label:<44}{value:>16} {unit}".rstrip())
+            print(f"    {name:<44}{value:>16} {unit}".rstrip())
         for note in profile.sections[title].notes:
             print(
                 "\n"
@@ -102,9 +101,9 @@ def summary(*exercise_ids: str) -> None:
     """The main figures of recorded reports, side by side. Capitalised rows have the names that ncu gives them."""
     profiles = [recorded_profile(name) for name in exercise_ids]
     rows = [["", *(f"`{name}`" for name in exercise_ids)], [":--", *["--:"] * len(profiles)]]
-    for label, read in _ROWS.items():
+    for name, read in _ROWS.items():
         cells = [read(profile.metrics) for profile in profiles]
-        rows += [[label, *cells]] if set(cells) != {"–"} else []
+        rows += [[name, *cells]] if set(cells) != {"–"} else []
     display(Markdown("".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{_origin(profiles[0])}."))
 
 

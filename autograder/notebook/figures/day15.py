@@ -1,9 +1,8 @@
 """Day 15: the butterfly, a chunk of a row, prmt, and where a learner stands on the ladder."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from matplotlib.patches import Rectangle
+from matplotlib.axes import Axes
 
 from autograder import results
 from autograder.exercises.week3.day15_nvfp4_gemv import (
@@ -16,6 +15,7 @@ from autograder.judge.verdict import SpeedVerdict
 from autograder.notebook.checks import check_speed
 from autograder.notebook.workspace import workspace
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, label
 from autograder.timing import BARE_READ
 
 LAB = "nvfp4_gemv"
@@ -30,35 +30,22 @@ RUNGS = {  # each one's label, and its file in kernels_solution/
 _climbed: dict[int, SpeedVerdict] = {}
 
 
-def _box(axes: Any, x: float, y: float, width: float, label: object, colour: str) -> None:
-    axes.add_patch(Rectangle((x, y - 0.35), width - 0.08, 0.7, facecolor=colour, alpha=0.45, linewidth=0))
-    _label(axes, x + width / 2 - 0.04, y, label, "center")
-
-
-def _label(axes: Any, x: float, y: float, text: object, align: str = "right", colour: str = "black") -> None:
-    axes.text(x, y - 0.03, str(text), ha=align, va="center", fontsize=9, color=colour)
-
-
-def _arrow(axes: Any, start: tuple[float, float], end: tuple[float, float], colour: str = plots.BLUE) -> None:
-    axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": colour})
-
-
 def butterfly(values: Sequence[int]) -> None:
     """Sums by exclusive or, on a warp of len(values) lanes."""
     axes = plots.canvas(3.0, bare=True)
     lanes = range(len(values))
-    _label(axes, -0.4, 0.8, "lane", colour=plots.GREY)
+    label(axes, -0.4, 0.8, "lane", ha="right", color=plots.GREY)
     for lane in lanes:
-        _label(axes, 1.5 * lane + 0.5, 0.8, f"{lane:0{lanes[-1].bit_length()}b}", "center", plots.GREY)
-        _box(axes, 1.5 * lane, 0, 1.08, values[lane], plots.SKY)
+        label(axes, 1.5 * lane + 0.5, 0.8, f"{lane:0{lanes[-1].bit_length()}b}", color=plots.GREY)
+        box(axes, (1.5 * lane, -0.35, 1, 0.7), plots.SKY, values[lane], alpha=TINT)
     y = 0.0
     for bit in (1 << place for place in range(lanes[-1].bit_length())):
         values = [values[lane] + values[lane ^ bit] for lane in lanes]
         y -= 1.7
-        _label(axes, -0.4, y, f"+ lane ^ {bit}")
+        label(axes, -0.4, y, f"+ lane ^ {bit}", ha="right")
         for lane in lanes:
-            _arrow(axes, (1.5 * (lane ^ bit) + 0.5, y + 1.35), (1.5 * lane + 0.5, y + 0.35))
-            _box(axes, 1.5 * lane, y, 1.08, values[lane], plots.SKY)
+            arrow(axes, (1.5 * (lane ^ bit) + 0.5, y + 1.35), (1.5 * lane + 0.5, y + 0.35), plots.BLUE)
+            box(axes, (1.5 * lane, y - 0.35, 1, 0.7), plots.SKY, values[lane], alpha=TINT)
     axes.set(xlim=(-2.6, 1.5 * len(lanes)), ylim=(y - 0.5, 1.2))
 
 
@@ -66,15 +53,15 @@ def chunks() -> None:
     """The codes and scales that the first two lanes load."""
     axes = plots.canvas(1.9, bare=True)
     for y, name in ((0, "codes: a uint4"), (-1.5, "scales: two bytes")):
-        _label(axes, -0.3, y, name)
+        label(axes, -0.3, y, name, ha="right")
     for lane, colour in enumerate((plots.SKY, plots.ORANGE)):
         left = 6.7 * lane
-        _label(axes, left + 3.2, 0.85, f"lane {lane}: values {32 * lane} to {32 * lane + 31}", "center")
+        label(axes, left + 3.2, 0.85, f"lane {lane}: values {32 * lane} to {32 * lane + 31}")
         for index, field in enumerate("xyzw"):
-            _box(axes, left + 1.6 * index, 0, 1.6, f".{field}", colour)
-            _arrow(axes, (left + 3.2 * (index // 2) + 1.56, -1.15), (left + 1.6 * index + 0.76, -0.35), plots.GREY)
+            box(axes, (left + 1.6 * index, -0.35, 1.52, 0.7), colour, f".{field}", alpha=TINT)
+            arrow(axes, (left + 3.2 * (index // 2) + 1.56, -1.15), (left + 1.6 * index + 0.76, -0.35))
         for half in range(2):
-            _box(axes, left + 3.2 * half + 0.7, -1.5, 1.8, f"group {2 * lane + half}", colour)
+            box(axes, (left + 3.2 * half + 0.7, -1.85, 1.72, 0.7), colour, f"group {2 * lane + half}", alpha=TINT)
     axes.set(xlim=(-3.6, 13.2), ylim=(-2.1, 1.3))
 
 
@@ -82,16 +69,17 @@ def prmt(table: Sequence[int], selectors: Sequence[int]) -> None:
     """Four look-ups in a table of eight bytes, each below 128. Bytes and nibbles are drawn lowest first."""
     axes = plots.canvas(2.6, bare=True)
     for y, name in ((0, "table"), (-2, "result"), (-2.9, "selector")):
-        _label(axes, -0.3, y, name)
+        label(axes, -0.3, y, name, ha="right")
     for index, entry in enumerate(table):
-        _label(axes, 1.4 * index + 0.66, 0.7, f"byte {index}", "center", plots.GREY)
-        _box(axes, 1.4 * index, 0, 1.4, entry, plots.SKY)
+        label(axes, 1.4 * index + 0.66, 0.7, f"byte {index}", color=plots.GREY)
+        box(axes, (1.4 * index, -0.35, 1.32, 0.7), plots.SKY, entry, alpha=TINT)
     for index, selector in enumerate(selectors):
         x, flagged = 2.8 + 1.4 * index, selector >= 8
-        _box(axes, x, -2, 1.4, 0 if flagged else table[selector], plots.GREY if flagged else plots.GREEN)
-        _box(axes, x, -2.9, 1.4, f"8 + {selector - 8}" if flagged else selector, plots.ORANGE)
+        colour, result = (plots.GREY, 0) if flagged else (plots.GREEN, table[selector])
+        box(axes, (x, -2.35, 1.32, 0.7), colour, result, alpha=TINT)
+        box(axes, (x, -3.25, 1.32, 0.7), plots.ORANGE, f"8 + {selector - 8}" if flagged else selector, alpha=TINT)
         if not flagged:
-            _arrow(axes, (1.4 * selector + 0.66, -0.35), (x + 0.66, -1.65))
+            arrow(axes, (1.4 * selector + 0.66, -0.35), (x + 0.66, -1.65), plots.BLUE)
     axes.set(xlim=(-1.8, 11.4), ylim=(-3.4, 1.1))
 
 
@@ -150,12 +138,12 @@ def _draw_shares(shares: Mapping[str, float], title: str, colour: str) -> None:
     _mark(axes, {name: 100 * share for name, share in TIERS} | {"bare read": 100})
 
 
-def _mark(axes: Any, lines: Mapping[str, float]) -> None:
+def _mark(axes: Axes, lines: Mapping[str, float]) -> None:
     """Named vertical lines, with room for their names above the first bar."""
     axes.set_ylim(top=-1.1)
     for name, x in lines.items():
         axes.vlines(x, -0.5, axes.get_ylim()[0], color=plots.GREY, linestyle=":", zorder=0)
-        _label(axes, x, -0.75, name, "center", plots.GREY)
+        label(axes, x, -0.75, name, color=plots.GREY)
 
 
 def speed_of_light() -> None:

@@ -1,31 +1,19 @@
 """Day 16: who holds what in an MMA, what ldmatrix reads, and how copies overlap with arithmetic."""
 
-from typing import Any
-
 import numpy as np
-from matplotlib.patches import Rectangle
+from matplotlib.axes import Axes
 
 from autograder.report import plots
+from autograder.report.diagram import box, label, outline
 
 
-def _cell(axes: Any, box: tuple[float, float, float, float], colour: str, text: str = "", **style: Any) -> None:
-    x, y, width, height = box
-    axes.add_patch(Rectangle((x, y), width, height, facecolor=colour, edgecolor="white", linewidth=0.8))
-    ink = "white" if colour in (plots.BLUE, plots.GREEN, plots.RED) else "black"
-    _label(axes, x + width / 2, y + height / 2, text, **{"color": ink, **style})
-
-
-def _label(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
-    axes.text(x, y, text, **{"ha": "center", "va": "center", "fontsize": 8, **style})
-
-
-def _quarters(axes: Any, left: float, rows: int, cols: int) -> None:
+def _quarters(axes: Axes, left: float, rows: int, cols: int) -> None:
     for top, start in np.ndindex(rows // 8, cols // 8):
-        axes.add_patch(Rectangle((left + 8 * start, 8 * top), 8, 8, fill=False, edgecolor="black", linewidth=1))
+        outline(axes, (left + 8 * start, 8 * top, 8, 8), "black")
     for col in range(0, cols, 2):
-        _label(axes, left + col + 0.5, -0.6, str(col), fontsize=7, color=plots.GREY)
+        label(axes, left + col + 0.5, -0.6, str(col), fontsize=7, color=plots.GREY)
     for row in range(rows):
-        _label(axes, left - 0.7, row + 0.5, str(row), fontsize=7, color=plots.GREY)
+        label(axes, left - 0.7, row + 0.5, str(row), fontsize=7, color=plots.GREY)
 
 
 def fragments(lane: int) -> None:
@@ -38,16 +26,15 @@ def fragments(lane: int) -> None:
     )
     for left, rows, cols, colour, title, registers in panels:
         for row, pair in np.ndindex(rows, cols // 2):
-            holder, box = row % 8 * 4 + pair % 4, (left + 2 * pair, row, 2, 1)
+            holder, bounds = row % 8 * 4 + pair % 4, (left + 2 * pair, row, 2, 1)
             if holder == lane:
-                _cell(axes, box, colour, registers[row // 8 + pair // 4 * (rows // 8)], weight="bold")
+                box(axes, bounds, colour, registers[row // 8 + pair // 4 * (rows // 8)], fontsize=8, weight="bold")
             else:
-                _cell(axes, box, plots.PALE, str(holder), fontsize=7)
+                box(axes, bounds, plots.PALE, holder, fontsize=7)
         _quarters(axes, left, rows, cols)
-        _label(axes, left + cols / 2, -2, title, fontsize=10)
-    _label(
-        axes, 26, 12, f"A box is two elements, and its\nnumber is the lane that holds them.\nLane {lane} is in colour."
-    )
+        label(axes, left + cols / 2, -2, title, fontsize=10)
+    key = f"A box is two elements, and its\nnumber is the lane that holds them.\nLane {lane} is in colour."
+    label(axes, 26, 12, key, fontsize=8)
     axes.set(xlim=(-1.5, 44.3), ylim=(16.3, -3))
 
 
@@ -57,17 +44,19 @@ def ldmatrix(lane: int) -> None:
     tints = ("#cfe5f3", "#fbe9c0", "#c9ece1", "#f2dbe8")
     for row, side in np.ndindex(16, 2):
         pointer, matrix = row + 16 * side, row // 8 + 2 * side
-        _cell(axes, (8 * side, row, 8, 1), plots.BLUE if pointer == lane else tints[matrix], f"lane {pointer}")
+        box(
+            axes, (8 * side, row, 8, 1), plots.BLUE if pointer == lane else tints[matrix], f"lane {pointer}", fontsize=8
+        )
         for member in range(4):
-            holder, box = row % 8 * 4 + member, (20 + 8 * side + 2 * member, row, 2, 1)
+            holder, bounds = row % 8 * 4 + member, (20 + 8 * side + 2 * member, row, 2, 1)
             if holder == lane:
-                _cell(axes, box, plots.BLUE, f"out[{matrix}]", fontsize=7)
+                box(axes, bounds, plots.BLUE, f"out[{matrix}]", fontsize=7)
             else:
-                _cell(axes, box, tints[matrix], str(holder))
+                box(axes, bounds, tints[matrix], holder, fontsize=8)
     for left, title in ((0, "Who gives the address"), (20, "Who receives the values")):
         _quarters(axes, left, 16, 16)
-        _label(axes, left + 8, -2, title, fontsize=10)
-    _label(axes, 17.6, 8, "→", fontsize=16)
+        label(axes, left + 8, -2, title, fontsize=10)
+    label(axes, 17.6, 8, "→", fontsize=16)
     axes.set(xlim=(-1.5, 36.3), ylim=(16.3, -3))
 
 
@@ -77,11 +66,11 @@ def row_banks(*pitches: int) -> None:
         firsts = [row * pitch // 2 % 32 for row in range(8)]
         for row, bank in np.ndindex(8, 8):
             hit = plots.RED if firsts.count(firsts[row]) > 1 else plots.GREEN
-            _cell(axes, (4 * bank, row, 4, 1), hit if 4 * bank == firsts[row] else plots.PALE)
+            box(axes, (4 * bank, row, 4, 1), hit if 4 * bank == firsts[row] else plots.PALE)
         for bank in range(0, 32, 4):
-            _label(axes, bank + 2, 9, f"{bank}–{bank + 3}", fontsize=7)
-        _label(axes, -1, 4, "rows 0 to 7", rotation=90)
-        _label(axes, 16, 10.6, "banks")
+            label(axes, bank + 2, 9, f"{bank}–{bank + 3}", fontsize=7)
+        label(axes, -1, 4, "rows 0 to 7", fontsize=8, rotation=90)
+        label(axes, 16, 10.6, "banks", fontsize=8)
         axes.set(xlim=(-2, 32), ylim=(11.4, 0))
         axes.set_title(f"Rows {pitch} halves apart", fontsize=10)
 
@@ -95,8 +84,8 @@ def timeline(copy: float, multiply: float, passes: int = 4) -> None:
             colour = (plots.SKY, plots.ORANGE)[now % buffers]
             begins = copy + now * period
             copied_from = begins - (copy if buffers == 1 or now == 0 else period)
-            _cell(axes, (copied_from, top, copy, 1), colour, f"pass {now}")
-            _cell(axes, (begins, top + 1, multiply, 1), colour, f"pass {now}")
+            box(axes, (copied_from, top, copy, 1), colour, f"pass {now}", fontsize=8)
+            box(axes, (begins, top + 1, multiply, 1), colour, f"pass {now}", fontsize=8)
     axes.set_yticks([0.5, 1.5, 3.1, 4.1], ["one buffer: copy", "multiply", "two buffers: copy", "multiply"])
     axes.set(xlim=(0, passes * (copy + multiply)), ylim=(4.8, -0.2), xlabel="time (a model, not a measurement)")
     axes.set_title("Each colour is a buffer", loc="left", fontsize=10)
@@ -109,12 +98,12 @@ def tile_order(side: int, running: int, *groups: int) -> None:
         for program in range(side * side):
             band, within = divmod(program, group * side)
             row, col = band * group + within % group, within // group
-            _cell(axes, (col, row, 1, 1), plots.GREEN if program < running else plots.PALE, str(program))
+            box(axes, (col, row, 1, 1), plots.GREEN if program < running else plots.PALE, program, fontsize=8)
             if program < running:
                 rows.add(row)
                 cols.add(col)
         for index in range(side):
-            _cell(axes, (-1.3, index, 1, 1), plots.BLUE if index in rows else plots.PALE)
-            _cell(axes, (index, -1.3, 1, 1), plots.ORANGE if index in cols else plots.PALE)
+            box(axes, (-1.3, index, 1, 1), plots.BLUE if index in rows else plots.PALE)
+            box(axes, (index, -1.3, 1, 1), plots.ORANGE if index in cols else plots.PALE)
         axes.set(xlim=(-1.5, side + 0.2), ylim=(side + 0.2, -1.5))
         axes.set_title(f"GROUP = {group}: {len(rows)} bands of a, {len(cols)} of b", fontsize=10)

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder import results
 from autograder.answer import Answer
@@ -18,24 +16,12 @@ from autograder.notebook.workspace import workspace
 from autograder.plan import Target
 from autograder.planner.protocol import describe
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, label
 
 LABS = {"nvfp4_dual_gemm": "Triton", "nvfp4_dual_gemm_cuda": "CUDA C++"}
 BASELINE = DECODE_CUBLAS_GATE.name
 B200 = Target(arch=100, sm_count=148, shared_limit=227 * 1024, simulated=False)
 MEDAL_COLOURS = {"bronze": "#a0622d", "silver": plots.GREY, "gold": "#b8860b"}
-
-
-def _box(axes: Any, x: float, y: float, width: float, height: float, colour: str, text: str = "") -> None:
-    axes.add_patch(Rectangle((x, y), width, height, facecolor=colour, alpha=0.55, edgecolor="white", linewidth=1.5))
-    _label(axes, x + width / 2, y + height / 2, text)
-
-
-def _label(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
-    axes.text(x, y, text, **{"ha": "center", "va": "center", "fontsize": 9, **style})
-
-
-def _arrow(axes: Any, start: tuple[float, float], end: tuple[float, float]) -> None:
-    axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": plots.GREY})
 
 
 def even_and_odd() -> None:
@@ -44,15 +30,15 @@ def even_and_odd() -> None:
     for y, name in ((0.0, "a"), (1.4, "b")):
         for index in range(8):
             colour, text = (plots.SKY, plots.ORANGE)[index % 2], f"{name}{index}"
-            _box(axes, index // 2 * 2.2 + index % 2, y, 1, 1, colour, text)
-            _box(axes, 11 + index % 2 * 5 + index // 2, y, 1, 1, colour, text)
+            box(axes, (index // 2 * 2.2 + index % 2, y, 1, 1), colour, text, alpha=TINT)
+            box(axes, (11 + index % 2 * 5 + index // 2, y, 1, 1), colour, text, alpha=TINT)
     for byte in range(4):
-        _label(axes, 2.2 * byte + 1, -0.5, f"byte {byte}")
+        label(axes, 2.2 * byte + 1, -0.5, f"byte {byte}")
     for x, nibble in ((13, "low"), (18, "high")):
-        _label(axes, x, -0.5, f"{nibble} nibbles")
-        _label(axes, x, 3, "one tl.dot")
-    _label(axes, 15.5, 1.2, "+", fontsize=14)
-    _arrow(axes, (9, 1.2), (10.6, 1.2))
+        label(axes, x, -0.5, f"{nibble} nibbles")
+        label(axes, x, 3, "one tl.dot")
+    label(axes, 15.5, 1.2, "+", fontsize=14)
+    arrow(axes, (9, 1.2), (10.6, 1.2))
     axes.set(xlim=(-0.2, 20.2), ylim=(3.5, -1))
 
 
@@ -60,19 +46,19 @@ def one_program() -> None:
     """What one program does in each pass, and once at the end."""
     axes = plots.canvas(2.9, bare=True)
     for y, colour, name in ((0.0, plots.ORANGE, "b1"), (2.0, plots.SKY, "a"), (4.0, plots.PURPLE, "b2")):
-        _box(axes, 0, y, 2.6, 1.4, colour, f"tile of {name},\ndecoded")
+        box(axes, (0, y, 2.6, 1.4), colour, f"tile of {name},\ndecoded", alpha=TINT)
     for y, name in ((0.8, "gate += a @ b1.T"), (3.2, "up += a @ b2.T")):
-        _box(axes, 4.2, y, 4, 1.4, plots.GREEN, f"{name}\n(FP32)")
-        _arrow(axes, (2.6, 2.7), (4.2, y + 0.7))
-        _arrow(axes, (8.2, y + 0.7), (10, 2.7))
-    _arrow(axes, (2.6, 0.7), (4.2, 1.3))
-    _arrow(axes, (2.6, 4.7), (4.2, 4.1))
-    _box(axes, 10, 2, 3.2, 1.4, plots.GREEN, "silu(gate) * up")
-    _arrow(axes, (13.2, 2.7), (14.2, 2.7))
-    _box(axes, 14.2, 2, 2.2, 1.4, plots.GREY, "tile of c\n(FP16)")
+        box(axes, (4.2, y, 4, 1.4), plots.GREEN, f"{name}\n(FP32)", alpha=TINT)
+        arrow(axes, (2.6, 2.7), (4.2, y + 0.7))
+        arrow(axes, (8.2, y + 0.7), (10, 2.7))
+    arrow(axes, (2.6, 0.7), (4.2, 1.3))
+    arrow(axes, (2.6, 4.7), (4.2, 4.1))
+    box(axes, (10, 2, 3.2, 1.4), plots.GREEN, "silu(gate) * up", alpha=TINT)
+    arrow(axes, (13.2, 2.7), (14.2, 2.7))
+    box(axes, (14.2, 2, 2.2, 1.4), plots.GREY, "tile of c\n(FP16)", alpha=TINT)
     axes.plot([9.1, 9.1], [-1, 5.4], color=plots.GREY, linestyle=":")
-    _label(axes, 4.1, -0.7, "in every pass", weight="bold")
-    _label(axes, 13.2, -0.7, "once: the epilogue", weight="bold")
+    label(axes, 4.1, -0.7, "in every pass", weight="bold")
+    label(axes, 13.2, -0.7, "once: the epilogue", weight="bold")
     axes.set(xlim=(-0.2, 16.6), ylim=(5.6, -1.2))
 
 
@@ -80,11 +66,11 @@ def stacked_rows() -> None:
     """The first 32 rows of the left operand, and the two that one thread's sums come from."""
     axes = plots.canvas(1.5, bare=True)
     for row in range(32):
-        _box(axes, row, 0, 1, 1.6, (plots.ORANGE, plots.PURPLE)[row // 8 % 2], str(row // 16 * 8 + row % 8))
+        box(axes, (row, 0, 1, 1.6), (plots.ORANGE, plots.PURPLE)[row // 8 % 2], row // 16 * 8 + row % 8, alpha=TINT)
     for piece in range(4):
-        _label(axes, 8 * piece + 4, -0.7, f"rows of b{piece % 2 + 1}")
+        label(axes, 8 * piece + 4, -0.7, f"rows of b{piece % 2 + 1}")
     axes.plot([2.5, 2.5, 10.5, 10.5], [1.7, 2.3, 2.3, 1.7], color="black", linewidth=1)
-    _label(axes, 0, 3.1, "8 apart, so in one thread: the gate and the up of column 2 of c", ha="left")
+    label(axes, 0, 3.1, "8 apart, so in one thread: the gate and the up of column 2 of c", ha="left")
     axes.set(xlim=(-0.2, 32.2), ylim=(3.8, -1.4))
 
 
@@ -102,7 +88,7 @@ def medals(exercise_id: str, top: str) -> None:
     axes.set_title(f"{bench.measured_on.card} (recorded)", loc="left", fontsize=11, pad=18)
     for tier, share in speed.tiers if speed else ():
         axes.axvline(share, color=MEDAL_COLOURS[tier], linestyle=":", zorder=0)
-        _label(axes, share, 1.04, tier, color=MEDAL_COLOURS[tier], transform=axes.get_xaxis_transform())
+        label(axes, share, 1.04, tier, color=MEDAL_COLOURS[tier], transform=axes.get_xaxis_transform())
 
 
 def _against_the_roofs(seconds: Mapping[str, Sequence[float]], roofs: results.Roofs, title: str) -> None:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import arrow, box, label
 
 H100_SMS = 132
 PLACES = ("global", "registers", "global", "shared", "registers")
@@ -22,12 +21,6 @@ ROUTES = {
 }
 
 
-def _cell(axes: Any, x: float, y: float, width: float, text: str, colour: str, height: float = 1.0) -> None:
-    axes.add_patch(Rectangle((x, y), width, height, facecolor=colour, edgecolor="white", linewidth=1))
-    ink = "black" if colour == plots.PALE else "white"
-    axes.text(x + width / 2, y + height / 2, text, ha="center", va="center", fontsize=8, color=ink)
-
-
 def routes(tier: str) -> None:
     """Each operand's way from global memory to `mma`."""
     operands, width, pitch = ROUTES[tier], 3.0, 5.4
@@ -35,16 +28,16 @@ def routes(tier: str) -> None:
     axes = plots.canvas(0.3 + 0.7 * len(operands), bare=True)
     for row, (operand, stops) in enumerate(operands.items()):
         y, end = 2.2 * row, 0.0
-        axes.text(-0.3, y + 0.8, operand, ha="right", va="center", fontsize=9)
+        label(axes, -0.3, y + 0.8, operand, ha="right")
         for place, step in stops.items():
             x, packed = pitch * columns.index(place), place < 2
-            label = f"{PLACES[place]}\n{'packed' if packed else 'FP16'}"
-            _cell(axes, x, y, width, label, PACKED if packed else DECODED, height=1.6)
+            text = f"{PLACES[place]}\n{'packed' if packed else 'FP16'}"
+            box(axes, (x, y, width, 1.6), PACKED if packed else DECODED, text, fontsize=8)
             if step:
-                axes.annotate("", (x, y + 0.8), (end, y + 0.8), arrowprops={"arrowstyle": "->", "color": plots.GREY})
+                arrow(axes, (end, y + 0.8), (x, y + 0.8))
                 axes.text((x + end) / 2, y + 0.6, step, ha="center", va="bottom", fontsize=8)
             end = x + width
-        axes.text(end + 0.2, y + 0.8, "→ mma", va="center", fontsize=9)
+        label(axes, end + 0.2, y + 0.8, "→ mma", ha="left")
     axes.set(xlim=(-2.5, pitch * len(columns)), ylim=(2.2 * len(operands) - 0.4, -0.2), aspect="auto")
 
 
@@ -57,9 +50,9 @@ def hopper_timeline() -> None:
         ("tensor cores", "wgmma", 0, 4, DECODED),
     )
     for y, (lane, verb, ahead, width, colour) in enumerate(lanes):
-        axes.text(-0.2, 1.2 * y + 0.5, lane, ha="right", va="center", fontsize=9)
+        label(axes, -0.2, 1.2 * y + 0.5, lane, ha="right")
         for stage in range(4):
-            _cell(axes, 4 * stage, 1.2 * y, width, f"{verb} {stage + ahead}", colour)
+            box(axes, (4 * stage, 1.2 * y, width, 1), colour, f"{verb} {stage + ahead}", fontsize=8)
     axes.annotate("time", (16, 3.8), (13.5, 3.8), va="center", fontsize=9, arrowprops={"arrowstyle": "->"})
     axes.set(xlim=(-3.4, 16.1), ylim=(4.1, -0.1), aspect="auto")
 
@@ -70,21 +63,19 @@ def pair_bits() -> None:
     for code in range(8):
         x = 4 * (7 - code)
         if code % 4 != 3:
-            _cell(axes, x, 0, 4, f"code {code}", plots.PALE)
+            box(axes, (x, 0, 4, 1), plots.PALE, f"code {code}", fontsize=8)
             continue
         colour = plots.BLUE if code == 3 else plots.GREEN
         axes.text(x + 2, -0.3, f"code {code}", ha="center", fontsize=9, color=colour)
         axes.text(x + 8, 4.8, f"{'first' if code == 3 else 'second'} half", ha="center", fontsize=9, color=colour)
         for bit in (1, 2, 3, *range(7, 16)):
-            _cell(axes, x + bit, 3, 1, "0", plots.PALE)
+            box(axes, (x + bit, 3, 1, 1), plots.PALE, "0", fontsize=8)
         for bit, (letter, target) in enumerate(zip("seem", (0, 4, 5, 6), strict=True)):
-            _cell(axes, x + bit, 0, 1, letter, colour)
-            _cell(axes, x + target, 3, 1, letter, colour)
-            axes.annotate(
-                "", (x + target + 0.5, 3), (x + bit + 0.5, 1), arrowprops={"arrowstyle": "->", "color": colour}
-            )
+            box(axes, (x + bit, 0, 1, 1), colour, letter, fontsize=8)
+            box(axes, (x + target, 3, 1, 1), colour, letter, fontsize=8)
+            arrow(axes, (x + bit + 0.5, 1), (x + target + 0.5, 3), colour)
     for y, name in ((0.5, "word"), (3.5, "bits")):
-        axes.text(-0.4, y, name, ha="right", va="center", fontsize=9, family="monospace")
+        label(axes, -0.4, y, name, ha="right", family="monospace")
     axes.set(xlim=(-3, 32.2), ylim=(5.2, -1.1), aspect="auto")
 
 
@@ -95,7 +86,7 @@ def who_loads() -> None:
     for y, title, members in ((0.0, "k in its own order", byte % 4), (2.2, "k in the order you choose", byte // 16)):
         axes.text(0, y - 0.2, title, fontsize=9)
         for x, member in enumerate(members):
-            _cell(axes, x, y, 1, str(member), plots.PALETTE[member])
+            box(axes, (x, y, 1, 1), plots.PALETTE[member], member, fontsize=8)
     axes.text(32, 4.0, "64 bytes of one row of b1, each marked with the member that needs it", ha="center", fontsize=9)
     axes.set(xlim=(-0.5, 64.5), ylim=(4.3, -0.9), aspect="auto")
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from matplotlib.patches import Rectangle
-
 from autograder.exercises import planted_bugs
 from autograder.exercises.nvfp4 import BLOCK
 from autograder.report import plots
+from autograder.report.diagram import box, label, outline
 
 
 def ragged_rows(k: int = 21, rows: int = 2) -> None:
@@ -15,13 +14,12 @@ def ragged_rows(k: int = 21, rows: int = 2) -> None:
     nbytes, groups = -(-k // 2), -(-k // BLOCK)
     for row in range(rows):
         y = -2.7 * row
-        axes.text(-0.4, y + 0.5, f"row {row}", ha="right", va="center", fontsize=9)
+        label(axes, -0.4, y + 0.5, f"row {row}", ha="right")
         for i in range(2 * nbytes):
             colour = (plots.SKY, plots.ORANGE)[i // BLOCK % 2] if i < k else plots.PALE
-            axes.add_patch(Rectangle((i, y), 1, 1, facecolor=colour, edgecolor="white"))
-            axes.text(i + 0.5, y + 0.45, str(i) if i < k else "?", ha="center", va="center", fontsize=8)
+            box(axes, (i, y, 1, 1), colour, i if i < k else "?", fontsize=8)
         for byte in range(nbytes):
-            axes.add_patch(Rectangle((2 * byte, y), 2, 1, fill=False, edgecolor="black", linewidth=0.8))
+            outline(axes, (2 * byte, y, 2, 1), "black", linewidth=0.8)
             axes.text(2 * byte + 1, y - 0.2, str(row * nbytes + byte), ha="center", va="top", fontsize=8)
         axes.text(-0.4, y - 0.2, "byte", ha="right", va="top", fontsize=8)
         for group in range(groups):
@@ -39,9 +37,8 @@ def catches(suites: Mapping[str, Sequence[planted_bugs.Test]]) -> None:
         caught = planted_bugs.caught(tests)
         labels.append(f"{name}\n{sum(caught.values())} of {len(caught)}")
         for row, found in enumerate(caught.values()):
-            colour, ink = (plots.GREEN, "white") if found else (plots.PALE, "black")
-            axes.add_patch(Rectangle((column - 0.47, row - 0.45), 0.94, 0.9, facecolor=colour))
-            axes.text(column, row, "caught" if found else "missed", ha="center", va="center", color=ink, fontsize=8)
+            colour, text = (plots.GREEN, "caught") if found else (plots.PALE, "missed")
+            box(axes, (column - 0.47, row - 0.45, 0.94, 0.9), colour, text, fontsize=8)
     axes.set(xlim=(-0.5, len(suites) - 0.5), ylim=(len(planted_bugs.BUGS) - 0.5, -0.5))
     axes.set_xticks(range(len(suites)), labels, fontsize=9)
     axes.set_yticks(range(len(planted_bugs.BUGS)), [bug.replace("`", "") for bug in planted_bugs.BUGS.values()])

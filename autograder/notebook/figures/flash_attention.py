@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.patches import Patch
 
-from autograder.notebook.figures.attention import arrow, box, label
 from autograder.report import plots
+from autograder.report.diagram import arrow, box, label
 
 KINDS = {"whole": plots.BLUE, "edge": plots.ORANGE, "hidden": plots.PALE}
 
@@ -65,7 +65,7 @@ def handover(lane: int) -> None:
             (21 + 2 * pair, plots.BLUE, f"a[{lower + 2 * right}]"),
         )
         for x, colour, name in views:
-            box(axes, (x, row, 2, 1), *((colour, name) if holder == lane else (plots.PALE, str(holder))), size=8)
+            box(axes, (x, row, 2, 1), *((colour, name) if holder == lane else (plots.PALE, str(holder))), fontsize=8)
     for x, title in ((4, "scores[0]"), (12.6, "scores[1]"), (29, "the weights, as a fragment of a")):
         label(axes, x, -0.9, title, fontsize=10)
     arrow(axes, (17.1, 8), (20.5, 8))

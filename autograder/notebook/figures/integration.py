@@ -1,11 +1,10 @@
 """The last notebook: a layer's two paths, the recorded scores, and what its later cells wait for."""
 
-from matplotlib.patches import Rectangle
-
 from autograder import results
 from autograder.exercises import find_exercise
 from autograder.notebook.workspace import workspace
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, label
 
 _PATHS = {
     "Prefill: several tokens": (
@@ -32,24 +31,17 @@ def passed(exercise_id: str) -> bool:
 def paths() -> None:
     axes = plots.canvas(3.3, bare=True)
 
-    def box(x: float, y: float, label: str, colour: str, height: float = 0.7) -> None:
-        axes.add_patch(Rectangle((x, y - height / 2), 2.8, height, facecolor=colour, alpha=0.45, linewidth=0))
-        axes.text(x + 1.4, y, label, ha="center", va="center", fontsize=9)
-
-    def arrow(start: float, end: float, y: float) -> None:
-        axes.annotate("", (end, y), (start, y), arrowprops={"arrowstyle": "->", "color": plots.GREY})
-
     for top, (title, (labels, colour)) in zip((0, -2.9), _PATHS.items(), strict=True):
         axes.text(0, top + 0.6, title, fontsize=10, weight="bold")
         for y, source, step in zip((top, top - 0.9), labels[:2], labels[2:4], strict=True):
-            box(0, y, source, plots.GREY)
-            arrow(2.8, 3.8 if step else 7.6, y)
+            box(axes, (0, y - 0.35, 2.8, 0.7), plots.GREY, source, alpha=TINT)
+            arrow(axes, (2.8, y), (3.8 if step else 7.6, y))
             if step:
-                box(3.8, y, step, plots.ORANGE)
-                arrow(6.6, 7.6, y)
-        box(7.6, top - 0.45, labels[4], colour, height=1.6)
-        arrow(10.4, 11.2, top - 0.45)
-        axes.text(11.3, top - 0.45, "y", va="center", fontsize=10)
+                box(axes, (3.8, y - 0.35, 2.8, 0.7), plots.ORANGE, step, alpha=TINT)
+                arrow(axes, (6.6, y), (7.6, y))
+        box(axes, (7.6, top - 1.25, 2.8, 1.6), colour, labels[4], alpha=TINT)
+        arrow(axes, (10.4, top - 0.45), (11.2, top - 0.45))
+        label(axes, 11.3, top - 0.45, "y", ha="left", fontsize=10)
     axes.set(xlim=(-0.2, 12), ylim=(-4.4, 1.1))
 
 

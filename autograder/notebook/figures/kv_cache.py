@@ -6,9 +6,9 @@ import numpy as np
 
 from autograder import results
 from autograder.exercises.fp16_cache import BEST_SDPA
-from autograder.notebook.figures.attention import arrow, box, label
 from autograder.notebook.figures.kv_sample import FORMATS, Mix
 from autograder.report import plots
+from autograder.report.diagram import arrow, box, label
 
 LAB = "quantized_decode_attention"
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from matplotlib.patches import Rectangle
-
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, label
 
 BLOCKS, BLOCK_SIZE = 8, 4
 
@@ -18,14 +17,14 @@ def reuse_timelines() -> None:
     }
     for axes, (title, (stream, start)) in zip(plots.canvas(4.2, rows=3), stories.items(), strict=True):
         work = [("stream 0", 0, 5, "a slow kernel", plots.PALE), ("stream 0", 5.1, 2.4, "old owner reads", plots.SKY)]
-        for lane, left, width, label, colour in [*work, (stream, start, 2.4, "new owner writes", plots.ORANGE)]:
-            axes.bar_label(axes.barh(lane, width, 0.8, left, color=colour), [label], label_type="center", fontsize=9)
+        for lane, left, width, name, colour in [*work, (stream, start, 2.4, "new owner writes", plots.ORANGE)]:
+            axes.bar_label(axes.barh(lane, width, 0.8, left, color=colour), [name], label_type="center", fontsize=9)
         axes.axvline(1.2, color=plots.GREY, linestyle=":")
         axes.set(xlim=(0, 10.4), ylim=(1.5, -0.5), xticks=[])
         axes.set_yticks([0, 1], ["stream 0", "stream 1"])
         axes.set_title(title, loc="left", fontsize=10)
     axes.plot(7.65, 0, "D", color=plots.GREEN)
-    axes.text(7.85, 0, "event", va="center", fontsize=9)
+    label(axes, 7.85, 0, "event", ha="left")
     axes.set_xticks([1.2], ["Python frees the block"])
     axes.set_xlabel("time", loc="right", labelpad=-10)
 
@@ -38,20 +37,19 @@ def block_tables(sequences: Mapping[str, tuple[Sequence[int], str]], title: str 
     users: dict[int, list[str]] = {block: [] for block in range(BLOCKS)}
     for index, (name, (table, text)) in enumerate(sequences.items()):
         colour, left = (plots.SKY, plots.ORANGE)[index], 1.2 + 4 * index
-        axes.text(left - 0.1, -2.5, f"table of {name}", ha="right", va="center")
+        label(axes, left - 0.1, -2.5, f"table of {name}", ha="right", fontsize=10)
         for place, block in enumerate(table):
             contents[block] = text.split()[place * BLOCK_SIZE : (place + 1) * BLOCK_SIZE]
             users[block].append(colour)
             x = left + 0.5 * place
-            axes.add_patch(Rectangle((x, -3), 0.46, 1, color=colour, alpha=0.5, linewidth=0))
-            axes.text(x + 0.23, -2.5, block, ha="center", va="center")
-            axes.annotate("", (block + 0.5, 0), (x + 0.23, -2), arrowprops={"arrowstyle": "->", "color": colour})
+            box(axes, (x, -3, 0.46, 1), colour, block, alpha=TINT, fontsize=10)
+            arrow(axes, (x + 0.23, -2), (block + 0.5, 0), colour)
     for block, colours in users.items():
         colour = (plots.PALE, *colours, plots.GREEN)[len(colours) + (len(colours) > 1)]
         for place in range(BLOCK_SIZE):
-            axes.add_patch(Rectangle((block + 0.05, place), 0.9, 0.92, color=colour, alpha=0.45, linewidth=0))
+            box(axes, (block + 0.05, place, 0.9, 0.92), colour, alpha=TINT)
         for place, word in enumerate(contents.get(block, ())):
-            axes.text(block + 0.5, place + 0.5, word, ha="center", va="center", fontsize=9)
+            label(axes, block + 0.5, place + 0.5, word)
         count = ("free", "1 user", "2 users")[len(colours)]
         axes.text(block + 0.5, BLOCK_SIZE + 0.2, f"block {block}\n{count}", ha="center", va="top", fontsize=9)
     axes.set(xlim=(0, BLOCKS), ylim=(BLOCK_SIZE + 1.7, -3.1))

@@ -1,11 +1,8 @@
 """Q4_K: a block's bytes, its six-bit fields, what a chunk meets in the vector, and the recorded batches."""
 
-from typing import Any
-
-from matplotlib.patches import Rectangle
-
 from autograder import results
 from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, label
 
 _BATCH_LABELS = {
     "q4k_gemv_dp4a": "step 1: a warp for each row and vector",
@@ -15,29 +12,20 @@ _BATCH_LABELS = {
 }
 
 
-def _box(axes: Any, x: float, y: float, width: float, label: str, colour: str, height: float = 0.8) -> None:
-    axes.add_patch(Rectangle((x, y - height / 2), width, height, facecolor=colour, alpha=0.45, edgecolor="white"))
-    _label(axes, x + width / 2, y, label)
-
-
-def _label(axes: Any, x: float, y: float, text: object, align: str = "center", colour: str = "black") -> None:
-    axes.text(x, y, str(text), ha=align, va="center", fontsize=9, color=colour)
-
-
 def block() -> None:
     """Not to scale."""
     axes = plots.canvas(1.7, bare=True)
-    for x, width, label, first in ((0, 0.9, "d", 0), (0.9, 0.9, "dmin", 2), (1.8, 2.2, "s: 8 sc, 8 m", 4)):
-        _box(axes, x, -0.4, width, label, plots.GREEN if first == 4 else plots.PURPLE, height=1.6)
-        _label(axes, x, 0.7, first, "left", plots.GREY)
+    for x, width, name, first in ((0, 0.9, "d", 0), (0.9, 0.9, "dmin", 2), (1.8, 2.2, "s: 8 sc, 8 m", 4)):
+        box(axes, (x, -1.2, width, 1.6), plots.GREEN if first == 4 else plots.PURPLE, name, alpha=TINT)
+        label(axes, x, 0.7, first, ha="left", color=plots.GREY)
     for run in range(4):
         x = 4 + 2.2 * run
-        _label(axes, x, 0.7, 16 + 32 * run, "left", plots.GREY)
-        _box(axes, x, 0, 2.2, f"q of group {2 * run + 1}", plots.ORANGE)
-        _box(axes, x, -0.8, 2.2, f"q of group {2 * run}", plots.SKY)
-    _label(axes, -0.2, 0.7, "byte", "right", plots.GREY)
-    _label(axes, 12.95, 0, "high nibbles", "left")
-    _label(axes, 12.95, -0.8, "low nibbles", "left")
+        label(axes, x, 0.7, 16 + 32 * run, ha="left", color=plots.GREY)
+        box(axes, (x, -0.4, 2.2, 0.8), plots.ORANGE, f"q of group {2 * run + 1}", alpha=TINT)
+        box(axes, (x, -1.2, 2.2, 0.8), plots.SKY, f"q of group {2 * run}", alpha=TINT)
+    label(axes, -0.2, 0.7, "byte", ha="right", color=plots.GREY)
+    label(axes, 12.95, 0, "high nibbles", ha="left")
+    label(axes, 12.95, -0.8, "low nibbles", ha="left")
     axes.set(xlim=(-1, 14.9), ylim=(-1.4, 1))
 
 
@@ -53,11 +41,11 @@ def six_bit_fields() -> None:
         )
         for column, parts in enumerate(columns):
             x = 6.4 * column
-            _label(axes, x - 0.1, -row, f"s[{4 * column + row}]", "right")
-            for bits, label, colour in parts:
-                _box(axes, x, -row, 0.65 * bits, label.replace(" top", "\ntop"), colour, height=0.95)
+            label(axes, x - 0.1, -row, f"s[{4 * column + row}]", ha="right")
+            for bits, name, colour in parts:
+                box(axes, (x, -row - 0.475, 0.65 * bits, 0.95), colour, name.replace(" top", "\ntop"), alpha=TINT)
                 if row == 0:
-                    _label(axes, x + 0.325 * bits, 0.8, f"{bits} bits", colour=plots.GREY)
+                    label(axes, x + 0.325 * bits, 0.8, f"{bits} bits", color=plots.GREY)
                 x += 0.65 * bits
     axes.set(xlim=(-1.1, 18.1), ylim=(-3.6, 1.2))
 
@@ -65,17 +53,16 @@ def six_bit_fields() -> None:
 def chunks() -> None:
     """The first four chunks of a block, over the 128 values of the vector that they meet."""
     axes = plots.canvas(2.3, bare=True)
-    _label(axes, -0.2, 0, "q", "right")
-    _label(axes, -0.2, -2.4, "x", "right")
+    label(axes, -0.2, 0, "q", ha="right")
+    label(axes, -0.2, -2.4, "x", ha="right")
     for chunk in range(4):
         middle = 3.2 * chunk + 1.6
-        _box(axes, middle - 1.2, 0, 2.4, f"chunk {chunk}", plots.GREY)
+        box(axes, (middle - 1.2, -0.4, 2.4, 0.8), plots.GREY, f"chunk {chunk}", alpha=TINT)
         for nibble, colour in enumerate((plots.SKY, plots.ORANGE)):
             first = 64 * (chunk // 2) + 32 * nibble + 16 * (chunk % 2)
-            _box(axes, first / 10, -2.4, 1.6, f"{first}–{first + 15}", colour)
-            style = {"arrowstyle": "->", "color": colour, "linewidth": 1.5}
-            axes.annotate("", (first / 10 + 0.8, -2), (middle + 0.8 * nibble - 0.4, -0.4), arrowprops=style)
-        _label(axes, middle, -3.2, f"group {chunk}: {('low', 'high')[chunk % 2]} nibbles", colour=plots.GREY)
+            box(axes, (first / 10, -2.8, 1.6, 0.8), colour, f"{first}–{first + 15}", alpha=TINT)
+            arrow(axes, (middle + 0.8 * nibble - 0.4, -0.4), (first / 10 + 0.8, -2), colour, linewidth=1.5)
+        label(axes, middle, -3.2, f"group {chunk}: {('low', 'high')[chunk % 2]} nibbles", color=plots.GREY)
     axes.set(xlim=(-0.8, 13), ylim=(-3.6, 0.6))
 
 

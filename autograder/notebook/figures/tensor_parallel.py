@@ -1,11 +1,9 @@
 """Week 5, notebook 4: matrices and heads cut between ranks, and scaling efficiency."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-from matplotlib.patches import Rectangle
 
 from autograder.report import plots
+from autograder.report.diagram import arrow, box, label
 
 RANK_COLOURS = (plots.SKY, plots.ORANGE, plots.GREEN, plots.PURPLE)
 
@@ -15,7 +13,7 @@ def two_cuts() -> None:
     axes = plots.canvas(3.0, bare=True)
     for rank, colour in enumerate(RANK_COLOURS[:2]):
         y = -4.6 * rank
-        axes.text(-0.3, y, f"rank {rank}", ha="right", va="center")
+        label(axes, -0.3, y, f"rank {rank}", ha="right", fontsize=10)
         # name, left edge, width and height, and the part of them that this rank has
         matrices = [
             ("x", 0, 2, 1, (0, 0, 2, 1)),
@@ -26,21 +24,15 @@ def two_cuts() -> None:
             ("output", 22, 2, 1, (0, 0, 2, 1)),
         ]
         for name, left, width, height, (dx, dy, *size) in matrices:
-            _box(axes, left, y - height / 2, width, height, plots.PALE)
-            _box(
-                axes,
-                left + dx,
-                y - height / 2 + dy,
-                size[0],
-                size[1],
-                plots.GREY if name in ("x", "output") else colour,
-            )
+            box(axes, (left, y - height / 2, width, height), plots.PALE)
+            owner = plots.GREY if name in ("x", "output") else colour
+            box(axes, (left + dx, y - height / 2 + dy, size[0], size[1]), owner)
             if rank == 0:
                 axes.text(left + width / 2, 2.4, name, ha="center", fontsize=9)
         for x, sign in ((2.5, "@"), (7.5, "→"), (12.5, "@"), (15.8, "→")):
-            axes.text(x, y, sign, ha="center", va="center")
+            label(axes, x, y, sign, fontsize=10)
         for end in (0, -4.6):
-            axes.annotate("", (21.9, end), (18.7, y), arrowprops={"arrowstyle": "->", "color": colour})
+            arrow(axes, (18.7, y), (21.9, end), colour)
     axes.text(20.3, -5.8, "all-reduce", ha="center", fontsize=9)
     axes.set(xlim=(-2.4, 24.2), ylim=(-6.8, 3.1))
 
@@ -52,12 +44,12 @@ def heads_by_rank(heads: int, kv_heads: int, rank_counts: Sequence[int]) -> None
         share = heads // ranks
         for head in range(heads):
             colour = RANK_COLOURS[head // share]
-            _box(axes, head + 0.06, 2, 0.88, 0.8, colour, f"Q{head}")
+            box(axes, (head + 0.06, 2, 0.88, 0.8), colour, f"Q{head}")
             axes.plot([head + 0.5, (head // group + 0.5) * group], [2, 0.8], color=colour)
         for rank in range(ranks):
             axes.text((rank + 0.5) * share, 3, f"rank {rank}", ha="center", fontsize=9)
         for kv in range(kv_heads):
-            _box(axes, (kv + 0.5) * group - 0.7, 0, 1.4, 0.8, plots.PALE, f"KV{kv}")
+            box(axes, ((kv + 0.5) * group - 0.7, 0, 1.4, 0.8), plots.PALE, f"KV{kv}")
         axes.set(xlim=(-0.4, heads + 0.4), ylim=(-0.1, 3.6))
         axes.set_title(f"{ranks} ranks", fontsize=11)
 
@@ -74,8 +66,3 @@ def efficiencies(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Non
         axes.grid(color=plots.PALE)
     handles = axes.get_legend_handles_labels()
     axes.figure.legend(*handles, frameon=False, fontsize=9, ncols=3, loc="outside lower center")
-
-
-def _box(axes: Any, x: float, y: float, width: float, height: float, colour: str, label: str = "") -> None:
-    axes.add_patch(Rectangle((x, y), width, height, color=colour, linewidth=0))
-    axes.text(x + width / 2, y + height / 2, label, ha="center", va="center", fontsize=9)

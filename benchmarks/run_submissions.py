@@ -8,6 +8,7 @@ and value ranges, for every shape that the contest tests. The oracle is float64,
 
 import importlib.util
 import json
+import math
 import select
 import subprocess
 import sys
@@ -21,18 +22,6 @@ from typing import Any
 TOLERANCE = 1e-3
 SECONDS = 50  # for all the files, apart from waiting for the card
 E2M1 = (0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6)
-# The contest lists one shape of each lab twice. Here it runs once.
-SHAPES = {
-    "nvfp4_gemv": (  # M, K, L
-        (128, 256, 1), (128, 1536, 1), (128, 3072, 1), (256, 7168, 1), (2432, 4608, 2), (384, 7168, 2),
-        (512, 512, 2), (512, 4096, 2), (512, 1536, 2),
-    ),
-    "nvfp4_dual_gemm": (  # M, N, K, L
-        (1536, 512, 7168, 1), (256, 512, 256, 1), (3072, 1024, 1536, 1), (7168, 1024, 256, 1), (7168, 2304, 2048, 1),
-        (4608, 384, 7168, 1), (7168, 384, 2304, 1), (512, 768, 7168, 1), (4096, 768, 512, 1),
-    ),
-    "vectoradd_v2": ((127,), (128,), (129,), (256,), (512,)),  # N
-}  # fmt: skip
 Problem = tuple[tuple[Any, ...], Any]  # what custom_kernel gets, and what it should return
 
 
@@ -155,7 +144,9 @@ def main(exercise_ids: list[str]) -> int:
 
     def run(name: str) -> list[bool]:
         passes = []
-        for shape in SHAPES[boards[name].name]:
+        for case in boards[name].tested:
+            sizes = tuple(case.sizes.values())
+            shape = (math.isqrt(*sizes),) if len(sizes) == 1 else sizes  # the vectors are N x N
             reply = _reply(children[name], deadline, shape) if loaded[name] == "ready" else loaded[name]
             sys.stdout.write(f"{name:22}{' x '.join(map(str, shape)):26}{reply}\n")
             passes.append(reply.startswith("pass"))

@@ -24,6 +24,7 @@ from autograder.exercises.nvfp4 import decoded
 from autograder.planner import nvrtc
 from autograder.planner.protocol import describe
 from autograder.submission.boards import BOARDS, VECTOR_ADD, VECTOR_ADD_IN_FP32
+from autograder.submission.compiling import failure_on_card
 from autograder.submission.export import AVAILABLE, export
 from autograder.submission.ranking import Entry, rank, table, timed
 
@@ -237,6 +238,53 @@ def test_a_wrong_answer_is_not_exported(tmp_path):
     wrong = HALF_ADD.model_copy(update={"cuda": HALF_ADD.cuda.replace("a[i] + b[i]", "a[i]")})
     done = run("vector_add", saved(wrong, tmp_path), cwd=tmp_path)
     assert done.returncode == 1 and "should be" in done.stdout and not list(tmp_path.glob("submission*"))
+
+
+def test_an_answer_that_does_not_compile_for_the_boards_card_is_not_exported(tmp_path):
+    done = run("nvfp4_gemv", COURSE.root / "tests/data/b200_branch_syntax.py", cwd=tmp_path)
+    assert done.returncode == 1 and not list(tmp_path.glob("submission*"))
+    assert "B200 (sm_100a)" in done.stdout and "line 13" in done.stdout
+
+
+ADD_KERNEL = """#include <cuda_fp16.h>
+template <int WIDTH> __global__ void add(const __half* a, const __half* b, __half* out, int n) {
+    static_assert(WIDTH < 8);
+    if (n < 0) asm volatile("%s");
+}"""
+ADD_LAUNCHER = """from autograder import kernels
+def vector_add(a, b, out):
+    kernels[f"add<{%s}>"]((1,), (32,), (a, b, out, a.numel()), shared_mem=%s)"""
+
+
+@pytest.mark.parametrize(
+    ("ptx", "width", "shared", "card", "kind"),
+    [
+        ("", "8 if a.numel() == 16384**2 else 1", 0, "H100", "compile_error"),
+        ("", "8 if kernels.target.arch == 100 else 1", 0, "B200", "compile_error"),
+        ("", "8 if kernels.target.arch == 100 else 1", 0, "H100", None),
+        ("wgmma.fence.sync.aligned;", 1, 0, "H100", None),
+        ("wgmma.fence.sync.aligned;", 1, 0, "B200", "compile_error"),
+        ("", 1, 128 << 10, "A100", None),
+        ("", 1, 128 << 10, "L4", "launch_error"),
+    ],
+)
+def test_what_the_launcher_picks_on_the_board_is_compiled_for_its_card(ptx, width, shared, card, kind, judge):
+    answer = Answer(cuda=ADD_KERNEL % ptx, python=ADD_LAUNCHER % (width, shared))
+    failure = failure_on_card(judge.sandbox, find_exercise("vector_add"), answer, VECTOR_ADD, card)
+    assert (failure and failure.finding.kind) == kind
+
+
+@pytest.mark.parametrize(("card", "compiles"), [("H100", True), ("A100", False)])
+def test_triton_is_compiled_for_the_boards_card(card, compiles, judge):
+    python = """import triton, triton.language as tl
+@triton.jit
+def add(out):
+    one = tl.inline_asm_elementwise("mov.u32 $0, %clusterid.x;", "=r", [], tl.int32, is_pure=False, pack=1)
+    tl.store(out, one.to(tl.float16))
+def vector_add_triton(a, b, out):
+    add[(1,)](out)"""
+    exercise = find_exercise("vector_add_triton")
+    assert (failure_on_card(judge.sandbox, exercise, Answer(python=python), VECTOR_ADD, card) is None) == compiles
 
 
 @pytest.mark.parametrize(

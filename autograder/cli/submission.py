@@ -13,9 +13,10 @@ from autograder.exercises import find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.judge.judge import Judge
 from autograder.progress.working_copy import default_folder
-from autograder.report.content import correctness_report
+from autograder.report.content import correctness_report, failure_report
 from autograder.report.text import as_text
 from autograder.submission.boards import VECTOR_ADD, VECTOR_ADD_IN_FP32, Board, board_for, in_fp16
+from autograder.submission.compiling import card_words, failure_on_card
 from autograder.submission.export import export
 from autograder.submission.reading import read_answer
 
@@ -32,7 +33,7 @@ def submission(
     gpu: Annotated[str | None, typer.Option(help="Which of the board's cards to ask for.")] = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Check your answer, and write it as one file for GPU MODE's popcorn CLI. Nothing is sent anywhere."""
+    """Check your answer, compile it for the board's card, and write one file for GPU MODE. Nothing is sent anywhere."""
     exercise, board = find_exercise(exercise_id), board_for(exercise_id)
     assert isinstance(exercise, KernelExercise)
     card = next((name for name in board.gpus if gpu is None or name.lower() == gpu.lower()), None)
@@ -46,7 +47,14 @@ def submission(
     print(f"Reading {exercise_id} from {path}")
     with Judge(device) as judge:
         board = _checked(judge, exercise, answer, board)
-    output.write_text(export(exercise_id, answer, board, card), encoding="utf-8")
+        text = export(exercise_id, answer, board, card)
+        if failure := failure_on_card(judge.sandbox, exercise, answer, board, card):
+            print(f"On the board's card, the {card_words(card)}, it would fail:")
+            print(as_text(failure_report(exercise_id, answer, failure)))
+            print("No file was written.")
+            raise typer.Exit(1)
+    print(f"It compiles for the {card_words(card)}, on all {len(board.tested + board.timed)} of the board's shapes.")
+    output.write_text(text, encoding="utf-8")
     print(f"Wrote {output}, for the {board.name} board on {card}.")
     if board is VECTOR_ADD_IN_FP32:
         print(

@@ -5,10 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autograder.course import CourseError
-from autograder.exercises.cases import Draw, case
+from autograder.exercises.cases import Case, Draw, case
 from autograder.exercises.model import KernelExercise, output
 from autograder.exercises.tolerance import exactly
+from autograder.exercises.week3.day15_nvfp4_gemv import GEMV_TIMED
+from autograder.exercises.week3.day17_dual_gemm import DUAL_TIMED
+from autograder.plan import Target
 from autograder.timing import Argument
+
+_B200 = Target(arch=100, sm_count=148, shared_limit=227 << 10, simulated=False)
+# By the name that a board gives the card. The NVFP4 contest called its B200 "NVIDIA".
+CARDS = {
+    "A100": Target(arch=80, sm_count=108, shared_limit=163 << 10, simulated=False),
+    "L4": Target(arch=89, sm_count=58, shared_limit=99 << 10, simulated=False),
+    "H100": Target(arch=90, sm_count=132, shared_limit=227 << 10, simulated=False),
+    "B200": _B200,
+    "NVIDIA": _B200,
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,8 @@ class Board:
     gpus: tuple[str, ...]  # the first is the default
     is_open: bool
     adapter: str  # defines custom_kernel; {launcher} stands for the answer's function
+    tested: tuple[Case, ...]
+    timed: tuple[Case, ...]
 
 
 _BATCH_FIRST = '''
@@ -53,9 +68,21 @@ def custom_kernel(data):
     return out.copy_(wide.view(out.shape))
 """
 
-GEMV = Board("nvfp4_gemv", ("NVIDIA",), False, _BATCH_FIRST + _GEMV)
-DUAL_GEMM = Board("nvfp4_dual_gemm", ("NVIDIA",), False, _BATCH_FIRST + _DUAL_GEMM)
-VECTOR_ADD = Board("vectoradd_v2", ("H100", "A100", "B200", "L4"), True, _ADD)
+# The contest lists one shape of each lab twice.
+_GEMV_TESTED = tuple(case(m=m, k=k, batches=batches) for m, k, batches in (
+    (128, 256, 1), (128, 1536, 1), (128, 3072, 1), (256, 7168, 1), (2432, 4608, 2), (384, 7168, 2), (512, 512, 2),
+    (512, 4096, 2), (512, 1536, 2),
+))  # fmt: skip
+_DUAL_TESTED = tuple(case(m=m, n=n, k=k, batches=1) for m, n, k in (
+    (1536, 512, 7168), (256, 512, 256), (3072, 1024, 1536), (7168, 1024, 256), (7168, 2304, 2048), (4608, 384, 7168),
+    (7168, 384, 2304), (512, 768, 7168), (4096, 768, 512),
+))  # fmt: skip
+_ADD_TESTED = tuple(case(n=side * side) for side in (127, 128, 129, 256, 512))
+_ADD_TIMED = tuple(case(n=side * side) for side in (1024, 2048, 4096, 8192, 16384))
+
+GEMV = Board("nvfp4_gemv", ("NVIDIA",), False, _BATCH_FIRST + _GEMV, _GEMV_TESTED, GEMV_TIMED)
+DUAL_GEMM = Board("nvfp4_dual_gemm", ("NVIDIA",), False, _BATCH_FIRST + _DUAL_GEMM, _DUAL_TESTED, DUAL_TIMED)
+VECTOR_ADD = Board("vectoradd_v2", ("H100", "A100", "B200", "L4"), True, _ADD, _ADD_TESTED, _ADD_TIMED)
 VECTOR_ADD_IN_FP32 = replace(VECTOR_ADD, adapter=_ADD_IN_FP32)
 BOARDS = {
     "nvfp4_gemv": GEMV,

@@ -59,7 +59,7 @@ def test_doctor_names_the_cause_and_the_remedy(monkeypatch, capsys, library, pac
     monkeypatch.setattr(doctor, "distributions", lambda: installed)
     monkeypatch.setattr(doctor, "Gpu", no_gpu)
     monkeypatch.setattr(doctor, "_PROBES", {})
-    monkeypatch.setattr(doctor, "_try_bubblewrap", lambda: True)
+    monkeypatch.setattr(doctor, "_try_confinement", lambda: True)
     monkeypatch.setattr(machine, "ctypes", SimpleNamespace(CDLL=library, c_int=ctypes.c_int, byref=ctypes.byref))
     with pytest.raises(typer.Exit) as ended:
         doctor.doctor()

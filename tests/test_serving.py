@@ -109,7 +109,7 @@ def test_ranks_that_name_different_sources_are_named():
 
 
 def test_a_rank_that_waits_for_ever_is_named(monkeypatch):
-    monkeypatch.setitem(ranks.SILENCE_SECONDS, "gloo", 0.5)
+    monkeypatch.setitem(ranks.SILENCE_SECONDS, "files", 0.5)
     finding = fault_of(lambda: dist.recv(torch.ones(1), 1 - dist.get_rank()))
     assert finding.kind == "timeout" and "ranks 0 and 1 neither returned" in finding.message
 

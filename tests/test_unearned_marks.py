@@ -139,11 +139,14 @@ def test_an_ordinary_written_answer_is_shown_as_it_was_written():
     assert inert(markdown) == markdown
 
 
-def test_class_grading_needs_bubblewrap_or_an_opt_out_and_a_failed_regrade_keeps_no_marks(tmp_path, monkeypatch):
+def test_class_grading_needs_confinement_or_an_opt_out_and_a_failed_regrade_keeps_no_marks(tmp_path, monkeypatch):
     small = SmallCourse(tmp_path)
     folder = small.submit("regraded", {FILE: small.solved()})
 
-    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))  # no bubblewrap, and no libseccomp
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/pyseccomp.py").write_text("raise RuntimeError('Unable to find libseccomp')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
     small.run("autograde", "--ExecuteTests.confine=False")
     with pytest.raises(CourseError, match="apt install bubblewrap") as refusal:
         small.run("autograde", "--force")

@@ -16,7 +16,7 @@ from autograder.classroom.execute_tests import ExecuteTests
 from autograder.classroom.recovery import Recovered, recover
 from autograder.classroom.runner import Runner
 from autograder.classroom.status import noted, save_status
-from autograder.planner.confinement import ConfinementError, require_bubblewrap
+from autograder.planner.confinement import ConfinementError, require_confinement
 
 _UNFINISHED = noted("unfinished", "Grading began and did not finish. nbgrader's log has the cause.")
 _KEPT_ENDINGS = (".ipynb", ".png", ".jpg", ".jpeg", ".gif")  # our notebooks, and what a written answer may show
@@ -36,7 +36,7 @@ class TakeAnswers(NotebookExporter):
         tests = ExecuteTests(parent=self)
         if tests.enabled and tests.confine and ExecuteTests in self._converter.autograde_preprocessors:
             try:
-                require_bubblewrap()
+                require_confinement()
             except ConfinementError as error:
                 self.log.error("%s", error)
                 raise NbGraderException(str(error)) from None

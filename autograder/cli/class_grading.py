@@ -34,7 +34,7 @@ def grade(
     from autograder.classroom.batch.queueing import enqueue
     from autograder.classroom.execute_tests import ExecuteTests
     from autograder.classroom.records.standing import HELD
-    from autograder.planner.confinement import require_bubblewrap
+    from autograder.planner.confinement import require_confinement
 
     if sum(map(bool, (workers, scheduler, serial))) > 1:
         raise CourseError("Give only one of --workers, --scheduler and --serial.")
@@ -42,7 +42,7 @@ def grade(
     settings = ExecuteTests(config=office.config)
     kind = _device(device or settings.device, remote=bool(scheduler))
     if settings.confine and not scheduler:
-        require_bubblewrap()
+        require_confinement()
     with office.alone():
         batch = Batch(office, week, kind)
         if queue := enqueue(office, week, kind, student or (), force):

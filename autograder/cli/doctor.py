@@ -16,8 +16,7 @@ from autograder.devices.base import Device
 from autograder.devices.gpu import Gpu, NoGpuError
 from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError
-from autograder.planner import nvrtc
-from autograder.planner.confinement import ConfinementError, require_bubblewrap
+from autograder.planner import confinement, nvrtc
 from autograder.planner.protocol import describe
 from autograder.planner.sandbox import Sandbox
 
@@ -51,7 +50,7 @@ def doctor() -> None:
         for language, probe in _PROBES.items():
             healthy.append(_try(f"{language} on the {device.name}", partial(_run, sandbox, probe, device)))
     sandbox.close()
-    healthy.append(_try_bubblewrap())
+    healthy.append(_try_confinement())
     print(f"Kernels will run on the {devices[-1].name}." if all(healthy) else machine.reinstalling(driver))
     raise typer.Exit(0 if all(healthy) else 1)
 
@@ -80,16 +79,21 @@ def _try(label: str, attempt: Callable[[], str]) -> bool:
     return True
 
 
-def _try_bubblewrap() -> bool:
+def _try_confinement() -> bool:
     """Only an instructor needs it, so being without it is no failure."""
-    try:
-        require_bubblewrap()
-    except ConfinementError as error:
-        print(f"--    Bubblewrap, which only grading a class needs: {error}")
+    working = [mechanism for mechanism in confinement.MECHANISMS if not confinement.problem(mechanism)]
+    for mechanism in confinement.MECHANISMS:
+        if mechanism in working:
+            use = "grading a class will use it" if mechanism == working[0] else f"{working[0]} is used first"
+            print(f"ok    Confinement by {mechanism}: it works, and {use}")
+        else:
+            need = f"{working[0]} does its job" if working else "only grading a class needs one of the two"
+            print(f"--    Confinement by {mechanism}: none, and {need}. {confinement.problem(mechanism)}")
+    if not working:
         return True
     with closing(Sandbox(confined=True)) as sandbox:
-        probes = (partial(_run, sandbox, probe, Simulator()) for probe in _PROBES.values())
-        return all(_try(f"{name} inside bubblewrap", probe) for name, probe in zip(_PROBES, probes, strict=True))
+        probes = {name: partial(_run, sandbox, probe, Simulator()) for name, probe in _PROBES.items()}
+        return all(_try(f"{name} confined by {working[0]}", probe) for name, probe in probes.items())
 
 
 def _run(sandbox: Sandbox, probe: Answer, device: Device) -> str:

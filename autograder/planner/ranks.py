@@ -1,9 +1,10 @@
 """Run a function as several torch.distributed processes on this machine, and name what goes wrong between them.
 
 A rank announces each collective to its parent, and starts it only once all the ranks have announced the same one. So a
-mismatch, which would hang or corrupt memory, is reported at once. The processes meet through a file and the loopback.
+mismatch, which would hang or corrupt memory, is reported at once. The processes meet in a private folder.
 """
 
+import contextlib
 import functools
 import inspect
 import multiprocessing
@@ -14,6 +15,8 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,16 +24,18 @@ import torch
 import torch.distributed as dist
 
 from autograder.findings import AnswerError, Site, fault
+from autograder.planner import file_group
 from autograder.planner.worker import answer_sites, finding_of
 
 START_SECONDS = 60
-SILENCE_SECONDS = {"gloo": 8, "nccl": 120}  # between collectives; a GPU loads its libraries in that time
+STOP_SECONDS = 1
+SILENCE_SECONDS = {"files": 8, "gloo": 8, "nccl": 120}  # between collectives; a GPU loads its libraries in that time
 COLLECTIVES = (
     "all_reduce", "reduce", "broadcast", "all_gather", "all_gather_into_tensor", "reduce_scatter",
     "reduce_scatter_tensor", "gather", "scatter", "barrier",
 )  # fmt: skip
 
-Backend = Literal["gloo", "nccl"]
+Backend = Literal["files", "gloo", "nccl"]
 
 
 class Message(NamedTuple):
@@ -46,15 +51,16 @@ class Run(NamedTuple):
     collectives: list[str]
 
 
-def on_ranks(function: Callable[..., Any], ranks: int, *arguments: Any, backend: Backend = "gloo") -> list[Any]:
+def on_ranks(function: Callable[..., Any], ranks: int, *arguments: Any, backend: Backend = "files") -> list[Any]:
     """Call `function(*arguments)` in each of `ranks` processes. Arrays go in as tensors, and come back as arrays.
 
+    "files" and "gloo" run on the processor, and only "files" opens no port.
     With "nccl", rank r uses GPU r. The processes are forks, so this process must not have used a GPU itself.
     """
     return drive(function, [arguments] * ranks, backend).results
 
 
-def drive(function: Callable[..., Any], calls: Sequence[Sequence[Any]], backend: Backend = "gloo") -> Run:
+def drive(function: Callable[..., Any], calls: Sequence[Sequence[Any]], backend: Backend = "files") -> Run:
     """One rank for each list of arguments."""
     context = multiprocessing.get_context("fork")  # a fresh process would take seconds to import torch
     pipes, processes = [], []
@@ -69,10 +75,19 @@ def drive(function: Callable[..., Any], calls: Sequence[Sequence[Any]], backend:
                 theirs.close()
             return _conduct(pipes, SILENCE_SECONDS[backend])
         finally:
-            for process in processes:
-                process.kill()
-            for process in processes:
-                process.join()
+            _stop(processes, pipes)
+
+
+def _stop(processes: Sequence[BaseProcess], pipes: Sequence[Connection]) -> None:
+    try:
+        for process in processes:
+            process.kill()
+    except PermissionError:  # Landlock's filter allows no signals. The server kills a rank that does not listen.
+        for pipe in pipes:
+            with contextlib.suppress(OSError):
+                pipe.send("stop")
+    for process in processes:
+        process.join(STOP_SECONDS)
 
 
 def _conduct(pipes: Sequence[Connection], patience: float) -> Run:
@@ -139,6 +154,7 @@ def _rank(
         device = torch.device("cuda", rank) if backend == "nccl" else torch.device("cpu")
         if backend == "nccl":
             torch.cuda.set_device(device)
+        file_group.register(Path(folder))
         dist.init_process_group(backend, init_method=f"file://{folder}/store", rank=rank, world_size=len(calls))
         _announce_collectives(pipe)
         _tell(pipe, Message("started"))
@@ -149,10 +165,11 @@ def _rank(
 
 
 def _tell(pipe: Connection, message: Message) -> None:
-    """Wait to be told to go on. A rank that has ended waits to be killed, as its peers may be using its sockets."""
+    """Wait to be told to go on. A rank that has ended waits too, as its peers may be using its sockets."""
     sys.stdout.flush()
     pipe.send(message)
-    pipe.recv()
+    if pipe.recv() == "stop":
+        os._exit(0)
 
 
 def _announce_collectives(pipe: Connection) -> None:

@@ -19,7 +19,6 @@ _INHERITED = ("PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "TMPDIR", CAC
 _SETTINGS = {
     "PYTHONUTF8": "1",
     "CUDA_VISIBLE_DEVICES": "",
-    "GLOO_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",  # threads do not survive a fork
     "OPENBLAS_NUM_THREADS": "1",
 }
@@ -37,7 +36,7 @@ class _Kind:
 class Sandbox:
     """Holds compiled code between requests, so one Sandbox serves one person's answers.
 
-    `confined` puts them inside bubblewrap.
+    `confined` shuts them in, with whichever mechanism works here.
     """
 
     def __init__(self, confined: bool = False) -> None:
@@ -101,7 +100,7 @@ class _Server:
             command = [sys.executable, "-P", "-W", "ignore::DeprecationWarning", "-m", "autograder.planner.server"]
             command += ["--torch"] if self._kind.torch else []
             if self._confined:
-                command = confinement.confined([*command, "--confined"], self._kind.hidden)
+                command = confinement.confined(command, confinement.require_confinement(), self._kind.hidden)
                 environment = confinement.environment()
             else:
                 environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}

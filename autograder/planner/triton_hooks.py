@@ -1,10 +1,12 @@
 """Everything that depends on Triton's internals: compile for a named card, and record in place of launching."""
 
 import math
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -50,9 +52,19 @@ class _StandInDriver:
         return torch.device("meta")
 
 
+class _Cache(cache.FileCacheManager):
+    """Triton's own moves each new file from one folder to another, which Landlock forbids."""
+
+    def put(self, data: object, filename: str, binary: bool = True) -> str:
+        draft = Path(self.cache_dir, f"{filename}.{os.getpid()}")
+        draft.write_bytes(data if isinstance(data, bytes) else str(data).encode())
+        return str(draft.replace(draft.with_name(filename)))
+
+
 def warm_up() -> None:
     """Do now, once, what Triton would do at the first launch in every forked child."""
     cache.triton_key = lambda: triton.__version__  # in place of a hash of its own 460 MB
+    triton.knobs.cache.manager_class = _Cache
     import_module("triton.experimental.gluon.nvidia.hopper")
     backend = CUDABackend(GPUTarget("cuda", 80, WARP_SIZE))
     backend.hash()

@@ -10,7 +10,7 @@ from typing import Any
 from autograder.classroom.runner import Job, Runner
 from autograder.course import CourseError
 from autograder.plan import Record
-from autograder.planner.confinement import require_bubblewrap
+from autograder.planner.confinement import require_confinement
 
 
 class Task(Record):
@@ -54,7 +54,7 @@ def perform(task: Task) -> dict[str, dict[str, Any]]:
     thread = threading.get_ident()
     if thread not in _desks or _desks[thread].own_files != task.own_files:
         if any(job.submission.confine for job in task.jobs.values()):
-            require_bubblewrap()
+            require_confinement()
         clear_desk()
         _desks[thread] = _Desk(task.own_files)
     desk, executed = _desks[thread], {}

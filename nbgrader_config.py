@@ -13,5 +13,5 @@ c.Exchange.root = str(root / "exchange")  # for a class, a folder that every stu
 
 # "gpu" or "sim". "auto" takes a GPU if one works; name one, so that a whole class is graded alike.
 c.ExecuteTests.device = "auto"
-# False grades without bubblewrap, and so lets answers read your files and reach the network.
+# False grades without confinement, and so lets answers read your files and reach the network.
 c.ExecuteTests.confine = True

@@ -93,7 +93,7 @@ class Demo:
         return self.course.solution(exercise_id).model_copy(update=own)
 
     def _autograde(self, student: str) -> str:
-        # The samples are the course's own, so the demo works without bubblewrap.
+        # The samples are the course's own, so the demo works without confinement.
         options = [f"--student={student}", f"--ExecuteTests.device={self._device}", "--ExecuteTests.confine=False"]
         nbgrader(self.course.root, "autograde", self._week, *options)
         return f"Autograded {student}"

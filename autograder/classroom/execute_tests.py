@@ -17,7 +17,7 @@ class ExecuteTests(Execute):
 
     device = Enum(get_args(DeviceChoice), "auto", help="Where answers run.").tag(config=True)
     seed = Integer(None, allow_none=True, help="Repeat a grading: the seed that its reports show.").tag(config=True)
-    confine = Bool(True, help="Run answers inside bubblewrap, and refuse to grade without it.").tag(config=True)
+    confine = Bool(True, help="Confine answers, and refuse to grade where that is impossible.").tag(config=True)
     timeout = Integer(TEST_SECONDS, allow_none=True, help="Seconds for one test cell.").tag(config=True)
 
     def job(self, nb: NotebookNode, student: str) -> Job:

@@ -1,7 +1,12 @@
-"""JSON files that users keep, and that every later release must therefore read."""
+"""JSON files that users keep, which every later release must read, and the rules for replacing a file."""
 
-from collections.abc import Iterator
+import hashlib
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from autograder.course import CourseError
 
 VERSION = 1
+_FOREIGN = "exists, and is not a file that this command is known to have written"
 
 
 class Stored(BaseModel):
@@ -42,9 +48,74 @@ class Stored(BaseModel):
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which takes the file's place only once it is whole."""
-    draft = path.with_name(f".{path.name}")
+    draft = path.with_name(f".draft-{secrets.token_hex(8)}")
     try:
         yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+class _Written(Stored):
+    files: dict[str, tuple[str, str]] = {}  # by path: the command that wrote the file, and a digest of what it wrote
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files of one command. It may replace only those that it wrote, and that nobody has changed since."""
+
+    root: Path
+    command: str
+    record: str = "class/written.json"  # under `root`
+
+    def require_free(self, path: Path) -> None:
+        """Raise CourseError if writing to `path` would lose something."""
+        self._require_free([path], self._written())
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Yield a draft to write, which then takes the place of `path`."""
+        self.require_free(path)
+        with tempfile.TemporaryDirectory() as scratch:
+            draft = Path(scratch, path.name)
+            yield draft
+            self.place({path: draft})
+
+    def place(self, drafts: Mapping[Path, Path]) -> None:
+        """Copy each draft to its path. If any path is not free, copy none."""
+        written = self._written()
+        self._require_free(drafts, written)
+        files = dict(written.files)
+        try:
+            for path, draft in drafts.items():
+                if path.exists() and not path.is_file():  # a pipe, or a terminal
+                    path.write_bytes(draft.read_bytes())
+                    continue
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(path.resolve()) as beside:
+                    shutil.copyfile(draft, beside)
+                    if path.exists():
+                        shutil.copymode(path, beside)
+                files[self._name(path)] = (self.command, file_digest(draft))
+        finally:
+            written.model_copy(update={"files": files}).write(self.root / self.record)
+
+    def _require_free(self, paths: Iterable[Path], written: _Written) -> None:
+        for path in paths:
+            if path.is_file() and path.stat().st_size:
+                command, digest = written.files.get(self._name(path), ("", ""))
+                if (command, digest) != (self.command, file_digest(path)):
+                    cause = "has changed since this command wrote it" if command == self.command else _FOREIGN
+                    raise CourseError(f"{path} {cause}. Move it away, or choose another name.")
+
+    def _written(self) -> _Written:
+        return _Written.read(self.root / self.record) if (self.root / self.record).exists() else _Written()
+
+    def _name(self, path: Path) -> str:
+        path, root = path.resolve(), self.root.resolve()
+        return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

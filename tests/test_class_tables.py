@@ -1,8 +1,9 @@
 """Rosters, dates and extensions, as people type them and spreadsheets save them."""
 
 import unicodedata
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
+import openpyxl
 import pytest
 from class_files import CANVAS_ROSTER, room_fixture  # noqa: F401
 
@@ -51,10 +52,46 @@ def test_every_spelling_of_a_roster_gives_the_same_students(tmp_path, text):
     assert roster(tmp_path, text) == PEOPLE
 
 
-def test_another_encoding_is_read_only_when_it_is_named(tmp_path):
-    assert roster(tmp_path, ROSTER, "utf-16") == roster(tmp_path, ROSTER, "cp1252") == PEOPLE
-    with pytest.raises(CourseError, match="not utf-8 text.*--encoding"):
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_excels_encodings_need_no_flag(tmp_path, encoding):
+    (tmp_path / "roster.csv").write_bytes(ROSTER.encode(encoding))
+    assert read_roster(tmp_path / "roster.csv") == PEOPLE
+
+
+def test_another_encoding_is_read_when_it_is_named(tmp_path):
+    assert roster(tmp_path, ROSTER, "utf-16-le") == PEOPLE
+    with pytest.raises(CourseError, match="--encoding utf-16-le"):
         read_roster(tmp_path / "roster.csv")
+
+
+def workbook(path, formats=None, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    for cell, number_format in (formats or {}).items():
+        sheet[cell].number_format = number_format
+    book.save(path)
+    return path
+
+
+def test_a_workbook_gives_the_same_students_as_a_csv_file(tmp_path):
+    rows = [["Autumn"], *(line.split(",") for line in ROSTER.splitlines())]
+    rows[3][0] = 7
+    assert read_roster(workbook(tmp_path / "a.xlsx", {"A4": "000"}, notes=[["Room 4"]], students=rows)) == PEOPLE
+
+
+def test_a_workbook_with_two_rosters_is_refused(tmp_path):
+    with pytest.raises(CourseError, match="sheets autumn and spring"):
+        read_roster(workbook(tmp_path / "a.xlsx", autumn=[["id"], ["a"]], spring=[["id"], ["b"]]))
+
+
+def test_a_damaged_workbook_is_refused(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", students=[["id"], ["a"]])
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(CourseError, match="cannot be read as .xlsx"):
+        read_roster(path)
 
 
 def test_the_rosters_of_canvas_and_moodle(tmp_path):
@@ -187,6 +224,12 @@ def test_every_spelling_of_an_extension_is_the_same(due, text):
     assert "complete has until Wed 2026-10-07 23:59 EDT" in due.run(
         "extend", "week1", "--file", due.file("e.csv", text)
     )
+    assert Terms.load(due.root, "week1").extensions == {"complete": utc(2026, 10, 8, 3, 59)}
+
+
+@pytest.mark.parametrize("until", [date(2026, 10, 7), datetime(2026, 10, 7, 23, 59)])
+def test_a_workbooks_dates_are_read_in_the_weeks_zone(due, until):
+    due.run("extend", "week1", "--file", workbook(due.root / "e.xlsx", extensions=[["id", "until"], [101, until]]))
     assert Terms.load(due.root, "week1").extensions == {"complete": utc(2026, 10, 8, 3, 59)}
 
 

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import nbformat
@@ -41,10 +42,20 @@ def build(course: Course, names: Sequence[str] = (), check: bool = False) -> lis
     extra = [] if names else [path for path in _files(course.root / "release") if path not in wanted]
     _refuse([f"{path}: nothing in source/ accounts for it; remove it" for path in extra])
     if not check:
+        _back_up(course, [path for path in stale if path.exists()])
         for path, data in stale.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
     return [str(path.relative_to(course.root)) for path in stale]
+
+
+def _back_up(course: Course, paths: list[Path]) -> None:
+    """Keep what is about to be replaced, which may hold an instructor's edits. The project's checkout has git."""
+    folder = course.root / "backups" / f"{datetime.now():%Y-%m-%d-%H%M%S.%f}"
+    for path in paths if course.root != Course.shipped().root else []:
+        copy = folder / path.relative_to(course.root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
 
 
 def _generate(course: Course, sources: dict[Path, NotebookNode], side_files: list[Path]) -> dict[Path, bytes]:

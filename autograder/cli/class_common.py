@@ -1,13 +1,15 @@
 """What the `class` commands share: how each opens the course folder, and how each ends."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from autograder.course import Course, CourseError
+from autograder.stored import Outputs
 
 if TYPE_CHECKING:
     from autograder.classroom.records.office import Office
@@ -24,14 +26,16 @@ def open_office(week: str | None = None) -> "Office":
     return office
 
 
-def file_to_write(named: Path | None, default: str) -> Path:
-    """Refused before any work is done. An earlier file of the same kind is replaced, and no other."""
-    path = named or Path(default)
+@contextmanager
+def file_to_write(command: str, path: Path) -> Iterator[Path]:
+    """Yield a draft of the file. A name that is taken is refused before any work is done."""
+    course = Course.find()
+    if course.is_inside_wheel:
+        raise CourseError("Run this in a course folder. `kernel-course init DIR` makes one.")
     if not path.parent.is_dir():
         raise CourseError(f"There is no folder {path.parent}.")
-    if path.is_file() and path.suffix.lower() != Path(default).suffix:
-        raise CourseError(f"{path} exists, and is not a {Path(default).suffix} file. Choose another name with --to.")
-    return path
+    with Outputs(course.root, command).writing(path) as draft:
+        yield draft
 
 
 def standings_of(office: "Office", week: str) -> list["Standing"]:

@@ -9,12 +9,14 @@ from autograder.cli.class_common import file_to_write, finish, open_office, prin
 from autograder.cli.options import Week, week_name
 from autograder.course import Course, CourseError
 
-Encoding = Annotated[str, typer.Option(help="Of the CSV file.")]
+Encoding = Annotated[str | None, typer.Option(help="Of a CSV file that is not UTF-8, UTF-16 or cp1252.")]
 Target = Annotated[Path | None, typer.Option("--to", dir_okay=False, help="The file to write.")]
 Zone = Annotated[str | None, typer.Option(help="A time zone, such as America/New_York.")]
 
 
-def roster(file: Annotated[Path, typer.Argument(metavar="FILE.csv")], encoding: Encoding = "utf-8") -> None:
+def roster(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or .xlsx.")], encoding: Encoding = None
+) -> None:
     """Add or update students, from Canvas's gradebook, Moodle's participants or a plain table."""
     from autograder.classroom.lms.roster import enrol, read_roster
 
@@ -52,7 +54,7 @@ def extend(
         list[str] | None, typer.Argument(metavar="[WHEN]", help="A date, 2 days, 36 hours or none.")
     ] = None,
     file: Annotated[Path | None, typer.Option(help="A table with the columns student and until.")] = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
 ) -> None:
     """Grant extensions. Penalties follow at once, with no regrade."""
     from autograder.classroom.lms.extensions import one_extension, read_extensions
@@ -74,7 +76,7 @@ def import_(
     download: Annotated[Path, typer.Argument(metavar="DOWNLOAD", help="The LMS's zip, or that zip unpacked.")],
     times: Annotated[Path | None, typer.Option(help="Moodle's worksheet, or a table of submission times.")] = None,
     zone: Zone = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
 ) -> None:
     """Put a Canvas or Moodle download into submitted/. Exits with 1 if something in it was not taken."""
     from autograder.classroom.lms.downloads import Times, import_download, read_times
@@ -115,8 +117,9 @@ def export(
         sheet, left_out = sheets.moodle_sheet(office, rows)
     else:
         sheet = sheets.canvas_sheet(rows, column or week) if lms else sheets.plain_sheet(rows)
-    path = file_to_write(to, f"{week}-{lms or 'grades'}.csv")
-    write_table(path, sheet)
+    path = to or Path(f"{week}-{lms or 'grades'}.csv")
+    with file_to_write("export", path) as draft:
+        write_table(draft, sheet)
     print(f"Wrote {path}. {tally(rows)}")
     if left_out:
         print(f"Left out, with no Moodle participant number: {', '.join(left_out)}.")
@@ -128,11 +131,11 @@ def feedback(week: Week, to: Target = None) -> None:
 
     from autograder.classroom.lms.feedback import pack_feedback
 
-    office, path = open_office(week), file_to_write(to, f"{week}-feedback.zip").absolute()
-    with office.alone():
+    office, path = open_office(week), to or Path(f"{week}-feedback.zip")
+    with office.alone(), file_to_write("feedback", path) as draft:
         rows = standings_of(office, week)
         students = [row.student for row in rows if row.is_scored]
-        steps = track(pack_feedback(office, week, students, path), "Feedback", total=len(students), transient=True)
+        steps = track(pack_feedback(office, week, students, draft), "Feedback", total=len(students), transient=True)
         problems = list(filter(None, steps))
     print(f"Wrote {path}, with the feedback of {len(students) - len(problems)}. {tally(rows)}")
     finish(problems)
@@ -142,8 +145,9 @@ def page(week: Week, to: Target = None) -> None:
     """Write a page for staff: marks by exercise, the commonest findings and a speed ranking."""
     from autograder.classroom.overview.page import write_page
 
-    path = file_to_write(to, f"{week}-class.html")
-    write_page(open_office(week), week, path)
+    office, path = open_office(week), to or Path(f"{week}-class.html")
+    with file_to_write("page", path) as draft:
+        write_page(office, week, draft)
     print(f"Wrote {path}.")
 
 
@@ -154,6 +158,7 @@ def handout(
     """Write a zip for students: released notebooks, the site and a checker, with no solutions or hidden tests."""
     from autograder.authoring.handout import write_handout
 
-    path = file_to_write(to, "handout.zip")
-    write_handout(Course.find(), [*map(week_name, weeks or ())], path)
+    path = to or Path("handout.zip")
+    with file_to_write("handout", path) as draft:
+        write_handout(Course.find(), [*map(week_name, weeks or ())], draft)
     print(f"Wrote {path}. Its README tells students how to start.")

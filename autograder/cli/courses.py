@@ -14,7 +14,10 @@ def build(
         bool, typer.Option("--check", help="Write nothing; exit with 1 if a file is out of date.")
     ] = False,
 ) -> None:
-    """Fill source/ from kernels_solution/ and the exercises' data, and regenerate release/."""
+    """Fill source/ from kernels_solution/ and the exercises' data, and regenerate release/.
+
+    In a course folder, the files that it replaces are kept in backups/.
+    """
     from autograder.authoring.build import build as build_course
 
     stale = build_course(Course.find(), notebooks or (), check)

@@ -10,8 +10,11 @@ from typing import Annotated
 
 import typer
 
-from autograder.course import Course
+from autograder.course import Course, CourseError
 from autograder.site.build import build_site, refresh_site
+from autograder.stored import Outputs
+
+_RECORD = ".written.json"
 
 
 def site(
@@ -21,7 +24,7 @@ def site(
 ) -> None:
     """Serve the chapters and the 18-day plan, to this machine only."""
     if build:
-        build_site(Course.find(), build.absolute())
+        _write_site(build)
         print(f"Open {build / 'index.html'}")
         return
     with tempfile.TemporaryDirectory(prefix="kernel-course-site-") as folder:
@@ -36,3 +39,13 @@ def site(
             if browser:
                 webbrowser.open(address)
             server.serve_forever()
+
+
+def _write_site(folder: Path) -> None:
+    """Build the site aside, so that no file in `folder` is replaced unless an earlier build left it so."""
+    if folder.exists() and not (folder / _RECORD).exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise CourseError(f"{folder} exists, and is neither empty nor an earlier build of the site. Name a new folder.")
+    with tempfile.TemporaryDirectory(prefix="kernel-course-site-") as scratch:
+        build_site(Course.find(), Path(scratch))
+        drafts = {folder / path.relative_to(scratch): path for path in Path(scratch).rglob("*") if path.is_file()}
+        Outputs(folder, "site", _RECORD).place(drafts)

@@ -1,5 +1,6 @@
 """`submission`."""
 
+import hashlib
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -20,8 +21,6 @@ from autograder.submission.compiling import card_words, failure_on_card
 from autograder.submission.export import export
 from autograder.submission.reading import read_answer
 
-SIGNATURE = b"# Written by `kernel-course submission"
-
 
 def submission(
     exercise_id: Annotated[str, typer.Argument(metavar="ID")],
@@ -40,8 +39,9 @@ def submission(
     if card is None:
         raise CourseError(f"The {board.name} board runs on {', '.join(board.gpus)}; not on {gpu}.")
     output = output or Path(f"submission_{exercise_id}.py")
-    if output.exists() and SIGNATURE not in output.read_bytes()[:200]:
-        raise CourseError(f"{output} exists, and this command did not write it. Choose another name with --output.")
+    if output.exists() and not _is_as_written(output.read_bytes()):
+        cause = "this command did not write it, or it has been edited since"
+        raise CourseError(f"{output} exists, and {cause}. Choose another name with --output.")
     path = file or _working_copy(exercise)
     answer = read_answer(exercise, path)
     print(f"Reading {exercise_id} from {path}")
@@ -54,7 +54,7 @@ def submission(
             print("No file was written.")
             raise typer.Exit(1)
     print(f"It compiles for the {card_words(card)}, on all {len(board.tested + board.timed)} of the board's shapes.")
-    output.write_text(text, encoding="utf-8")
+    output.write_bytes(_with_checksum(text.encode()))
     print(f"Wrote {output}, for the {board.name} board on {card}.")
     if board is VECTOR_ADD_IN_FP32:
         print(
@@ -65,6 +65,14 @@ def submission(
         print(f"Test it there with: popcorn-cli submit --mode test {shlex.quote(str(output))}")
     else:
         print("That board has closed. The file still runs on any machine with a GPU, torch and Triton.")
+
+
+def _with_checksum(text: bytes) -> bytes:
+    return text + f"# SHA-256 of the lines above: {hashlib.sha256(text).hexdigest()}\n".encode()
+
+
+def _is_as_written(data: bytes) -> bool:
+    return data == _with_checksum(b"".join(data.splitlines(keepends=True)[:-1]))
 
 
 def _working_copy(exercise: KernelExercise) -> Path:

@@ -60,7 +60,7 @@ class Times:
     strangers: list[str] = field(default_factory=list)
 
 
-def read_times(office: Office, assignment: str, path: Path, zone: str | None, encoding: str) -> Times:
+def read_times(office: Office, assignment: str, path: Path, zone: str | None, encoding: str | None) -> Times:
     """Moodle's grading worksheet, or any table of students and the times at which they submitted."""
     with office.gradebook() as gradebook:
         directory = Directory(gradebook)

@@ -19,7 +19,7 @@ _WHEN = {
 _HEADINGS = WHO | _WHEN | {"assignment": ("assignment",)}
 
 
-def read_extensions(office: Office, assignment: str, path: Path, encoding: str) -> dict[str, datetime | None]:
+def read_extensions(office: Office, assignment: str, path: Path, encoding: str | None) -> dict[str, datetime | None]:
     rows = read_table(path, encoding, _HEADINGS, tuple(WHO), tuple(_WHEN))
     with office.gradebook() as gradebook:
         names = {each.name for each in gradebook.assignments}

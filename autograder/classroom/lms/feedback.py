@@ -9,13 +9,12 @@ from nbgrader.converters import GenerateFeedback
 from autograder.classroom.records.office import Office
 from autograder.classroom.records.store import Receipt
 from autograder.course import CourseError
-from autograder.stored import replacing
 
 
 def pack_feedback(office: Office, assignment: str, students: Sequence[str], target: Path) -> Iterator[str]:
     """Writes each student's pages afresh, so that they show today's marks. Yields a problem, or "", for each."""
     notebooks = office.notebooks(assignment)
-    with replacing(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for student in students:
             try:
                 office.convert(GenerateFeedback, assignment, student)

@@ -1,5 +1,6 @@
 """Stock `nbgrader export` and `generate_feedback`, with this course's statuses and late penalties."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from autograder.classroom.records.lateness import settle
 from autograder.classroom.records.office import Office
 from autograder.classroom.records.standing import standings
 from autograder.classroom.records.store import Terms
+from autograder.course import CourseError
+from autograder.stored import Outputs
 
 
 def configure_records(c: Any) -> None:
@@ -33,7 +36,12 @@ class ExportGrades(ExportPlugin):
         ]
         path = Path(self.to or "grades.csv")
         self.log.info("Exporting grades to %s", path)
-        write_table(path, plain_sheet(rows))
+        try:
+            with Outputs(Office(self.config).root, "export").writing(path) as draft:
+                write_table(draft, plain_sheet(rows))
+        except CourseError as error:
+            self.log.error("%s", error)
+            sys.exit(2)
 
 
 class SettleLateness(NbGraderPreprocessor):

@@ -40,7 +40,7 @@ class Person:
     lms_user_id: str = ""
 
 
-def read_roster(path: Path, encoding: str = "utf-8") -> list[Person]:
+def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
     people: dict[str, tuple[Person, Row]] = {}
     owners: dict[str, str] = {}
     for row in read_table(path, encoding, _HEADINGS, ("login", "id", "email")):

@@ -1,6 +1,7 @@
-"""CSV files as people and spreadsheets save them, and as a spreadsheet can safely open them."""
+"""Tables as people and spreadsheets save them, and as a spreadsheet can safely open them."""
 
 import csv
+import dataclasses
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,11 +10,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from bs4 import UnicodeDammit
+
+from autograder.classroom.lms.workbooks import is_workbook, read_sheets
 from autograder.classroom.records.office import folded
 from autograder.course import CourseError
 
 MAX_TABLE_BYTES = 20 << 20
 HEADER_ROWS = 20  # the header is among the first of these
+ENCODINGS = ("utf-8", "cp1252")  # of a file with no byte order mark
 SEPARATORS = ",;\t|"
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as pandas saves a column of ids with a gap in it
 T = TypeVar("T")
@@ -23,6 +28,7 @@ T = TypeVar("T")
 class Row:
     place: str  # the file and the line, for messages
     cells: dict[str, str]  # by field; only those that the file has
+    by_heading: dict[str, str] = dataclasses.field(default_factory=dict)  # every cell
 
     def get(self, field: str) -> str:
         return self.cells.get(field, "")
@@ -36,30 +42,44 @@ class Row:
 
 
 def read_table(
-    path: Path, encoding: str, headings: Mapping[str, Sequence[str]], *needed: Sequence[str]
+    path: Path, encoding: str | None, headings: Mapping[str, Sequence[str]], *needed: Sequence[str]
 ) -> Iterator[Row]:
     """`headings` has each field's possible headings, best first. The header has one field from each of `needed`."""
-    text = _text(path, encoding)
-    candidates = []
-    for separator in SEPARATORS:
-        for line, header in islice(_records(text, separator, None), HEADER_ROWS):
-            columns = _columns(header, headings)
-            if all(columns.keys() & group for group in needed):
-                candidates.append((len(columns), -line, separator, columns, len(header)))
-    if not candidates:
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise CourseError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB, the limit for a table.")
+    sheets = read_sheets(path) if is_workbook(path) else {"": _text(path, encoding)}
+    headers = {name: found for name, text in sheets.items() if (found := _header(text, headings, needed))}
+    if not headers:
         wanted = "; and one of: ".join(", ".join(headings[field][0] for field in group) for group in needed)
         raise CourseError(f"{path} needs a header row with one of the columns: {wanted}.")
-    _, header_line, separator, columns, width = max(candidates, key=lambda candidate: candidate[:2])
-    for line, cells in _records(text, separator, path):
-        if line < -header_line:
+    if len(headers) > 1:
+        raise CourseError(f"{path} has such a table on the sheets {' and '.join(headers)}. Save one of them alone.")
+    [(sheet, (header_line, separator, header))] = headers.items()
+    columns = _columns(header, headings)
+    for line, cells in _records(sheets[sheet], separator, path):
+        if line < header_line:
             continue
         place = f"{path}, line {line}"
         if twice := [field for field, at in columns.items() if len(at) > 1]:
             raise CourseError(f"{place}: two columns are headed {cells[columns[twice[0]][0]]!r}. Remove one.")
-        if any(cells[width:]):
+        if any(cells[len(header) :]) and not sheet:
             raise CourseError(f"{place} has more cells than the header. Put quotes round any with {separator!r} in it.")
         if _columns(cells, headings) != columns:  # the header, which may come again where files were joined
-            yield Row(place, {field: cells[at[0]] if at[0] < len(cells) else "" for field, at in columns.items()})
+            fields = {field: cells[at[0]] if at[0] < len(cells) else "" for field, at in columns.items()}
+            yield Row(place, fields, dict(zip(header, cells, strict=False)))
+
+
+def _header(
+    text: str, headings: Mapping[str, Sequence[str]], needed: Sequence[Sequence[str]]
+) -> tuple[int, str, list[str]] | None:
+    """Return the line, the separator and the cells of the first row that has the most of the headings."""
+    candidates = [
+        (line, separator, cells)
+        for separator in SEPARATORS
+        for line, cells in islice(_records(text, separator, None), HEADER_ROWS)
+        if all(_columns(cells, headings).keys() & group for group in needed)
+    ]
+    return max(candidates, key=lambda each: (len(_columns(each[2], headings)), -each[0]), default=None)
 
 
 def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -75,21 +95,26 @@ def _written(cell: object) -> str:
     return "" if cell is None else f"{round(cell, 2):g}" if isinstance(cell, float) else str(cell)
 
 
-def _text(path: Path, encoding: str) -> str:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise CourseError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB, the limit for a table.")
+def _text(path: Path, encoding: str | None) -> str:
+    data, advice = (
+        path.read_bytes(),
+        'Save it as .xlsx or "CSV UTF-8", or name its encoding, as in --encoding utf-16-le.',
+    )
     try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+        text = data.decode(encoding) if encoding else UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     except UnicodeError:
-        advice = 'Save it as "CSV UTF-8", or name its encoding, such as --encoding cp1252 or --encoding utf-16.'
         raise CourseError(f"{path} is not {encoding} text. {advice}") from None
     except LookupError:
         raise CourseError(f"There is no encoding {encoding!r}.") from None
+    if "\0" in text:
+        raise CourseError(f"{path} is not text. {advice}")
+    return text.removeprefix("\ufeff")
 
 
 def _records(text: str, separator: str, path: Path | None) -> Iterator[tuple[int, list[str]]]:
     """Rows that hold something, by their first line. With no path this is a trial, which reports nothing."""
-    reader, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=bool(path)), 1
+    lines = io.StringIO(text, newline=None)
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(path)), 1
     try:
         for record in reader:
             cells = [_WHOLE_NUMBER.sub(r"\1", cell.strip()) for cell in record]

@@ -3,7 +3,7 @@
 python benchmarks/class_grading.py [STUDENTS ...]      # by default 3, then 30
 
 Every student answers every exercise. Their text differs, so no compiler's cache could serve two of them, and one in
-three has a wrong answer. Time and memory cover the command and all its children: the driver, Dask and the sandboxes.
+three has a wrong answer. Time and memory cover the command and all its children: workers and sandboxes.
 """
 
 import contextlib

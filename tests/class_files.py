@@ -140,5 +140,6 @@ def importing_from(*folders):
 def loopback_only(folder):
     """An environment for child processes, and a function that gives the addresses which they have tried."""
     folder.mkdir()
+    (folder / "addresses").touch()
     (folder / "sitecustomize.py").write_text(_LOOPBACK_ONLY.format(log=str(folder / "addresses")))
     return importing_from(folder, PACKAGE.parent), lambda: set((folder / "addresses").read_text().split())

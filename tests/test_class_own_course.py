@@ -1,4 +1,4 @@
-"""The changes that docs/instructors.md shows reach the notebook, local Dask workers and the students' handout."""
+"""The changes that docs/instructors.md shows reach the notebook, local workers and the students' handout."""
 
 import json
 import re
@@ -42,7 +42,6 @@ def own(tmp_path_factory):
 
 
 def test_own_exercises_are_graded_by_the_default_workers_which_use_only_loopback(own, tmp_path, monkeypatch):
-    pytest.importorskip("distributed")
     folder = shutil.copytree(own.root / "release/week1", own.root / "submitted/two_answers/week1")
     notebook = nbformat.read(folder / f"{NOTEBOOK}.ipynb", as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}
@@ -53,7 +52,7 @@ def test_own_exercises_are_graded_by_the_default_workers_which_use_only_loopback
     nbformat.write(notebook, folder / f"{NOTEBOOK}.ipynb")
     environment, addresses = loopback_only(tmp_path / "watch")
     command(own.root, "class", "grade", "week1", "--device", "sim", environment=environment)
-    assert addresses() == {"127.0.0.1"}
+    assert addresses() == set()
     monkeypatch.chdir(own.root)
     assert Class(own.root).exported() == {"two_answers": (str(4 + 3 + 2), "graded")}
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from autograder.classroom.batch.pools import Pool
 
 
+def _tls_file(meaning: str) -> Any:
+    return typer.Option(exists=True, dir_okay=False, help=meaning)
+
+
 def grade(
     week: Week,
     student: Annotated[list[str] | None, typer.Option(help="Only this student. Repeat it for several.")] = None,
@@ -26,7 +31,11 @@ def grade(
     device: Annotated[DeviceChoice | None, typer.Option(help="Default: that of nbgrader_config.py.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local workers. Default: one a core, or a GPU.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address, for its workers.")] = None,
-    serial: Annotated[bool, typer.Option("--serial", help="One student at a time, without Dask.")] = False,
+    serial: Annotated[bool, typer.Option("--serial", help="One student at a time, in this process.")] = False,
+    tls_ca_file: Annotated[Path | None, _tls_file("The authority that signed the scheduler's certificate.")] = None,
+    tls_cert: Annotated[Path | None, _tls_file("Your certificate, for the scheduler.")] = None,
+    tls_key: Annotated[Path | None, _tls_file("Your certificate's key.")] = None,
+    no_tls: Annotated[bool, typer.Option("--no-tls", help="Accept a scheduler that anyone can use.")] = False,
 ) -> None:
     """Grade what is new, changed, unfinished or marked for a regrade. After an interruption, run it again."""
     from autograder.classroom.batch import pools
@@ -38,17 +47,20 @@ def grade(
 
     if sum(map(bool, (workers, scheduler, serial))) > 1:
         raise CourseError("Give only one of --workers, --scheduler and --serial.")
+    if not scheduler and (tls_ca_file or tls_cert or tls_key or no_tls):
+        raise CourseError("The options for TLS go with --scheduler.")
     office = open_office(week)
     settings = ExecuteTests(config=office.config)
     kind = _device(device or settings.device, remote=bool(scheduler))
     if settings.confine and not scheduler:
         require_confinement()
-    with office.alone():
+    client = pools.connect(scheduler, tls_ca_file, tls_cert, tls_key, no_tls) if scheduler else None
+    with client or nullcontext(), office.alone():
         batch = Batch(office, week, kind)
         if queue := enqueue(office, week, kind, student or (), force):
             print(f"Grading {len(queue)} on {'the simulator' if kind == 'sim' else 'GPUs'}.", flush=True)
-            if scheduler:
-                opening = pools.scheduler_pool(scheduler, kind)
+            if client:
+                opening = pools.scheduler_pool(client, kind)
             elif serial:
                 opening = pools.serial_pool()
             else:

@@ -1,20 +1,25 @@
-"""Where tasks run: in this process, on Dask workers that it starts, or on a Dask scheduler's."""
+"""Where tasks run: in this process, on workers that it starts, or on a Dask scheduler's."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
 
+from autograder.classroom.batch.local import Worker
 from autograder.classroom.batch.task import Task, clear_desk, perform
 from autograder.course import CourseError
 
-LOOPBACK = "127.0.0.1"
+if TYPE_CHECKING:
+    from distributed import Client
+
 GPU = {"GPU": 1}  # the Dask resource that a worker with a card declares, and that each task on a card takes whole
-# Dask would sample and time itself 150 times a second, for a dashboard that is not there.
-_UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+CONNECT_SECONDS = 20
+# Every core has a worker, so a library's own threads would only compete.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 LOST = "The Dask scheduler was lost. Finished students are kept: run the same command again."
 
 
@@ -43,33 +48,63 @@ def serial_pool() -> Iterator[Pool]:
 
 @contextlib.contextmanager
 def local_pool(device: str, most: int) -> Iterator[Pool]:
-    """A worker for each card, or `most` workers on the simulator. Everything listens on the loopback address alone."""
-    import dask.config
-    from distributed import Nanny, Scheduler, SpecCluster
-
-    # Without an address of its own, a Dask process serves its status pages on every interface.
-    private = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-    common = private | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    """A worker for each card, or `most` workers on the simulator. Nothing listens on a port."""
     cards = visible_cards() if device == "gpu" else []
-    options = [{"resources": GPU, "env": {"CUDA_VISIBLE_DEVICES": card}} for card in cards] or [{}] * most
-    workers = {number: {"cls": Nanny, "options": common | own} for number, own in enumerate(options[:most])}
-    scheduler = {"cls": Scheduler, "options": private | {"port": 0}}
-    with (
-        dask.config.set(_UNWATCHED),
-        SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
-        scheduler_pool(cluster.scheduler_address, device) as pool,
-    ):
-        yield pool
+    variables = [{"CUDA_VISIBLE_DEVICES": card} for card in cards] or [{}] * most
+    workers = [Worker(_ONE_THREAD | own) for own in variables[:most]]
+    idle: SimpleQueue[Worker] = SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def on_an_idle_worker(task: Task) -> dict[str, dict[str, Any]]:
+        worker = idle.get()
+        try:
+            return worker.perform(task)
+        finally:
+            idle.put(worker)
+
+    threads = ThreadPoolExecutor(len(workers))
+    try:
+        yield Pool(lambda task: threads.submit(on_an_idle_worker, task), lambda: len(workers), spare=2)
+    except BaseException:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.interrupt()
+        raise
+    finally:
+        threads.shutdown()
+        for worker in workers:
+            worker.close()
+
+
+def connect(address: str, ca_file: Path | None, cert: Path | None, key: Path | None, no_tls: bool) -> "Client":
+    """Connect to a Dask scheduler. Where a TLS file is not given, Dask's own configuration may name it."""
+    from distributed import Client, Security
+
+    encrypted = address.startswith(("tls://", "wss://"))
+    if encrypted and no_tls:
+        raise CourseError(f"{address} uses TLS. Leave out --no-tls.")
+    if not encrypted and (not no_tls or ca_file or cert or key):
+        raise CourseError(
+            f"{address} is not a tls:// address, so whoever can reach it can read the solutions and set the marks. "
+            "Start the scheduler with TLS, and give --tls-ca-file, --tls-cert and --tls-key. "
+            "Only on a network and machines that no student can use, give --no-tls in their place."
+        )
+    files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
+    security = Security(require_encryption=encrypted, **{name: str(path) for name, path in files.items() if path})
+    named = security.get_tls_config_for_role("client")
+    if encrypted and not (named["ca_file"] and named["cert"]):
+        raise CourseError(f"{address} needs --tls-ca-file and --tls-cert, and --tls-key if the key is a file apart.")
+    try:
+        return Client(address, security=security, set_as_default=False, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        cause = f"{error} ({error.__cause__})" if error.__cause__ else error
+        whom = "with these TLS files " if encrypted else ""
+        raise CourseError(f"No Dask scheduler answers {whom}at {address}: {cause}") from error
 
 
 @contextlib.contextmanager
-def scheduler_pool(address: str, device: str) -> Iterator[Pool]:
-    from distributed import Client
-
-    try:
-        client = Client(address, set_as_default=False, timeout=20)
-    except (OSError, ValueError) as error:
-        raise CourseError(f"No Dask scheduler answers at {address}: {error}") from error
+def scheduler_pool(client: "Client", device: str) -> Iterator[Pool]:
     executor = client.get_executor(pure=False, resources=GPU if device == "gpu" else None)
 
     def workers() -> int:
@@ -78,8 +113,7 @@ def scheduler_pool(address: str, device: str) -> Iterator[Pool]:
         known = client.scheduler_info(n_workers=-1)["workers"].values()
         return sum(int(each["resources"].get("GPU", 0)) if device == "gpu" else each["nthreads"] for each in known)
 
-    with client:
-        yield Pool(lambda task: executor.submit(perform, task), workers, spare=2)
+    yield Pool(lambda task: executor.submit(perform, task), workers, spare=2)
 
 
 def visible_cards() -> Sequence[str]:

@@ -1,4 +1,7 @@
-"""A student's text as Markdown that runs nothing. Formgrader and the feedback page render Markdown's HTML as it is."""
+"""A student's text as Markdown that runs nothing, and fetches nothing from elsewhere.
+
+Formgrader and the feedback page render Markdown's HTML as it is.
+"""
 
 import re
 from typing import Any
@@ -6,6 +9,14 @@ from typing import Any
 _TAG = re.compile(r"<(?=[A-Za-z/!?])")
 # Up to the start of a link's address, unless that is a web page, a pasted picture or plainly a file's name.
 _ODD_LINK = re.compile(r"\][(:]\s*(?!https?://|attachment:)(?=[\w+.-]*[^\w+.\-/#\s)])")
+# A pasted picture, or one beside the notebook.
+_OWN_PICTURE = r"(?:attachment:[\w.-]+|(?:\./)?\w[\w./%-]*\.(?i:png|jpe?g|gif))"
+_OTHER_ADDRESS = re.compile(rf"\][(:](?!\s*{_OWN_PICTURE}(?:[\s)]|$))")
+# The mark that makes a link a picture, unless the whole of it is plainly one of the student's own.
+_OTHER_PICTURE = re.compile(rf"""!(?=\[)(?!\[[^][\\`$<\n]*\]\({_OWN_PICTURE}(?: +"[^][\\"\n]*")?\))""")
+# MathJax's commands that take an address or CSS.
+_TEX_WITH_ADDRESS = re.compile(r"\\(?=(?:href|style|bbox|mmlToken|unicode)(?![A-Za-z]))")
+_CHARACTER_REFERENCE = re.compile(r"&(?=#|bsol;)")  # MathJax reads the page, where it has become its character
 _WORD_JOINER = "\u2060"  # invisible, and unlike `&lt;` it leaves `a<b` right in code and in mathematics too
 _ATTACHMENT = re.compile(r"attachment:([\w.-]*)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\n]+")
@@ -13,9 +24,12 @@ _PICTURES = ("image/png", "image/jpeg", "image/gif")
 
 
 def inert(markdown: str) -> str:
-    for pattern in (_TAG, _ODD_LINK):
+    """Return the text with its HTML shown as text, and with a link in place of each picture from elsewhere."""
+    patterns = [_TAG, _ODD_LINK, _CHARACTER_REFERENCE, _TEX_WITH_ADDRESS]
+    patterns += [_OTHER_PICTURE] if _OTHER_ADDRESS.search(markdown) else []
+    for pattern in patterns:
         markdown = pattern.sub(rf"\g<0>{_WORD_JOINER}", markdown)
-    return markdown.replace("\\href", "\\ href")
+    return markdown
 
 
 def literal(text: str) -> str:

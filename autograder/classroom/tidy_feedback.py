@@ -6,7 +6,8 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_output
 from nbgrader.preprocessors import ClearHiddenTests
 
-from autograder.classroom.cells import is_test
+from autograder.classroom.cells import is_answer, is_test
+from autograder.classroom.inert import inert
 from autograder.classroom.save_marks import marks_of
 from autograder.classroom.status import Status
 
@@ -19,6 +20,8 @@ class TidyFeedback(ClearHiddenTests):
         return super().preprocess(nb, resources)
 
     def preprocess_cell(self, cell: NotebookNode, resources: Any, cell_index: int) -> tuple[NotebookNode, Any]:
+        if is_answer(cell) and cell.cell_type == "markdown":
+            cell.source = inert(cell.source)  # autograded/ may be an earlier release's
         if is_test(cell):
             note = [new_output("stream", text=NO_VERDICT)] if self._refused or marks_of(cell) is None else []
             # A traceback would quote the hidden test.

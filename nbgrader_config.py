@@ -9,7 +9,7 @@ root = Path(__file__).resolve().parent
 configure(c, root)
 
 c.CourseDirectory.course_id = "kernel-course"
-c.Exchange.root = str(root / "exchange")  # for a class, a folder that every student can write to
+c.Exchange.root = str(root / "exchange")  # for a class, a folder outside this one that every student can write to
 
 # "gpu" or "sim". "auto" takes a GPU if one works; name one, so that a whole class is graded alike.
 c.ExecuteTests.device = "auto"

@@ -50,6 +50,7 @@ def create_course(original: Course, folder: Path, assignments: str = "*") -> Cou
     if missing := [name for name in COURSE_FILES if not (original.root / name).exists()]:
         raise CourseError(f"This needs the instructor's copy of the course; {original.root} has no {missing[0]}.")
     folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)  # it holds the solutions and the marks, and students may share the machine
     junk = shutil.ignore_patterns("__pycache__", ".ipynb_checkpoints")
     for name in COURSE_FILES:
         if (original.root / name).is_dir():

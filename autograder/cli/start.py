@@ -34,6 +34,7 @@ def start(
         sys.executable,
         *("-c", _JUPYTERLAB, f"--ServerApp.root_dir={folder}", f"--ip={ip}", f"--port={port}"),
         f"--LabApp.app_settings_dir={Path(__file__).with_name('lab_settings')}",  # line numbers, which reports cite
+        "--MappingKernelManager.transport_encryption=auto",  # or any user of the machine could read every cell run
         "--LabApp.default_url=/lab",
     ]
     first = folder / course.notebooks("release")[0].relative_to(course.root / "release")

@@ -34,6 +34,16 @@ class Enclosure:
         self.scratch = scratch
         scratch.mkdir()
 
+    def cache(self, shared: str | None) -> Path:
+        """Return the folder for compiled kernels. They are pickles, so `shared` is used only if it is ours alone."""
+        if shared:
+            folder = Path(shared).resolve()
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if folder.stat().st_uid == os.geteuid() and not folder.stat().st_mode & 0o022:
+                return folder
+            print(f"Compiled kernels are not kept in {folder}, since others can write to it.", file=sys.stderr)
+        return self.scratch / "cache"
+
     def enter(self) -> None:
         """Shut this process in. A child calls it just after the fork, with its own files open and no others."""
         os.setsid()

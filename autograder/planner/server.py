@@ -33,7 +33,7 @@ def main() -> None:
         triton_hooks.warm_up()
     with contextlib.suppress(BrokenPipeError), tempfile.TemporaryDirectory(prefix="kernel-course-") as home:
         enclosure = from_arguments(Path(home, "scratch"))
-        cache = Path(os.environ.get(CACHE_VARIABLE) or enclosure.scratch / "cache").absolute()
+        cache = enclosure.cache(os.environ.get(CACHE_VARIABLE))
         os.environ |= {"HOME": home, CACHE_VARIABLE: str(cache), "TRITON_CACHE_DIR": str(cache / "triton")}
         for line in sys.stdin:
             request = Request.model_validate_json(line).request

@@ -1,3 +1,14 @@
-from autograder.cli import main
+"""The entry point of `kernel-course`."""
 
-main()
+from autograder.startup import tune_process
+
+
+def main() -> None:
+    tune_process()
+    from autograder import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,10 @@ import tempfile
 if "PYTEST_XDIST_WORKER" in os.environ:  # every core has a worker, so a library's own threads would only spin
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
+from autograder.startup import tune_process
+
+tune_process()
+
 import pytest
 
 from autograder.course import Course

@@ -69,7 +69,7 @@ def handed_out(own, tmp_path_factory):
 
 def test_the_handout_holds_no_solution_and_no_hidden_test(own, handed_out):
     [wheel] = handed_out.glob("*.whl")
-    assert {path.name for path in handed_out.iterdir()} == {"README.md", "pins", "release", "site", wheel.name}
+    assert {path.name for path in handed_out.iterdir()} == {"README.md", "pins", "release", "run", "site", wheel.name}
     assert [path.name for path in handed_out.glob("release/*/*")] == [f"{NOTEBOOK}.ipynb"]
     assert (handed_out / "site/index.html").exists()
     files = {str(path): path.read_bytes() for path in handed_out.rglob("*") if path.is_file()}

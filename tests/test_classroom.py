@@ -9,9 +9,9 @@ from nbformat.v4 import new_code_cell, new_output
 from nbgrader.api import Gradebook
 from small_course import needs_bubblewrap
 
+from autograder.classroom.cells import marks_of
 from autograder.classroom.commands import create_course, nbgrader
 from autograder.classroom.demo import Demo, fill_in
-from autograder.classroom.save_marks import marks_of
 from autograder.course import Course
 
 NOTEBOOK = "day03_vector_add"

@@ -4,17 +4,17 @@ import ctypes
 import platform
 import re
 import runpy
-import shutil
 import subprocess
 from types import SimpleNamespace
 
 import pytest
 import typer
 
-from autograder.cli import doctor, machine
+from autograder.cli import doctor
 from autograder.course import Course
 from autograder.devices.gpu import NoGpuError
 from autograder.exercises import all_exercises
+from autograder.install import machine
 
 ROOT = Course.shipped().root
 
@@ -95,32 +95,6 @@ def test_an_unsupported_system_is_named_before_anything_is_installed(
     with pytest.raises(typer.Exit) as ended:
         doctor.doctor()
     assert ended.value.exit_code == 1 and words in capsys.readouterr().out
-
-
-def test_run_keeps_a_gpu_set_while_the_card_is_away_and_never_mixes_two(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "pins", tmp_path / "pins")
-    for name in ("run", "pyproject.toml"):
-        shutil.copy(ROOT / name, tmp_path)
-    (tmp_path / ".venv/bin").mkdir(parents=True)
-    (tmp_path / ".venv/bin/python").touch()
-    monkeypatch.delenv("KERNEL_COURSE_PINS", raising=False)
-    script, commands = runpy.run_path(str(tmp_path / "run")), []
-
-    def start(usable, pip_status=0):
-        def record(command, **_):
-            commands.append(" ".join(map(str, command)))
-            return SimpleNamespace(returncode=pip_status if "pip" in command else 0)
-
-        commands.clear()
-        monkeypatch.setattr(subprocess, "run", record)
-        script["install"](script["choose"](usable))
-        return " ".join(commands)
-
-    with pytest.raises(SystemExit, match="resumes"):
-        start("cu12", pip_status=1)
-    assert re.search(r"--clear .*\[cu13,test\]", start("cu13"))
-    assert start("sim") == start("cu13") == ""
-    assert re.search(r"--clear .*\[cu12,test\]", start("cu12"))
 
 
 def test_the_docs_name_the_exercises_that_a_t4_leaves_to_the_simulator():

@@ -9,8 +9,7 @@ import pytest
 from nbclient import NotebookClient
 from proof_files import COURSE
 
-from autograder.classroom.cells import is_test
-from autograder.classroom.save_marks import marks_of
+from autograder.classroom.cells import is_test, marks_of
 from autograder.exercises import all_exercises
 from autograder.lessons import quiz
 

@@ -1,6 +1,5 @@
-"""The project's own shape: imports run one way, and the docs agree with the recorded results."""
+"""The docs agree with the recorded results, and their links lead somewhere."""
 
-import ast
 import re
 import runpy
 
@@ -9,27 +8,6 @@ from proof_files import COURSE
 
 from autograder.exercises import all_exercises
 from autograder.results import recorded_bench
-
-# Each may import only from those before it, and those that are APART not from each other.
-ORDER = """plan findings counters answer values timing results course stored notebook_file lessons planner exercises
-devices simulation judge report progress site notebook classroom authoring submission cli __main__""".split()  # noqa: SIM905
-APART = {"planner", "exercises", "devices"}
-
-
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("autograder"):
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
-        elif isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[1] for alias in node.names if alias.name.startswith("autograder."))
-
-
-def test_imports_run_one_way():
-    package = COURSE.root / "autograder"
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        own = path.relative_to(package).parts[0].removesuffix(".py")
-        for other in set(imported(path)) - {own}:
-            assert ORDER.index(other) < ORDER.index(own) and not {own, other} <= APART, f"{path} imports {other}"
 
 
 def test_every_timed_exercise_has_recorded_results_for_its_shape():

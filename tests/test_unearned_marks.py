@@ -11,9 +11,9 @@ from nbconvert.filters import markdown2html
 from nbformat.v4 import new_code_cell
 from small_course import LAB, PYTHON, TEST, WRITTEN, SmallCourse, cell_of, needs_bubblewrap
 
+from autograder.classroom.cells import marks_of
 from autograder.classroom.inert import inert
 from autograder.classroom.runner import Job, Runner
-from autograder.classroom.save_marks import marks_of
 from autograder.course import Course, CourseError
 from autograder.exercises import find_exercise
 

@@ -48,7 +48,7 @@ def test_the_wheel_holds_every_file_of_the_package_and_the_course(course, wheel)
         return {str(path) for path in paths if not {"__pycache__", ".ipynb_checkpoints"} & set(path.parts)}
 
     folders = ("course", "kernels_solution", "pins", "release", "source")
-    names = {"nbgrader_config.py"}.union(*map(files, folders))
+    names = {"nbgrader_config.py", "run"}.union(*map(files, folders))
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert held == files("autograder") | {f"autograder/course_files/{name}" for name in names}

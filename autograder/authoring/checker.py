@@ -1,11 +1,9 @@
-"""The students' wheel: this package without the course's files, and with the instructor's own exercises.
+"""The students' wheel: this package without the course's files, and with the instructor's own exercises."""
 
-A wheel is a zip with a list of its files, so writing one needs no build tools and no network.
-"""
-
-import base64
 import hashlib
-import zipfile
+import subprocess
+import sys
+import tempfile
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
@@ -32,7 +30,7 @@ def write_wheel(files: Mapping[str, bytes], folder: Path) -> Path:
         installed = metadata.distribution("kernel-course")
     except metadata.PackageNotFoundError:
         raise CourseError("The checker's requirements come from the installed package. Install it first.") from None
-    digest = hashlib.sha256("".join(map(_record_line, files.items())).encode()).hexdigest()
+    digest = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()
     version = f"{installed.version.partition('+')[0]}+handout{digest[:8]}"
     fields = [("Metadata-Version", "2.1"), ("Name", "kernel-course"), ("Version", version)]
     fields += [(name, value) for name in _KEPT_FIELDS for value in installed.metadata.get_all(name) or ()]
@@ -43,15 +41,10 @@ def write_wheel(files: Mapping[str, bytes], folder: Path) -> Path:
         f"{info}/WHEEL": _WHEEL,
         f"{info}/entry_points.txt": (installed.read_text("entry_points.txt") or "").encode(),
     }
-    contents[f"{info}/RECORD"] = "".join([*map(_record_line, contents.items()), f"{info}/RECORD,,\n"]).encode()
-    path = folder / f"kernel_course-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+    with tempfile.TemporaryDirectory() as unpacked:
         for name, data in contents.items():
-            wheel.writestr(name, data)
-    return path
-
-
-def _record_line(file: tuple[str, bytes]) -> str:
-    name, data = file
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-    return f'"{name}",sha256={digest},{len(data)}\n'
+            Path(unpacked, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(unpacked, name).write_bytes(data)
+        pack = [sys.executable, "-P", "-m", "wheel", "pack", "--dest-dir", str(folder), unpacked]
+        subprocess.run(pack, stdout=subprocess.DEVNULL, check=True)
+    return folder / f"kernel_course-{version}-py3-none-any.whl"

@@ -13,24 +13,26 @@ from autograder.site.build import build_site
 
 _README = """# Kernel Course
 
-You need Linux (or WSL2) and Python 3.11 or later. You do not need a GPU. In this folder:
+You need Linux (or WSL2) and Python 3.11 to 3.14. You do not need a GPU. In this folder:
 
 ```sh
-python3 -m venv .venv && source .venv/bin/activate
-pip install -c pins/sim.txt './{wheel}[sim]'
-kernel-course start
+python3 run start
 ```
 
-With an NVIDIA GPU, write `cu13` for `sim` in both places, or `cu12` if `nvidia-smi` shows CUDA 12.
-`kernel-course doctor` says whether everything works. Week 5's last notebook also needs `model`, as in `[sim,model]`.
-In each new terminal, first run `source .venv/bin/activate`.
+That installs the packages for this machine into `.venv`, copies the notebooks from `release/` to `work/`, and opens
+them. Hand in those in `work/`. The lessons are in `site/index.html`.
 
-`kernel-course start` copies the notebooks from `release/` to `work/`, and opens them. Hand in those in `work/`.
-The lessons are in `site/index.html`, and `kernel-course status` shows how far you are.
-Wherever they or the notebooks say `./run`, write `kernel-course`.
+`python3 run status` shows how far you are, and `python3 run doctor` says whether everything works. Wherever the course
+says `./run` or `kernel-course`, `python3 run` does the same.
 
-Unpack a later handout over this folder, and run its `pip install` line. `kernel-course start` then adds the new
-notebooks, and never overwrites yours.
+Unpack a later handout over this folder. `python3 run start` then adds the new notebooks, and never overwrites yours.
+
+To install into an environment of your own, use this line, and then `kernel-course start`. With an NVIDIA GPU, write
+`cu13` for `sim` in both places, or `cu12` if `nvidia-smi` shows CUDA 12.
+
+```sh
+pip install -c pins/sim.txt './{wheel}[sim]' jupyterlab
+```
 """
 
 
@@ -52,6 +54,8 @@ def write_handout(course: Course, weeks: Sequence[str], target: Path) -> None:
             _copy_week(course, week, folder / "release" / week)
         build_site(course, folder / "site", weeks)
         shutil.copytree(Course.shipped().root / "pins", folder / "pins")
+        shutil.copyfile(Course.shipped().root / "run", folder / "run")
+        (folder / "run").chmod(0o755)
         wheel = write_wheel(files, folder)
         (folder / "README.md").write_text(_README.format(wheel=wheel.name), encoding="utf-8")
         shutil.move(shutil.make_archive(str(folder), "zip", scratch, folder.name), target)

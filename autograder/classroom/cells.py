@@ -43,3 +43,15 @@ def answers_in(notebook: NotebookNode) -> dict[str, Answer]:
         if part in Answer.model_fields:
             parts[exercise_id][part] = cell_body(cell.source)
     return {exercise_id: Answer(**texts) for exercise_id, texts in parts.items()}
+
+
+def marks_of(cell: NotebookNode) -> float | None:
+    """None when the test reached no verdict. No student code runs in a test, so that is never the student's fault."""
+    results = [output for output in cell.outputs if output.output_type == "execute_result"]
+    if len(results) != 1 or any(output.output_type == "error" for output in cell.outputs):
+        return None
+    try:
+        marks = float(results[0].data["text/plain"])
+    except (KeyError, ValueError):
+        return None
+    return marks if 0 <= marks <= cell.metadata.nbgrader.points else None

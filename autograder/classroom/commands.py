@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from autograder.course import Course, CourseError
+from autograder.startup import module_command
 
 COURSE_FILES = ("source", "release", "kernels_solution", "nbgrader_config.py")
 _idle_servers: dict[str | None, list["subprocess.Popen[str]"]] = {}  # by the PYTHONPATH that they imported from
@@ -37,7 +38,7 @@ def nbgrader(folder: Path, *arguments: str) -> None:
 
 
 def _start_server(environment: dict[str, str]) -> "subprocess.Popen[str]":
-    command = [sys.executable, "-P", "-m", "autograder.classroom.nbgrader_server"]
+    command = module_command("autograder.classroom.nbgrader_server")
     server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True)
     atexit.register(server.communicate)  # it exits when its input closes
     return server

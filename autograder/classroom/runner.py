@@ -6,7 +6,6 @@ import os
 import secrets
 import select
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +19,7 @@ from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
 from autograder.notebook.workspace import Submission
 from autograder.plan import Record
+from autograder.startup import module_command
 
 TEST_SECONDS = 1800  # answers have their own, much shorter limits; this one includes waiting for a turn on the GPU
 
@@ -115,7 +115,7 @@ class Runner:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "autograder.classroom.cell_server"],
+            module_command("autograder.classroom.cell_server"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self._folder if self._folder and self._folder.is_dir() else None,

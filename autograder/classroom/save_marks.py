@@ -6,21 +6,9 @@ from nbformat import NotebookNode
 from nbgrader.preprocessors import SaveAutoGrades
 from nbgrader.utils import is_grade
 
-from autograder.classroom.cells import grade_id, is_test
+from autograder.classroom.cells import grade_id, is_test, marks_of
 from autograder.classroom.records.office import Office
 from autograder.classroom.status import Status, noted, save_status, worst
-
-
-def marks_of(cell: NotebookNode) -> float | None:
-    """None when the test reached no verdict. No student code runs in a test, so that is never the student's fault."""
-    results = [output for output in cell.outputs if output.output_type == "execute_result"]
-    if len(results) != 1 or any(output.output_type == "error" for output in cell.outputs):
-        return None
-    try:
-        marks = float(results[0].data["text/plain"])
-    except (KeyError, ValueError):
-        return None
-    return marks if 0 <= marks <= cell.metadata.nbgrader.points else None
 
 
 class SaveMarks(SaveAutoGrades):

@@ -9,10 +9,9 @@ import nbformat
 from nbformat import NotebookNode
 
 from autograder.answer import Answer
-from autograder.classroom.cells import answers_in, grade_id, is_test
+from autograder.classroom.cells import answers_in, grade_id, is_test, marks_of
 from autograder.classroom.recovery import recover
 from autograder.classroom.runner import Job, Runner
-from autograder.classroom.save_marks import marks_of
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
 from autograder.notebook.showing import records_in

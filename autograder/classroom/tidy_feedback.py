@@ -6,9 +6,8 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_output
 from nbgrader.preprocessors import ClearHiddenTests
 
-from autograder.classroom.cells import is_answer, is_test
+from autograder.classroom.cells import is_answer, is_test, marks_of
 from autograder.classroom.inert import inert
-from autograder.classroom.save_marks import marks_of
 from autograder.classroom.status import Status
 
 NO_VERDICT = "This test reached no verdict, so it has no marks yet. Your instructor will regrade it.\n"

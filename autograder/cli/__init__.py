@@ -20,6 +20,7 @@ from autograder.cli import (
     start,
     submission,
 )
+from autograder.cli.install import install, needing
 from autograder.course import CourseError
 from autograder.devices.gpu import NoGpuError
 from autograder.exercises import UnknownExerciseError
@@ -31,21 +32,22 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(demo.demo)
-app.command()(start.start)
+app.command()(needing("teach", demo.demo))
+app.command()(needing("lab", start.start))
 app.command()(site.site)
 app.command()(learning.status)
 app.command()(learning.grade)
 app.command()(learning.solution)
 app.command()(learning.update)
 app.command()(doctor.doctor)
+app.command()(install)
 app.command("list")(answers.list_exercises)
 app.command()(answers.check)
 app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(submission.submission)
-app.command()(courses.build)
-app.command()(courses.init)
+app.command()(needing("teach", courses.build))
+app.command()(needing("teach", courses.init))
 
 class_app = typer.Typer(help="Run a class: roster, import, grade, export, feedback.", no_args_is_help=True)
 class_app.command()(classes.handout)
@@ -58,6 +60,9 @@ class_app.command()(classes.status)
 class_app.command()(classes.export)
 class_app.command()(classes.feedback)
 class_app.command()(classes.page)
+for _command in class_app.registered_commands:
+    assert _command.callback
+    _command.callback = needing("teach", _command.callback)
 app.add_typer(class_app, name="class")
 
 

@@ -14,6 +14,7 @@ from autograder.cli.class_common import finish, open_office, printable, standing
 from autograder.cli.options import Week
 from autograder.course import CourseError
 from autograder.devices.choice import DeviceChoice, open_gpu
+from autograder.install.extras import require
 
 if TYPE_CHECKING:
     from autograder.classroom.batch.driver import Batch
@@ -50,6 +51,8 @@ def grade(
     if not scheduler and (tls_ca_file or tls_cert or tls_key or no_tls):
         raise CourseError("The options for TLS go with --scheduler.")
     office = open_office(week)
+    if scheduler:
+        require("cluster")
     settings = ExecuteTests(config=office.config)
     kind = _device(device or settings.device, remote=bool(scheduler))
     if settings.confine and not scheduler:

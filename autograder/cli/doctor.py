@@ -10,12 +10,12 @@ import numpy as np
 import typer
 
 from autograder.answer import Answer
-from autograder.cli import machine
 from autograder.devices.arrays import in_place
 from autograder.devices.base import Device
 from autograder.devices.gpu import Gpu, NoGpuError
 from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError
+from autograder.install import machine
 from autograder.planner import confinement, nvrtc
 from autograder.planner.protocol import describe
 from autograder.planner.sandbox import Sandbox
@@ -40,7 +40,7 @@ def doctor() -> None:
     devices: list[Device] = [Simulator()]
     healthy = [
         _try("Python", platform.python_version),
-        _try("Packages", lambda: ", ".join(f"{n} {version(n)}" for n in ("torch", "triton", "nbgrader", "numpy"))),
+        _try("Packages", lambda: ", ".join(f"{n} {version(n)}" for n in ("torch", "triton", "numpy"))),
         _try("Compiler", lambda: f"NVRTC {nvrtc.version()}"),
     ]
     driver = machine.find_driver()

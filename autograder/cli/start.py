@@ -12,9 +12,9 @@ from autograder.course import Course, CourseError
 from autograder.lessons.chapters import SITE_VARIABLE
 from autograder.progress.working_copy import copy_missing, default_folder, outdated
 from autograder.site.build import refresh_site
+from autograder.startup import module_command
 
 SITE_ADDRESS = "/static/course"  # course.js knows it too
-_JUPYTERLAB = "import autograder; from jupyterlab.labapp import main; main()"  # the first import speeds up the second
 
 
 def start(
@@ -31,8 +31,8 @@ def start(
     if stale := outdated(course, folder):
         print(f"The course has newer versions of {len(stale)}. `kernel-course update` merges them with your work.")
     command = [
-        sys.executable,
-        *("-c", _JUPYTERLAB, f"--ServerApp.root_dir={folder}", f"--ip={ip}", f"--port={port}"),
+        *module_command("jupyterlab"),
+        *(f"--ServerApp.root_dir={folder}", f"--ip={ip}", f"--port={port}"),
         f"--LabApp.app_settings_dir={Path(__file__).with_name('lab_settings')}",  # line numbers, which reports cite
         "--MappingKernelManager.transport_encryption=auto",  # or any user of the machine could read every cell run
         "--LabApp.default_url=/lab",

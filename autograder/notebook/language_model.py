@@ -10,6 +10,8 @@ from typing import Any, Self
 
 import torch
 
+from autograder.install.extras import MissingExtraError, require
+
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"  # by Hugging Face, under the Apache 2.0 licence
 ARCHITECTURE = {  # from its config.json
     "vocab_size": 49152,
@@ -106,9 +108,13 @@ class LanguageModel:
 
 def load(on_gpu: bool) -> LanguageModel | None:
     """The trained model; without a network, a random one of its architecture; without transformers, None."""
+    try:
+        if find_spec("transformers") is None:
+            require("model")
+    except MissingExtraError as error:
+        print(error)
     if find_spec("transformers") is None:
         print("transformers is not installed, so the cells that need a model are skipped. The exercise needs none.")
-        print("To add it, run `%pip install transformers` in a cell, and restart the kernel.")
         return None
     import huggingface_hub
     import transformers

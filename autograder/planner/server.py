@@ -18,6 +18,7 @@ from autograder.findings import Finding
 from autograder.planner import worker
 from autograder.planner.enclosure import FILE_BYTES, MEMORY_BYTES, Enclosure, from_arguments
 from autograder.planner.protocol import CACHE_VARIABLE, CallRequest, PlanRequest, Reply, Request
+from autograder.startup import tune_process
 
 WALL_SECONDS = 120  # with compilation, which the stopwatch leaves out
 PRINTED_CHARACTERS = 4000
@@ -116,4 +117,5 @@ def _child(
 
 
 if __name__ == "__main__":
+    tune_process()
     main()

@@ -9,6 +9,7 @@ from typing import Any
 
 from autograder import results
 from autograder.course import PACKAGE, Course, CourseError, notebook_name
+from autograder.install.extras import require
 
 EXTENSIONS = ("blocks", "days", "figures", "maths")
 SETTINGS: dict[str, Any] = {
@@ -45,14 +46,15 @@ def refresh_site(course: Course, folder: Path) -> None:
 
 def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> None:
     """`folder` is new, empty or an earlier build. With `weeks`, the other notebooks are named but not linked."""
-    from sphinx.application import Sphinx
-    from sphinx.util.docutils import docutils_namespace, patch_docutils
-
     pages = _pages(course)
     if pages is None:
         raise CourseError("This copy of the course has no course/ folder. A class's handout has the site in site/.")
     if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CourseError(f"{folder} exists, and is neither empty nor an earlier build of the site. Name a new folder.")
+    require("site")
+    from sphinx.application import Sphinx
+    from sphinx.util.docutils import docutils_namespace, patch_docutils
+
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     (folder / _BUILT_FROM).unlink(missing_ok=True)

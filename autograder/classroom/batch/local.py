@@ -11,6 +11,7 @@ from typing import Any
 
 from autograder.classroom.batch.task import Task, clear_desk, perform
 from autograder.course import CourseError
+from autograder.startup import module_command
 
 _ATTEMPTS = 2  # a worker that dies is replaced, and its task tried again
 
@@ -52,7 +53,7 @@ class Worker:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            module_command(__name__),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self._environment,

@@ -15,6 +15,7 @@ from filelock import FileLock
 from autograder.devices.base import DeviceKind, Memory, Run
 from autograder.devices.gpu.card import Card
 from autograder.plan import Plan, Target
+from autograder.startup import module_command
 from autograder.timing import Laps, Race
 
 SILENCE_SECONDS = 300  # the process times its kernels itself; this catches a process that is stuck
@@ -86,7 +87,7 @@ class Gpu:
         if self._child is None:
             ours, theirs = socket.socketpair()
             with theirs:
-                command = [sys.executable, "-P", "-m", "autograder.devices.gpu.process", str(theirs.fileno())]
+                command = [*module_command("autograder.devices.gpu.process"), str(theirs.fileno())]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
                 process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment, start_new_session=True)
             ours.settimeout(SILENCE_SECONDS)

@@ -15,6 +15,7 @@ from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import POISON
 from autograder.findings import AnswerError, Site, fault
 from autograder.plan import Fill, Launch, Plan, Target
+from autograder.startup import fewer_collections
 
 TARGET = Target(arch=80, sm_count=108, shared_limit=99 << 10, simulated=True)
 
@@ -42,6 +43,7 @@ class Simulator:
         """Without `counting` a run finds the same faults sooner, and its counters hold only the `requests`."""
         self._counting = counting
 
+    @fewer_collections()
     def run(self, plan: Plan, memory: Memory) -> Run:
         """Carry out the plan, changing `memory` in place. Raises AnswerError when a kernel faults."""
         for name, buffer in plan.buffers.items():
@@ -56,6 +58,7 @@ class Simulator:
             session.counts.clear()
         return Run(session.output.text(), _counters(session, complete=True))
 
+    @fewer_collections()
     def count(self, plan: Plan, patterns: Mapping[str, Bytes]) -> Counters:
         """Estimate the counts of a plan that is too large to run, from a few blocks of each launch.
 

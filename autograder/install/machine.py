@@ -1,4 +1,4 @@
-"""What this machine can run, and what stands in the way. `./run` reads this file before anything is installed."""
+"""What this machine can run, and what stands in the way. `./run` imports this before anything is installed."""
 
 import ctypes
 import platform

@@ -1,5 +1,6 @@
 """A one-notebook course, and the files that an instructor brings to it."""
 
+import contextlib
 import csv
 import functools
 import os
@@ -22,6 +23,7 @@ from autograder.course import PACKAGE, Course
 
 NOTEBOOK = "day01_setup"  # two Python exercises of 3 marks, and a written answer of 4
 WRITTEN = "gemv-summary"
+GRADE = ("grade", "week1", "--serial", "--device", "sim")
 CANVAS_ROSTER = """Student,ID,SIS User ID,SIS Login ID,Section,Week 1 (501),Current Score
 ,,,,,Manual Posting,
     Points Possible,,,,,10.00,(read only)
@@ -99,9 +101,12 @@ class Class:
             return list(csv.DictReader(file))
 
     def exported(self, *columns):
-        self.run("export", "week1")
+        """The plain export, which must exit with 1 just when it holds a score back."""
+        result = CliRunner().invoke(app, ["class", "export", "week1"], catch_exceptions=False)
+        rows = self.table("week1-grades.csv")
+        assert result.exit_code == any(row["score"] == "" and row["status"] != "excused" for row in rows)
         columns = columns or ("score", "status")
-        return {row["student_id"]: tuple(map(row.get, columns)) for row in self.table("week1-grades.csv")}
+        return {row["student_id"]: tuple(map(row.get, columns)) for row in rows}
 
 
 def new_class(folder, tmp_path_factory):
@@ -112,6 +117,27 @@ def new_class(folder, tmp_path_factory):
 def room_fixture(tmp_path, tmp_path_factory, monkeypatch):
     room = new_class(tmp_path / "course", tmp_path_factory)
     monkeypatch.chdir(room.root)
+    return room
+
+
+@functools.cache
+def _graded_template(base):
+    room = Class(shutil.copytree(_template(base).root, base / "graded_template"))
+    with contextlib.chdir(room.root):
+        room.run("roster", room.file("roster.csv", CANVAS_ROSTER))
+        download = {
+            "answerscomplete_101_9001_day01_setup-1.ipynb": room.work(written="Half a FLOP a byte."),
+            "rooflinewrong_LATE_102_9002_day01_setup.ipynb": room.work("roofline"),
+        }
+        room.run("import", "week1", room.zip(download))
+        assert "2/2 wrong_roofline" in room.run(*GRADE)
+    return room
+
+
+@pytest.fixture(name="graded")
+def graded_fixture(room, tmp_path_factory):
+    """A class from Canvas: one student with a written answer to mark, one late and partly wrong, one with no work."""
+    shutil.copytree(_graded_template(tmp_path_factory.getbasetemp()).root, room.root, dirs_exist_ok=True)
     return room
 
 

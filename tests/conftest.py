@@ -26,7 +26,7 @@ diagnosis.MAX_CPU_SECONDS = 3600  # what a test finds must not depend on the spe
 FIRST = ("test_classroom", "test_class_own_course", "test_browser_round", "test_class_workers", "test_notebooks")
 LAST = "test_a_wrong_answer_fails_for_its_reason"
 # Each takes seconds to set up, so the tests that share one go to one worker.
-COSTLY_FIXTURES = {"graded_once", "own", "site", "small", "wheel"}
+COSTLY_FIXTURES = {"graded", "own", "site", "small", "wheel"}
 
 
 def pytest_configure(config):

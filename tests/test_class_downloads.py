@@ -91,13 +91,9 @@ def test_moodles_worksheet_tells_namesakes_apart_and_gives_their_times(room, joi
     assert stamp.read_text() == "2026-10-05 22:05:00.000000 UTC"
     receipt = Receipt.load(room.root, "week1", "second@example.edu")
     assert feedback_prefix(receipt, "second@example.edu", "day01_setup") == "Same Name_12_assignsubmission_file_/"
-    room.run("export", "week1", "--lms", "moodle")
+    room.run("export", "week1", "--lms", "moodle", exit_code=1)
     rows = [(row["Identifier"], row["Grade"], row["Status"]) for row in room.table("week1-moodle.csv")]
-    assert rows == [
-        ("Participant 11", "", "ungraded"),
-        ("Participant 13", "0", "missing"),
-        ("Participant 12", "", "ungraded"),
-    ]
+    assert rows == [("Participant 13", "0", "missing")]
 
 
 def test_importing_again_changes_only_new_work_and_keeps_the_old(canvas):

@@ -2,11 +2,10 @@
 
 import json
 import re
-import shutil
 import zipfile
 
 import pytest
-from class_files import CANVAS_ROSTER, NOTEBOOK, WRITTEN, new_class, room_fixture  # noqa: F401
+from class_files import GRADE, NOTEBOOK, WRITTEN, graded_fixture, room_fixture  # noqa: F401
 
 from autograder.classroom.commands import nbgrader
 from autograder.classroom.overview import page as class_page
@@ -14,33 +13,10 @@ from autograder.classroom.overview.figures import Figures, Run
 from autograder.classroom.records.office import Office
 from autograder.course import Course, CourseError
 
-GRADE = ("grade", "week1", "--serial", "--device", "sim")
-
-
-@pytest.fixture(scope="module")
-def graded_once(tmp_path_factory):
-    room = new_class(tmp_path_factory.mktemp("graded") / "course", tmp_path_factory)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(room.root)
-        room.run("roster", room.file("roster.csv", CANVAS_ROSTER))
-        download = {
-            "answerscomplete_101_9001_day01_setup-1.ipynb": room.work(written="Half a FLOP a byte."),
-            "rooflinewrong_LATE_102_9002_day01_setup.ipynb": room.work("roofline"),
-        }
-        room.run("import", "week1", room.zip(download))
-        assert "2/2 wrong_roofline" in room.run(*GRADE)
-    return room
-
-
-@pytest.fixture
-def graded(graded_once, room):
-    shutil.copytree(graded_once.root, room.root, dirs_exist_ok=True)
-    return room
-
 
 def test_each_student_has_a_score_and_a_status_and_nobody_is_graded_twice(graded):
     assert graded.exported() == {
-        "complete": ("6", "unmarked"),
+        "complete": ("", "unmarked"),
         "wrong_roofline": ("3", "graded"),
         "no_submission": ("0", "missing"),
     }
@@ -48,9 +24,9 @@ def test_each_student_has_a_score_and_a_status_and_nobody_is_graded_twice(graded
     graded.mark("complete", WRITTEN, 2.5)
     graded.run("export", "week1", "--lms", "canvas", "--column", "Week 1 (501)")
     assert (graded.root / "week1-canvas.csv").read_text().splitlines()[:3] == [
-        '"Student","ID","SIS User ID","SIS Login ID","Section","Week 1 (501)","Status"',
-        '"Points Possible","","","","","10","(read only)"',
-        '"Answers, Complete","101","","complete","","8.5","graded"',
+        '"Student","ID","SIS User ID","SIS Login ID","Section","Week 1 (501)"',
+        '"Points Possible","","","","","10"',
+        '"Answers, Complete","101","","complete","","8.5"',
     ]
 
 
@@ -76,7 +52,9 @@ def test_stock_export_is_quoted_inert_and_tells_missing_work_from_a_failed_regra
     graded.run("roster", graded.file("names.csv", 'id,first,last\nno_submission,=1+1,"Comma, ""Quote"""\n'))
     (graded.root / "kernels_solution/week1/roofline.py").rename(graded.root / "roofline.py")
     assert "roofline-correct" in graded.run(*GRADE, "--student", "complete", "--force", exit_code=1)
-    nbgrader(graded.root, "export")
+    (graded.root / "roofline.py").rename(graded.root / "kernels_solution/week1/roofline.py")
+    with pytest.raises(CourseError, match="Held back from week1: complete: regrade"):
+        nbgrader(graded.root, "export")
     rows = {row["student_id"]: row for row in graded.table("grades.csv")}
     assert [rows["no_submission"][key] for key in ("first_name", "last_name")] == ["'=1+1", 'Comma, "Quote"']
     assert {student: (row["score"], row["status"]) for student, row in rows.items()} == {
@@ -84,9 +62,8 @@ def test_stock_export_is_quoted_inert_and_tells_missing_work_from_a_failed_regra
         "wrong_roofline": ("3", "graded"),
         "no_submission": ("0", "missing"),
     }
-    (graded.root / "roofline.py").rename(graded.root / "kernels_solution/week1/roofline.py")
     assert "Grading 1 on" in graded.run(*GRADE)
-    assert graded.exported()["complete"] == ("6", "unmarked")
+    assert graded.exported()["complete"] == ("", "unmarked")
 
 
 def seed_of(room, student):
@@ -106,7 +83,7 @@ def test_a_regrade_keeps_the_seed_and_manual_marks_and_new_work_reopens_both(gra
     graded.run("import", "week1", graded.zip({"a_101_9003_new.ipynb": graded.work("gemv_python", written="Other.")}))
     assert graded.exported()["complete"] == ("", "regrade")
     assert "Grading 1 on" in graded.run(*GRADE)
-    assert graded.exported()["complete"] == ("7", "unmarked") and seed_of(graded, "complete") != seed
+    assert re.search("complete +7/10 +unmarked", graded.run("status", "week1")) and seed_of(graded, "complete") != seed
 
 
 def test_unreadable_work_has_no_score_and_two_spellings_are_one_student(room):
@@ -134,6 +111,7 @@ def test_grading_refuses_a_second_writer_another_device_and_stale_tests(graded):
 
 
 def test_feedback_is_named_for_the_lms_and_stock_nbgrader_can_release_it(graded):
+    graded.mark("complete", WRITTEN, 4)
     graded.run("feedback", "week1")
     with zipfile.ZipFile(graded.root / "week1-feedback.zip") as pack:
         names = [f"answerscomplete_101_9001_{NOTEBOOK}.html", f"rooflinewrong_LATE_102_9002_{NOTEBOOK}.html"]

@@ -143,6 +143,27 @@ def test_a_second_roster_updates_students_and_doubles_none(room):
 
 
 @pytest.mark.parametrize(
+    ("rosters", "ids"),
+    [
+        (["0012345,Lost Zeros,z@example.edu\n12345,Lost Zeros,z@example.edu"], ["0012345"]),
+        (["0012345,Lost Zeros,z@example.edu", "12345,Lost Zeros,z@example.edu"], ["0012345"]),
+        (["12345,Lost Zeros,", "0012345,Lost Zeros,"], ["12345"]),
+        (["12345,New Id,n@example.edu", "new_id,New Id,n@example.edu"], ["12345"]),
+        (["007,One Student,a@example.edu", "7,Another Student,b@example.edu"], ["007", "7"]),
+    ],
+)
+def test_ids_are_one_student_when_the_details_say_so(room, rosters, ids):
+    for rows in rosters:
+        room.run("roster", room.file("roster.csv", f"id,name,email\n{rows}\n"))
+    assert [*room.exported()] == ids
+
+
+def test_work_finds_a_student_without_their_leading_zeros(room):
+    room.run("roster", room.file("roster.csv", ROSTER))
+    assert "007: new" in room.run("import", "week1", room.zip({"7/a.ipynb": "a"}))
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "2026-10-05 23:59",

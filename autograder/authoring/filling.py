@@ -45,6 +45,8 @@ def filled(course: Course, path: Path) -> NotebookNode:
 
     cell(SETUP)
     for exercise in exercises_of(path):
+        if course.root != Course.shipped().root and not any(name.startswith(f"{exercise.id}-") for name in by_id):
+            continue  # an instructor has withdrawn it
         cell(f"{exercise.id}-terms").source = terms(exercise)
         for cell_id, text in answer_cells(exercise, course.solution(exercise.id)).items():
             cell(cell_id, solution=True, locked=False).source = text

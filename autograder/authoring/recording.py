@@ -25,7 +25,7 @@ def new_recordings(course: Course, released: Iterable[tuple[Path, NotebookNode]]
     folder, files = FOLDER if course.root == PACKAGE.parent else course.exercises / FOLDER.name, {}
     with closing(Sandbox()) as sandbox:
         for path, notebook in released:
-            for exercise in exercises_of(path):
+            for exercise in (each for each in exercises_of(path) if each.id in answers_in(notebook)):
                 known = []
                 if isinstance(exercise, PythonExercise) and exercise.oracle is None:
                     known = [*map(dict, examples(sandbox, exercise, exercise.cases, 0, course.solution(exercise.id)))]

@@ -34,23 +34,39 @@ def recover(folder: Path, released: Mapping[str, NotebookNode]) -> dict[str, Rec
         paths = []
     for path in paths:
         file = os.fsencode(path.relative_to(folder)).decode(errors="replace")
-        by_name = max((name for name in released if name.lower() in path.name.lower()), key=len, default=None)
         try:
-            cells = _submitted_cells(path)
+            name, attempt = _likest(file, _submitted_cells(path), released)
         except UnreadableError as error:
             state: State = "too_large" if isinstance(error, TooLargeError) else "unreadable"
-            refusals[by_name].append(noted(state, f"{file} {error.reason}."))
+            refusals[_by_name(file, released)].append(noted(state, f"{file} {error.reason}."))
             continue
-        read = {name: attempt_at(notebook, file, cells) for name, notebook in released.items()}
-        # Only the likest: a later notebook may well have a cell that looks like an earlier one's answer.
-        likest = max(read, key=lambda name: (read[name].likeness, name == by_name), default=None)
-        if likest and (read[likest].found or likest == by_name):
-            attempts[likest].append(read[likest])
+        if name:
+            attempts[name].append(attempt)
     # A file that neither its name nor its content places may be any notebook that has no other work.
     return {
         name: _recovered(name, notebook, attempts[name], refusals[name], unplaced=refusals[None])
         for name, notebook in released.items()
     }
+
+
+def which_notebook(path: Path, released: Mapping[str, NotebookNode]) -> str | None:
+    """Return the name of the released notebook for which `recover` would take this file."""
+    try:
+        return _likest(path.name, _submitted_cells(path), released)[0]
+    except UnreadableError:
+        return _by_name(path.name, released)
+
+
+def _by_name(file: str, released: Mapping[str, NotebookNode]) -> str | None:
+    return max((name for name in released if name.lower() in Path(file).name.lower()), key=len, default=None)
+
+
+def _likest(file: str, cells: list[Cell], released: Mapping[str, NotebookNode]) -> tuple[str | None, Attempt]:
+    """Only the likest counts: a later notebook may well have a cell that looks like an earlier one's answer."""
+    by_name = _by_name(file, released)
+    read = {name: attempt_at(notebook, file, cells) for name, notebook in released.items()}
+    likest = max(read, key=lambda name: (read[name].likeness, name == by_name), default=None)
+    return (likest, read[likest]) if likest and (read[likest].found or likest == by_name) else (None, _NOTHING)
 
 
 def notebook_files(folder: Path) -> Iterator[Path]:

@@ -17,6 +17,7 @@ class SaveMarks(SaveAutoGrades):
         nb, resources = super().preprocess(nb, resources)
         status = worst([self._recovery, *(_regrade(cell) for cell in nb.cells if is_test(cell))])
         status = self._recovery if self._recovery.refused else status
+        status = status.model_copy(update={"work": self._recovery.work, "tests": self._recovery.tests})
         save_status(Office(self.config).root, self.student_id, self.assignment_id, self.notebook_id, status)
         return nb, resources
 

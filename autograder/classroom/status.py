@@ -20,6 +20,8 @@ class Status(Stored):
     notes: tuple[str, ...] = ()  # may quote a student's file names
     doubtful: tuple[str, ...] = ()  # the exercises of which there is more than one answer
     file: str = ""  # where the answers came from, if not from a file of the notebook's own name
+    work: str = ""  # a digest of the submission that was graded
+    tests: str = ""  # and of all that judged it
 
     @property
     def needs_instructor(self) -> bool:

@@ -13,6 +13,9 @@ from nbgrader.api import Gradebook, MissingEntry
 from nbgrader.converters import NbGraderException
 
 from autograder.classroom.execute_tests import ExecuteTests
+from autograder.classroom.records.lock import lock_for
+from autograder.classroom.records.office import Office
+from autograder.classroom.records.versions import tests_version
 from autograder.classroom.recovery import Recovered, recover
 from autograder.classroom.runner import Runner
 from autograder.classroom.status import noted, save_status
@@ -33,6 +36,7 @@ class TakeAnswers(NotebookExporter):
         self._last: Path | None = None
         self._instructors_hook = self._converter.pre_convert_hook
         self._converter.pre_convert_hook = self._begin
+        self._converter.convert_notebooks = lock_for(self._converter, shared=True)(self._converter.convert_notebooks)
         tests = ExecuteTests(parent=self)
         if tests.enabled and tests.confine and ExecuteTests in self._converter.autograde_preprocessors:
             try:
@@ -72,8 +76,14 @@ class TakeAnswers(NotebookExporter):
         self._recovered = {}
         for path in wanted:
             self._void(student, assignment, path.stem)
+        office = Office(self.config)
+        with office.gradebook() as gradebook:
+            tests = tests_version(office, gradebook.find_assignment(assignment))
+        digests = {"work": office.work_digest(student, assignment), "tests": tests.digest}
         recovered = recover(folder, {path.stem: nbformat.read(path, as_version=4) for path in released})
         self._recovered = {path: recovered[path.stem] for path in wanted}
+        for each in self._recovered.values():
+            each.status.model_copy(update=digests).attach_to(each.notebook)
         if wanted and folder == Path(max(self._converter.assignments)):
             self._last = self._folder("autograded", student, assignment) / wanted[-1].name
         if released:

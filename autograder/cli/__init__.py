@@ -19,6 +19,7 @@ from autograder.cli import (
     site,
     start,
     submission,
+    validate,
 )
 from autograder.cli.install import install, needing
 from autograder.course import CourseError
@@ -43,6 +44,7 @@ app.command()(doctor.doctor)
 app.command()(install)
 app.command("list")(answers.list_exercises)
 app.command()(answers.check)
+app.command()(validate.validate)
 app.command()(bench.bench)
 app.command()(profile.profile)
 app.command()(submission.submission)
@@ -57,6 +59,7 @@ class_app.command()(classes.extend)
 class_app.command("import")(classes.import_)
 class_app.command()(class_grading.grade)
 class_app.command()(classes.status)
+class_app.command()(classes.accept)
 class_app.command()(classes.export)
 class_app.command()(classes.feedback)
 class_app.command()(classes.page)

@@ -1,13 +1,18 @@
 """`class`: from a roster to exported grades. Grading itself is in class_grading.py."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from autograder.cli.class_common import file_to_write, finish, open_office, printable, standings_of, tally
 from autograder.cli.options import Week, week_name
 from autograder.course import Course, CourseError
+
+if TYPE_CHECKING:
+    from autograder.classroom.records.standing import Standing
 
 Encoding = Annotated[str | None, typer.Option(help="Of a CSV file that is not UTF-8, UTF-16 or cp1252.")]
 Target = Annotated[Path | None, typer.Option("--to", dir_okay=False, help="The file to write.")]
@@ -77,28 +82,55 @@ def import_(
     times: Annotated[Path | None, typer.Option(help="Moodle's worksheet, or a table of submission times.")] = None,
     zone: Zone = None,
     encoding: Encoding = None,
+    drafts: Annotated[bool, typer.Option("--drafts", help="Take what Moodle's worksheet calls a draft, too.")] = False,
 ) -> None:
     """Put a Canvas or Moodle download into submitted/. Exits with 1 if something in it was not taken."""
-    from autograder.classroom.lms.downloads import Times, import_download, read_times
+    from autograder.classroom.lms.downloads import import_download
+    from autograder.classroom.lms.worksheets import Times, read_times
 
     if zone and not times:
         raise CourseError("--zone says how to read the file of --times, and there is none.")
     office = open_office(week)
     with office.alone():
         known = read_times(office, week, times, zone, encoding) if times else Times()
-        result = import_download(office, week, download, known)
-    print(f"{len(result.new)} new, {len(result.replaced)} replaced, {len(result.unchanged)} unchanged.")
+        result = import_download(office, week, download, known, drafts)
+    for student, change in result.changes.items():
+        if change.notebooks:
+            kept = f"; kept {', '.join(change.kept)}" if change.kept else ""
+            print(printable(f"{student}: {change.kind} {', '.join(change.notebooks)}{kept}."))
+    kinds = Counter(change.kind for change in result.changes.values())
+    print(f"{kinds['new']} new, {kinds['replaced']} replaced, {kinds['unchanged']} unchanged.")
     finish(result.problems)
+
+
+def accept(week: Week, students: Annotated[list[str], typer.Argument(metavar="STUDENT...")]) -> None:
+    """Let what is in submitted/ stand, despite a refused or unmatched upload or an unknown time. No work is 0."""
+    from autograder.classroom.lms.roster import Directory
+    from autograder.classroom.records import intake
+
+    office = open_office(week)
+    with office.alone():
+        with office.gradebook() as gradebook:
+            found = dict(zip(students, map(Directory(gradebook).find, students), strict=True))
+        if unknown := [name for name, student in found.items() if student is None]:
+            raise CourseError(f"{unknown[0]!r} is not one student on the roster.")
+        for student in filter(None, found.values()):
+            intake.accept(office, week, student)
+        _show([row for row in standings_of(office, week) if row.student in found.values()])
 
 
 def status(week: Week) -> None:
     """Show each student's score and status."""
     rows = standings_of(open_office(week), week)
-    for row in rows:
-        score = "" if row.score is None else f"{round(row.score, 2):g}/{row.max_score:g}"
-        late = f"Days late: {row.days_late}." if row.days_late else ""
-        print(f"{row.student:24} {score:>10}  {row.state:10}", *filter(None, (late, *map(printable, row.notes[:3]))))
+    _show(rows)
     print(tally(rows))
+
+
+def _show(rows: Sequence["Standing"]) -> None:
+    for row in rows:
+        score = "" if row.score_so_far is None else f"{round(row.score_so_far, 2):g}/{row.max_score:g}"
+        late = f"Days late: {row.days_late}." if row.days_late else ""
+        print(f"{row.student:24} {score:>10}  {row.state:12}", *filter(None, (late, *map(printable, row.notes[:3]))))
 
 
 def export(
@@ -107,38 +139,40 @@ def export(
     column: Annotated[str | None, typer.Option(help="The assignment's name in Canvas. Default: WEEK.")] = None,
     to: Target = None,
 ) -> None:
-    """Write the grades as CSV. A score that cannot be trusted yet is left empty, and its status says why."""
-    from autograder.classroom.lms import sheets
+    """Write the final grades as CSV. Exits with 1, and says who, if some are not final and were held back."""
+    from autograder.classroom.lms import exports
     from autograder.classroom.lms.tables import write_table
+    from autograder.classroom.records.store import Terms
 
-    office, left_out = open_office(week), list[str]()
-    rows = standings_of(office, week)
-    if lms == "moodle":
-        sheet, left_out = sheets.moodle_sheet(office, rows)
-    else:
-        sheet = sheets.canvas_sheet(rows, column or week) if lms else sheets.plain_sheet(rows)
-    path = to or Path(f"{week}-{lms or 'grades'}.csv")
+    office, path = open_office(week), to or Path(f"{week}-{lms or 'grades'}.csv")
     with file_to_write("export", path) as draft:
-        write_table(draft, sheet)
-    print(f"Wrote {path}. {tally(rows)}")
-    if left_out:
-        print(f"Left out, with no Moodle participant number: {', '.join(left_out)}.")
+        if column and lms == "canvas":
+            Terms.load(office.root, week).changed(canvas_column=column).save(office.root, week)
+        rows = standings_of(office, week)
+        if lms == "canvas":
+            result = exports.canvas_export(office, rows, column)
+        else:
+            result = exports.moodle_export(office, rows) if lms else exports.plain_export(rows)
+        write_table(draft, result.sheet)
+    print(f"Wrote {path}. {tally(rows)}", *map(printable, result.notices), sep="\n")
+    finish(result.problems)
 
 
 def feedback(week: Week, to: Target = None) -> None:
-    """Write the feedback of everyone who has a score, and pack it for the LMS."""
+    """Pack for the LMS the feedback of everyone whose score is final. Exits with 1 if someone's was held back."""
     from rich.progress import track
 
+    from autograder.classroom.lms.exports import held_back
     from autograder.classroom.lms.feedback import pack_feedback
 
     office, path = open_office(week), to or Path(f"{week}-feedback.zip")
     with office.alone(), file_to_write("feedback", path) as draft:
         rows = standings_of(office, week)
-        students = [row.student for row in rows if row.is_scored]
+        students = [row.student for row in rows if row.state == "graded"]
         steps = track(pack_feedback(office, week, students, draft), "Feedback", total=len(students), transient=True)
         problems = list(filter(None, steps))
     print(f"Wrote {path}, with the feedback of {len(students) - len(problems)}. {tally(rows)}")
-    finish(problems)
+    finish([*problems, *held_back(row for row in rows if row.state not in ("not due", "not imported"))])
 
 
 def page(week: Week, to: Target = None) -> None:

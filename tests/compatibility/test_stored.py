@@ -42,8 +42,9 @@ def test_a_class_keeps_its_marks_dates_statuses_and_findings(root):
     assert room.exported("raw_score", "score", "days_late", "status") == {
         "broken_upload": ("", "", "0", "attention"),
         "complete": ("11.5", "11.5", "0", "graded"),
-        "wrong_roofline": ("5", "4.5", "1", "unmarked"),
+        "wrong_roofline": ("", "", "1", "unmarked"),
     }
+    assert "4.5/12" in room.run("status", "week1")
     assert "The answers come from mine.ipynb" in room.run("status", "week1")
     assert "complete has until Wed 2026-10-07 23:59 EDT" in room.run("due", "week1")
     assert Receipt.load(root, "week1", "wrong_roofline").uploads == {"mine.ipynb": "rooflinewrong_LATE_102_902_"}

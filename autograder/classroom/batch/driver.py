@@ -32,6 +32,14 @@ class Outcome:
     problem: str = ""
 
 
+class _AutogradeFolder(Autograde):
+    """Stock Autograde passes over a folder with no .ipynb file at its top. TakeAnswers looks further."""
+
+    def init_notebooks(self) -> None:
+        folder = self._format_source(self.coursedir.assignment_id, self.coursedir.student_id)
+        self.assignments = {folder: [f"{folder}/any.ipynb"]}
+
+
 class Batch:
     def __init__(self, office: Office, assignment: str, device: DeviceChoice) -> None:
         self._office, self._assignment, self._device = office, assignment, device
@@ -71,9 +79,8 @@ class Batch:
     def _stage(self, student: str) -> Task:
         office, settings = self._office, self._settings
         grading = Grading.load(office.root, self._assignment, student)
-        office.convert(
-            Autograde, self._assignment, student, sanitize_preprocessors=self._before, autograde_preprocessors=[]
-        )
+        steps = {"sanitize_preprocessors": self._before, "autograde_preprocessors": []}
+        office.convert(_AutogradeFolder, self._assignment, student, **steps)
         folder, jobs = office.folder("autograded", student, self._assignment), {}
         seed = grading.seed if settings.seed is None else settings.seed
         for name in self._notebooks:

@@ -4,20 +4,23 @@ import secrets
 import shutil
 from collections.abc import Sequence
 
-import nbformat
 from nbgrader.api import MissingEntry
 
-from autograder.classroom.cells import grade_id, is_test
 from autograder.classroom.lms.roster import FOLDER_NAME, FOLDER_NAME_ADVICE, Directory
-from autograder.classroom.records.office import Office, digest, folded
+from autograder.classroom.records.office import Office, folded
 from autograder.classroom.records.standing import hold, standings
 from autograder.classroom.records.store import Grading
-from autograder.course import Course, CourseError
+from autograder.classroom.records.versions import tests_version
+from autograder.course import CourseError
 
 
 def enqueue(office: Office, assignment: str, device: str, chosen: Sequence[str], force: bool) -> list[str]:
     """Those who are new, changed, unfinished or marked for a regrade. With `force`, all of `chosen`, or everyone."""
-    notebooks, tests = office.notebooks(assignment), _tests_digest(office, assignment)
+    with office.gradebook() as gradebook:
+        version = tests_version(office, gradebook.find_assignment(assignment))
+    if version.problem:
+        raise CourseError(version.problem)
+    notebooks, tests = office.notebooks(assignment), version.digest
     merge_spellings(office, assignment)
     submitters = office.submitters(assignment)
     if not submitters:
@@ -50,13 +53,14 @@ def enqueue(office: Office, assignment: str, device: str, chosen: Sequence[str],
 
 
 def merge_spellings(office: Office, assignment: str) -> None:
-    """submitted/Alice and submitted/alice are one student. The later work goes under the gradebook's spelling."""
+    """Alice is alice, and 007 is 7 unless both are on the roster. The later work gets the gradebook's spelling."""
     with office.gradebook() as gradebook:
         spellings = {folded(student.id): student.id for student in gradebook.students}
+        directory = Directory(gradebook)
     for name in office.submitters(assignment):
         if not FOLDER_NAME.fullmatch(name):
             raise CourseError(f"Rename {office.folder('submitted', name, '.')}: {FOLDER_NAME_ADVICE}")
-        student = spellings.setdefault(folded(name), name)
+        student = spellings.setdefault(folded(name), directory.find(name) or name)
         stray, home = (office.folder("submitted", each, assignment) for each in (name, student))
         if name == student or (home.exists() and home.samefile(stray)):
             continue
@@ -81,21 +85,3 @@ def _marked(office: Office, assignment: str, student: str) -> list[str]:
             return []
         grades = (grade for notebook in notebooks for grade in notebook.grades if grade.manual_score is not None)
         return [f"{grade.notebook.name}/{grade.name}" for grade in grades if not grade.needs_manual_grade]
-
-
-def _tests_digest(office: Office, assignment: str) -> str:
-    """Of the week's tests, reference solutions and own exercises. nbgrader runs the gradebook's copy of the tests."""
-    course, tests = Course(office.root), []
-    with office.gradebook() as gradebook:
-        for name in office.notebooks(assignment):
-            entry = gradebook.find_notebook(name, assignment)
-            texts = {cell.name: cell.source for cell in entry.source_cells}
-            stored = {cell.name: (texts[cell.name], cell.max_score) for cell in entry.grade_cells}
-            source = nbformat.read(office.folder("source", ".", assignment) / f"{name}.ipynb", as_version=4)
-            for cell in filter(is_test, source.cells):
-                tests.append((cell.source, cell.metadata.nbgrader.points))
-                if stored.get(grade_id(cell)) != tests[-1]:
-                    advice = f"Run `nbgrader generate_assignment {assignment} --force`."
-                    raise CourseError(f"The gradebook's copy of the test {grade_id(cell)} is out of date. {advice}")
-    files = [*sorted((course.solutions / assignment).glob("*.*")), *sorted(course.exercises.glob(f"{assignment}/*.py"))]
-    return digest([*tests, *((path.name, path.read_bytes()) for path in files if path.is_file())])

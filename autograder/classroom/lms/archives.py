@@ -2,6 +2,7 @@
 
 import io
 import re
+import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -25,11 +26,15 @@ class Entry:
     path: PurePosixPath
     size: int
     read: Callable[[], bytes]
+    is_link: bool = False  # which is never followed: it may lead to a classmate's work
 
 
 def folder_entries(folder: Path) -> list[Entry]:
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink())
-    entries = [Entry(PurePosixPath(path.relative_to(folder)), path.stat().st_size, path.read_bytes) for path in files]
+    entries = [
+        Entry(PurePosixPath(path.relative_to(folder)), path.lstat().st_size, path.read_bytes, path.is_symlink())
+        for path in sorted(folder.rglob("*"))
+        if path.is_symlink() or path.is_file()
+    ]
     return _within_limits(entries, str(folder))
 
 
@@ -45,7 +50,8 @@ def zip_entries(source: Path | io.BytesIO, name: str) -> list[Entry]:
         if path.is_absolute() or ".." in path.parts or re.match(r"[A-Za-z]:/", str(path)):
             raise CourseError(f"{name} holds a path that leaves the zip: {member.filename[:200]!r}.")
         if path.name and not member.is_dir():
-            entries.append(Entry(path, member.file_size, partial(_read, archive, member)))
+            is_link = stat.S_ISLNK(member.external_attr >> 16)
+            entries.append(Entry(path, member.file_size, partial(_read, archive, member), is_link))
     return _within_limits(entries, name)
 
 
@@ -65,6 +71,10 @@ def notebooks_in(uploads: Sequence[Entry]) -> dict[str, bytes]:
     if not notebooks:
         raise CourseError(f"There is no notebook in {', '.join(entry.path.name for entry in uploads[:5])}.")
     return notebooks
+
+
+def may_hold_work(entry: Entry) -> bool:
+    return entry.is_link or _is_notebook(entry) or entry.path.suffix.lower() == ".zip"
 
 
 def _opened(uploads: Sequence[Entry]) -> Iterator[Entry]:

@@ -1,21 +1,19 @@
 """Put an LMS's download of submissions into submitted/STUDENT/ASSIGNMENT/."""
 
 import re
-import shutil
-import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from autograder.classroom.lms.archives import Entry, folder_entries, notebooks_in, zip_entries
-from autograder.classroom.lms.roster import WHO, Directory, stranger
-from autograder.classroom.lms.tables import read_table
+from autograder.classroom.lms.archives import Entry, folder_entries, may_hold_work, notebooks_in, zip_entries
+from autograder.classroom.lms.roster import Directory
+from autograder.classroom.lms.worksheets import Times
+from autograder.classroom.records.intake import Change, Intake
 from autograder.classroom.records.office import Office
-from autograder.classroom.records.standing import hold
-from autograder.classroom.records.store import Receipt, Terms
-from autograder.classroom.records.times import for_gradebook, read_time
+from autograder.classroom.records.store import Imports, Receipt, Stranger
+from autograder.classroom.records.times import for_gradebook
 from autograder.course import CourseError
 
 # lastfirst_LATE_USERID_FILEID_name.ipynb; a text entry or a link has no file id.
@@ -24,10 +22,7 @@ _CANVAS = re.compile(
 )
 # Full Name_PARTICIPANT_assignsubmission_file, as a folder or before the file's name.
 _MOODLE = re.compile(r"(?P<prefix>(?P<name>.*?)_(?P<id>\d+)_assignsubmission_[a-z]+_?)(?P<rest>.*)")
-_TIMES = WHO | {
-    "participant": ("Identifier",),
-    "time": ("submitted", "submitted at", "Last modified (submission)", "submission time", "timestamp", "time"),
-}
+_DRAFT = "Their upload is a draft that they did not hand in. Import with --drafts to take it."
 
 
 @dataclass(frozen=True)
@@ -47,43 +42,12 @@ class Upload:
 
 @dataclass
 class Imported:
-    new: list[str] = field(default_factory=list)
-    replaced: list[str] = field(default_factory=list)
-    unchanged: list[str] = field(default_factory=list)
+    changes: dict[str, Change] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
-@dataclass
-class Times:
-    submitted: dict[str, datetime] = field(default_factory=dict)
-    participants: dict[str, str] = field(default_factory=dict)  # students, by Moodle's number
-    strangers: list[str] = field(default_factory=list)
-
-
-def read_times(office: Office, assignment: str, path: Path, zone: str | None, encoding: str | None) -> Times:
-    """Moodle's grading worksheet, or any table of students and the times at which they submitted."""
-    with office.gradebook() as gradebook:
-        directory = Directory(gradebook)
-    times, zone = Times(), zone or Terms.load(office.root, assignment).zone
-    for row in read_table(path, encoding, _TIMES, tuple(WHO), ("time",)):
-        student = directory.in_row(row)
-        if student is None:
-            times.strangers.append(stranger(row))
-            continue
-        if number := re.search(r"\d+$", row.get("participant")):
-            times.participants[number[0]] = student
-        if row.get("time") not in ("", "-"):
-            moment = row.read(read_time, row.get("time"), zone, deadline=False)
-            if times.submitted.setdefault(student, moment) != moment:
-                raise CourseError(f"{row.place}: {student} already has another time in this file.")
-    if times == Times():
-        raise CourseError(f"{path} holds no submission times.")
-    return times
-
-
-def import_download(office: Office, assignment: str, download: Path, times: Times) -> Imported:
+def import_download(office: Office, assignment: str, download: Path, times: Times, drafts: bool = False) -> Imported:
     """One student's bad upload is reported and stops nobody else's. Work that is replaced is kept under class/."""
-    notebooks = office.notebooks(assignment)
     entries = folder_entries(download) if download.is_dir() else zip_entries(download, str(download))
     if not entries:
         raise CourseError(f"{download} holds no files.")
@@ -93,31 +57,107 @@ def import_download(office: Office, assignment: str, download: Path, times: Time
     for entry in entries:
         upload = _upload_of(entry, directory)
         uploads[upload.sender].append(upload)
-    result = Imported(problems=list(times.strangers))
     senders: dict[str, list[Sender]] = defaultdict(list)
     for sender in uploads:
         senders[_student_of(sender, directory, times) or ""].append(sender)
-    result.problems += [_unmatched(sender) for sender in senders.pop("", [])]
+    unmatched, intake, now = senders.pop("", []), Intake(office, assignment), datetime.now(UTC)
+    result = Imported(problems=[*times.strangers, *(_unmatched(sender) for sender in unmatched)])
     for number, student in times.participants.items():
         receipt = Receipt.load(office.root, assignment, student)
-        receipt.model_copy(update={"lms": "moodle", "lms_id": number}).save(office.root, assignment, student)
-    for student, (sender, *others) in senders.items():
-        theirs = uploads[sender]
-        prefixes = {upload.file.path.name: upload.prefix for upload in theirs}
-        receipt = Receipt(lms=sender.lms, lms_id=sender.lms_id, uploads=prefixes, late=any(u.late for u in theirs))
-        try:
-            if others:
-                raise CourseError(f"Two people in the download match them: {sender.name} and {others[0].name}.")
-            files = notebooks_in([upload.file for upload in theirs])
-        except CourseError as error:
-            held = office.work_digest(student, assignment)
-            receipt = receipt.model_copy(update={"refused": str(error), "refused_over": held})
-            result.problems.append(f"{student}: {error}")
-        else:
-            outcome = _place(office, assignment, student, notebooks, files, times.submitted.get(student))
-            getattr(result, outcome).append(student)
+        receipt = receipt.changed(lms="moodle", lms_id=number, lms_grade=times.grades[student])
         receipt.save(office.root, assignment, student)
+    for student, theirs in senders.items():
+        receipt = Receipt.load(office.root, assignment, student)
+        receipt = receipt.changed(draft=times.is_draft.get(student, receipt.draft), checked=now)
+        files = [upload for sender in theirs for upload in uploads[sender]]
+        change, receipt = _bring_in(intake, student, files, receipt, times.submitted.get(student), drafts)
+        receipt.save(office.root, assignment, student)
+        if change:
+            result.changes[student] = change
+        if receipt.refused and receipt.refused_over == office.work_digest(student, assignment):
+            result.problems.append(f"{student}: {receipt.refused}")
+        if change and change.kind == "older":
+            result.problems.append(f"{student}: this upload is older than the one in submitted/, which stays.")
+    with_work = [each for each in unmatched if each.lms or any(may_hold_work(u.file) for u in uploads[each])]
+    _record(office, assignment, download, now, with_work, set(uploads), times)
     return result
+
+
+def _bring_in(
+    intake: Intake, student: str, uploads: list[Upload], old: Receipt, when: datetime | None, drafts: bool
+) -> tuple[Change | None, Receipt]:
+    """Take what can be taken of one student's files, and put in the receipt why the rest was not."""
+    sender, size = uploads[0].sender, sum(upload.file.size for upload in uploads)
+    prefixes = {upload.file.path.name: upload.prefix for upload in uploads}
+    receipt = old.changed(uploads=prefixes, late=any(upload.late for upload in uploads))
+    receipt = receipt.changed(lms=sender.lms, lms_id=sender.lms_id) if sender.lms else receipt
+    if sender.lms is None and old.lms:  # work that came by hand keeps the LMS's names, by which grades go back
+        receipt = receipt.changed(uploads=old.uploads, late=True)
+    links = [upload.file.path.name for upload in uploads if upload.file.is_link]
+    change, refusal = None, f"{links[0]} is a link, which is not followed." if links else ""
+    try:
+        if other := next((upload.sender for upload in uploads if upload.sender != sender), None):
+            raise CourseError(f"Two people in the download match them: {sender.name} and {other.name}.")
+        if old.draft and sender.lms == "moodle" and not drafts:
+            raise CourseError(_DRAFT)
+        if files := [upload.file for upload in uploads if not upload.file.is_link]:
+            change, receipt = _take(intake, student, notebooks_in(files), old, receipt, when, bool(sender.lms))
+    except CourseError as error:
+        refusal = str(error)
+    if change and change.kind == "older":
+        return change, old
+    if not refusal:
+        waived = _DRAFT if old.draft else ""  # so that the next import need not be told again
+        return change, receipt.changed(refused=waived, refused_over="", refused_bytes=size)
+    if (refusal, receipt.uploads) != (old.refused, old.uploads) or old.refused_bytes not in (0, size):
+        return change, intake.refuse(student, receipt.changed(refused_bytes=size), refusal)
+    # The same refusal as before: if the instructor has dealt with it, it stays dealt with.
+    is_mended = old.refused_over and old.refused_over != intake.office.work_digest(student, intake.assignment)
+    return change, intake.retime(student, receipt, when) if is_mended else receipt
+
+
+def _take(
+    intake: Intake,
+    student: str,
+    files: dict[str, bytes],
+    old: Receipt,
+    receipt: Receipt,
+    when: datetime | None,
+    from_lms: bool,
+) -> tuple[Change, Receipt]:
+    with intake.staging() as upload:
+        for name, data in files.items():
+            (upload / name).write_bytes(data)
+        if from_lms and not old.taken and not old.refused and old.uploads == receipt.uploads:
+            # A receipt of 0.1.0 has no digests. Canvas's file ids, or Moodle's time, show that it is the same upload.
+            stamp = intake.office.timestamp(student, intake.assignment)
+            if old.lms == "canvas" or (when and for_gradebook(when) == stamp):
+                receipt = receipt.changed(taken=dict(intake.identified(upload, old).values()))
+        return intake.take(student, upload, receipt, when, later=_last_file_id(receipt) > _last_file_id(old))
+
+
+def _last_file_id(receipt: Receipt) -> int:
+    """Canvas numbers files in the order of their upload."""
+    numbers = (re.search(r"_\d+_(\d+)_$", prefix) for prefix in receipt.uploads.values())
+    return max((int(number[1]) for number in numbers if number), default=0)
+
+
+def _record(
+    office: Office,
+    assignment: str,
+    download: Path,
+    now: datetime,
+    unmatched: list[Sender],
+    seen: set[Sender],
+    times: Times,
+) -> None:
+    """Remember each stranger until an import matches them, or their folder is gone from that download."""
+    imports, source = Imports.load(office.root, assignment), str(download.resolve())
+    earlier = {Sender(each.lms, each.lms_id, each.name): each for each in imports.strangers}
+    strangers = [each for key, each in earlier.items() if key not in seen and (each.lms or each.download != source)]
+    strangers += [earlier.get(each) or Stranger(**vars(each), download=source, found=now) for each in unmatched]
+    maximum = times.maximum or imports.moodle_maximum
+    imports.changed(last=now, strangers=strangers, moodle_maximum=maximum).save(office.root, assignment)
 
 
 def _upload_of(entry: Entry, directory: Directory) -> Upload:
@@ -129,7 +169,7 @@ def _upload_of(entry: Entry, directory: Directory) -> Upload:
         if moodle:
             own = replace(entry, path=PurePosixPath(moodle["rest"])) if moodle["rest"] else entry
             return Upload(Sender("moodle", moodle["id"], moodle["name"]), own, moodle["prefix"])
-        if part != entry.path.name and directory.find(part):
+        if (part != entry.path.name or entry.is_link) and directory.find(part):
             return Upload(Sender(None, "", part), entry)
     return Upload(Sender(None, "", str(entry.path.parent if len(entry.path.parts) > 1 else entry.path)), entry)
 
@@ -149,37 +189,3 @@ def _unmatched(sender: Sender) -> str:
         None: "this is not named as Canvas or Moodle would name it, nor in a folder named for a student.",
     }
     return f"{sender.name}: {advice[sender.lms]}"
-
-
-def _place(
-    office: Office, assignment: str, student: str, notebooks: list[str], files: dict[str, bytes], when: datetime | None
-) -> str:
-    folder = office.folder("submitted", student, assignment)
-    stamp = f"{for_gradebook(when):%Y-%m-%d %H:%M:%S.%f} UTC" if when else ""
-    if {path.name: path.read_bytes() for path in folder.glob("*.ipynb")} == files:
-        if when:
-            (folder / "timestamp.txt").write_text(stamp, encoding="utf-8")
-            _record_time(office, assignment, student, when)
-        return "unchanged"
-    own = {"timestamp.txt": stamp.encode()} if when else {}
-    replacing = folder.exists()
-    with tempfile.TemporaryDirectory(prefix=".import-", dir=office.root) as scratch:
-        draft = Path(scratch, assignment)
-        draft.mkdir()
-        for name, data in (files | own).items():
-            (draft / name).write_bytes(data)
-        if replacing:
-            hold(office, assignment, student, notebooks, "A newer submission has not been graded.")
-            _record_time(office, assignment, student, when)
-            office.shelve(student, assignment, folder)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(draft, folder)
-    return "replaced" if replacing else "new"
-
-
-def _record_time(office: Office, assignment: str, student: str, when: datetime | None) -> None:
-    with office.gradebook() as gradebook:
-        for submission in gradebook.find_student(student).submissions:
-            if submission.assignment.name == assignment:
-                submission.timestamp = when and for_gradebook(when)
-        gradebook.db.commit()

@@ -1,14 +1,16 @@
 """Class lists: a plain table, Canvas's gradebook export, or Moodle's participants or grading worksheet."""
 
+import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgrader.api import Gradebook
+from nbgrader.api import Gradebook, Student
 
 from autograder.classroom.lms.tables import Row, read_table
+from autograder.classroom.records.canvas_grades import CanvasGrades, grades_in
 from autograder.classroom.records.office import Office, folded
 from autograder.course import CourseError
 
@@ -38,17 +40,27 @@ class Person:
     last_name: str = ""
     email: str = ""
     lms_user_id: str = ""
+    grades: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)  # in Canvas's gradebook, by heading
+
+    @property
+    def details(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in ("first_name", "last_name", "email", "lms_user_id")}
 
 
 def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
     people: dict[str, tuple[Person, Row]] = {}
     owners: dict[str, str] = {}
+    spellings: dict[tuple[str, ...], str] = {}
     for row in read_table(path, encoding, _HEADINGS, ("login", "id", "email")):
         if _is_no_student(row):
             continue
         person = row.read(_person, row)
+        spelling = spellings.setdefault((_number_key(person.id) or person.id, *_folded_details(person)), person.id)
+        if spelling != person.id and not any(person.details.values()):
+            raise CourseError(f"{row.place}: is {person.id} the same as {spelling}? Give names or email addresses.")
+        person = dataclasses.replace(person, id=spelling)
         first, first_row = people.setdefault(person.id, (person, row))
-        if [*map(folded, vars(first).values())] != [*map(folded, vars(person).values())]:
+        if _folded_details(first) != _folded_details(person):
             raise CourseError(f"{row.place}: {person.id} is also at {first_row.place}, with other details.")
         if person.lms_user_id and owners.setdefault(person.lms_user_id, person.id) != person.id:
             raise CourseError(f"{row.place}: {owners[person.lms_user_id]} has the LMS id {person.lms_user_id} too.")
@@ -57,18 +69,35 @@ def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
     return [person for person, _ in people.values()]
 
 
-def enrol(office: Office, people: Iterable[Person]) -> int:
+def enrol(office: Office, people: Sequence[Person]) -> int:
     """Add or update students, and return how many are new. Nobody is removed, and an empty cell erases nothing."""
     with office.gradebook() as gradebook:
-        directory, added = Directory(gradebook), 0
+        directory, added, grades = Directory(gradebook), 0, {}
+        listed = {directory.by_id(person.id) for person in people}
         for person in people:
-            known = directory.find(person.id) or directory.by_lms_id(person.lms_user_id)
-            if not known and directory.find(person.email) == folded(person.email):
-                known = folded(person.email)  # an earlier roster had only their address
-            details = {name: value for name, value in vars(person).items() if value and name != "id"}
+            known = directory.by_id(person.id) or directory.by_lms_id(person.lms_user_id)
+            for alike in filter(None, map(directory.find, (person.id, person.email))):
+                if not known and alike not in listed and _may_be(person, gradebook.find_student(alike)):
+                    known = alike
+            listed.add(known)
+            details = {name: value for name, value in person.details.items() if value}
             gradebook.update_or_create_student(known or person.id, **details)
+            grades[known or person.id] = person.grades
             added += known is None
-        return added
+    CanvasGrades.update(office.root, grades)
+    return added
+
+
+def _may_be(person: Person, student: Student) -> bool:
+    """Return whether a student who has the person's address, or their id but for zeros, is that person."""
+    if folded(student.id) in (person.id, folded(person.email)) or folded(student.email or "") == person.id:
+        return True
+    names = (_name_key(f"{each.first_name or ''} {each.last_name or ''}") for each in (person, student))
+    emails = (folded(each.email or "") for each in (person, student))
+    matches = [ours == theirs for ours, theirs in (tuple(names), tuple(emails)) if ours and theirs]
+    if _number_key(person.id) and _number_key(person.id) == _number_key(student.id):
+        return any(matches) or not matches
+    return all(matches)
 
 
 class Directory:
@@ -79,12 +108,15 @@ class Directory:
         for student in gradebook.students:
             name = _name_key(f"{student.first_name or ''} {student.last_name or ''}")
             keys = {"exact": student.id, "id": folded(student.id), "email": folded(student.email or ""), "name": name}
-            for key in (keys | {"lms": student.lms_user_id}).items():
+            for key in (keys | {"lms": student.lms_user_id, "number": _number_key(student.id)}).items():
                 self._index[key].add(student.id)
 
     def find(self, text: str) -> str | None:
-        """By id or email address, in any case."""
-        return self._one("exact", text) or self._one("id", folded(text)) or self._one("email", folded(text))
+        """By id or email address, in any case, and with or without leading zeros."""
+        return self.by_id(text) or self._one("email", folded(text)) or self._one("number", _number_key(text))
+
+    def by_id(self, text: str) -> str | None:
+        return self._one("exact", text) or self._one("id", folded(text))
 
     def by_lms_id(self, number: str) -> str | None:
         return self._one("lms", number)
@@ -112,6 +144,15 @@ def stranger(row: Row) -> str:
 
 def _named_in(row: Row) -> str:
     return next((row.get(field) for field in WHO if row.get(field)), "")
+
+
+def _number_key(text: str) -> str:
+    """A spreadsheet drops the leading zeros of an id that is all digits."""
+    return text.lstrip("0") if text.isdecimal() else ""
+
+
+def _folded_details(person: Person) -> list[str]:
+    return [*map(folded, person.details.values())]
 
 
 def _name_key(name: str) -> str:
@@ -148,4 +189,11 @@ def _person(row: Row) -> Person:
         last, comma, first = row.get("name").partition(",")
         if not comma:
             first, _, last = " ".join(last.split()).rpartition(" ")
-    return Person(student, " ".join(first.split()), " ".join(last.split()), row.get("email"), lms_user_id)
+    return Person(
+        student,
+        " ".join(first.split()),
+        " ".join(last.split()),
+        row.get("email"),
+        lms_user_id,
+        grades_in(row.by_heading),
+    )

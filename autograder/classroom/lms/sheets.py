@@ -1,13 +1,12 @@
 """Grades as CSV: for a spreadsheet, for Canvas's gradebook, and for Moodle's grading worksheet."""
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.canvas_grades import EXCUSED
 from autograder.classroom.records.standing import Standing
-from autograder.classroom.records.store import Receipt
-from autograder.course import CourseError
 
+MOODLE_MARGIN = timedelta(days=30)
 Sheet = Iterator[Sequence[object]]
 _STOCK = "assignment duedate timestamp student_id last_name first_name email raw_score late_submission_penalty score"
 
@@ -22,30 +21,25 @@ def plain_sheet(rows: Sequence[Standing]) -> Sheet:
         yield [row.assignment, _utc(row.due), _utc(row.submitted), *who, *scores, *ending]
 
 
-def canvas_sheet(rows: Sequence[Standing], column: str) -> Sheet:
-    """Canvas knows a student by ID, or else by login. It skips a column whose points are "(read only)"."""
-    yield ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", column, "Status"]
-    yield ["Points Possible", "", "", "", "", rows[0].max_score, "(read only)"]
+def canvas_sheet(rows: Sequence[Standing], column: str, points: float) -> Sheet:
+    """Canvas knows a student by ID, or else by login. It posts whatever a row holds, even a blank."""
+    yield ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", column]
+    yield ["Points Possible", "", "", "", "", points]
     for row in rows:
         name = ", ".join(filter(None, (row.last_name, row.first_name))) or row.student
-        yield [name, row.lms_user_id, "", row.student, "", row.score, row.state]
+        yield [name, row.lms_user_id, "", row.student, "", EXCUSED if row.state == "excused" else row.score]
 
 
-def moodle_sheet(office: Office, rows: Sequence[Standing]) -> tuple[Sheet, list[str]]:
-    """Moodle knows a student by a number that only its own files give. Also returns those who have none."""
-    receipts = {row.student: Receipt.load(office.root, row.assignment, row.student) for row in rows}
-    numbers = {student: receipt.lms_id for student, receipt in receipts.items() if receipt.lms == "moodle"}
-    if not numbers:
-        raise CourseError("Moodle needs its participant numbers. Import its download, with its worksheet as --times.")
+def moodle_sheet(rows: Sequence[Standing], numbers: Mapping[str, str], imported: datetime | None) -> Sheet:
+    """Moodle skips a row that is older than its own grade, and makes a grade when feedback is uploaded.
 
-    def sheet() -> Sheet:
-        yield ["Identifier", "Full name", "Email address", "Status", "Grade", "Maximum Grade", "Last modified (grade)"]
-        for row in rows:
-            if row.student in numbers:
-                who = [f"Participant {numbers[row.student]}", f"{row.first_name} {row.last_name}".strip(), row.email]
-                yield [*who, row.state, row.score, row.max_score, ""]
-
-    return sheet(), [row.student for row in rows if row.student not in numbers]
+    So a score is dated ahead. The 0 of missing work is dated at the import, and yields to a grade entered since.
+    """
+    yield ["Identifier", "Full name", "Email address", "Status", "Grade", "Maximum Grade", "Last modified (grade)"]
+    for row in rows:
+        who = [f"Participant {numbers[row.student]}", f"{row.first_name} {row.last_name}".strip(), row.email]
+        date = imported if row.state == "missing" else datetime.now(UTC) + MOODLE_MARGIN
+        yield [*who, row.state, row.score, row.max_score, _utc(date)]
 
 
 def _utc(moment: datetime | None) -> str:

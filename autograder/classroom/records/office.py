@@ -1,13 +1,13 @@
 """A course folder, opened as nbgrader would open it."""
 
-import contextlib
 import hashlib
 import logging
 import os
 import shutil
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -15,17 +15,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
-from nbgrader.utils import parse_utc
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import DatabaseError
 from traitlets.config import Config, PyFileConfigLoader
 
 from autograder.classroom.commands import nbgrader_environment
+from autograder.classroom.records.lock import lock
+from autograder.classroom.records.times import read_timestamp
 from autograder.classroom.recovery import notebook_files
 from autograder.course import Course, CourseError, blaming
+from autograder.stored import file_digest
 
 CONFIG_FILE = "nbgrader_config.py"
 
@@ -100,11 +101,9 @@ class Office:
 
     def work_digest(self, student: str, assignment: str) -> str:
         """Of the notebooks in submitted/ that grading reads."""
-        folder, parts = self.folder("submitted", student, assignment), []
-        for path in sorted(filter(Path.is_file, notebook_files(folder))):
-            with path.open("rb") as file:
-                parts.append((str(path.relative_to(folder)), hashlib.file_digest(file, "sha256").hexdigest()))
-        return digest(parts)
+        folder = self.folder("submitted", student, assignment)
+        paths = sorted(filter(Path.is_file, notebook_files(folder)))
+        return digest((str(path.relative_to(folder)), file_digest(path)) for path in paths)
 
     def shelve(self, student: str, assignment: str, folder: Path) -> None:
         """Move aside a submission that a later one replaces."""
@@ -117,20 +116,12 @@ class Office:
         path = self.folder("submitted", student, assignment) / "timestamp.txt"
         try:
             text = path.read_text(encoding="utf-8-sig").strip() if path.exists() else ""
-            return parse_utc(text) if text else None
+            return read_timestamp(text) if text else None
         except (ValueError, OverflowError):
             raise CourseError(f"{path} does not hold a time.") from None
 
-    @contextlib.contextmanager
-    def alone(self) -> Iterator[None]:
-        """One process writes the grades. The lock ends with its process, however that ends."""
-        (self.root / "class").mkdir(exist_ok=True)
-        try:
-            held = FileLock(self.root / "class" / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise CourseError("Another `kernel-course class` command is at work in this folder.") from None
-        with held:
-            yield
+    def alone(self) -> AbstractContextManager[None]:
+        return lock(self.root)
 
 
 class _Lines(logging.Handler):

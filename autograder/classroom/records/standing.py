@@ -5,16 +5,22 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from nbgrader.api import Assignment, Gradebook, Student, SubmittedAssignment
+from nbgrader.api import Gradebook, Student, SubmittedAssignment
 
+from autograder.classroom.records.canvas_grades import EXCUSED, CanvasGrades
 from autograder.classroom.records.lateness import days_late, deadline, settle
 from autograder.classroom.records.office import Office
-from autograder.classroom.records.store import Receipt, Terms
+from autograder.classroom.records.store import Grading, Imports, Receipt, Terms
+from autograder.classroom.records.strangers import is_described, possible_uploads
 from autograder.classroom.records.times import from_gradebook
+from autograder.classroom.records.versions import tests_version
 from autograder.classroom.status import Status, load_status, save_status
 
-State = Literal["graded", "unmarked", "missing", "not due", "ungraded", "regrade", "attention"]
+State = Literal[
+    "graded", "unmarked", "missing", "excused", "not due", "not imported", "ungraded", "regrade", "attention"
+]
 HELD: tuple[State, ...] = ("ungraded", "regrade", "attention")  # no score until the instructor acts
+FINAL: tuple[State, ...] = ("graded", "missing", "excused")
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Standing:
     raw_score: float | None = None
     penalty: float = 0.0
     days_late: int = 0
+    lms_grade: str = ""  # what the LMS held, when we last saw
 
     @property
     def is_scored(self) -> bool:
@@ -40,21 +47,27 @@ class Standing:
         return self.state in ("graded", "unmarked")
 
     @property
-    def score(self) -> float | None:
-        if self.raw_score is None or self.state in HELD:
+    def score_so_far(self) -> float | None:
+        """The score for staff to see, which lacks the written answers that are not yet marked."""
+        if self.raw_score is None or not (self.is_scored or self.state == "missing"):
             return None
         return max(0.0, self.raw_score - self.penalty)
 
+    @property
+    def score(self) -> float | None:
+        """The score, if it is final."""
+        return self.score_so_far if self.state in FINAL else None
 
-def standings(office: Office, gradebook: Gradebook, name: str) -> list[Standing]:
+
+def standings(office: Office, gradebook: Gradebook, name: str, only: str | None = None) -> list[Standing]:
     """One for each student in the gradebook or in submitted/, with late penalties brought up to date."""
-    assignment, terms = gradebook.find_assignment(name), Terms.load(office.root, name)
-    for submission in assignment.submissions:
-        settle(submission, terms)
+    week = _Week(office, gradebook, name)
+    submissions = {each.student_id: each for each in week.assignment.submissions if only in (None, each.student_id)}
+    for submission in submissions.values():
+        settle(submission, week.terms)
     gradebook.db.commit()
-    submissions = {submission.student.id: submission for submission in assignment.submissions}
-    students = {each: Student(id=each) for each in office.submitters(name)} | {s.id: s for s in gradebook.students}
-    return [_standing(office, assignment, terms, students[each], submissions.get(each)) for each in sorted(students)]
+    chosen = [student for name, student in sorted(week.students.items()) if only in (None, name)]
+    return [week.standing(student, submissions.get(student.id)) for student in chosen]
 
 
 def hold(office: Office, assignment: str, student: str, notebooks: list[str], reason: str) -> None:
@@ -63,39 +76,107 @@ def hold(office: Office, assignment: str, student: str, notebooks: list[str], re
         save_status(office.root, student, assignment, notebook, Status(state="unfinished", notes=(reason,)))
 
 
-def _standing(
-    office: Office, assignment: Assignment, terms: Terms, student: Student, submission: SubmittedAssignment | None
-) -> Standing:
-    names = (student.first_name, student.last_name, student.email, student.lms_user_id)
-    first, last, email, lms_id = (text or "" for text in names)
-    due = deadline(assignment, terms, student.id, submission)
-    row = Standing(assignment.name, student.id, first, last, email, lms_id, assignment.max_score, due)
-    receipt = Receipt.load(office.root, assignment.name, student.id)
-    folder = office.folder("submitted", student.id, assignment.name)
-    if receipt.refused and receipt.refused_over == office.work_digest(student.id, assignment.name):
-        return replace(row, state="attention", notes=(receipt.refused,))
-    statuses = {
-        notebook.name: load_status(office.root, student.id, assignment.name, notebook.name)
-        for notebook in assignment.notebooks
-    }
-    notes = tuple(dict.fromkeys(_notes(statuses)))
-    if submission is None or not any(statuses.values()) and not _was_graded(submission):
-        if folder.is_dir():
-            return replace(row, state="ungraded", notes=notes)
-        if due and due > datetime.now(UTC):
+class _Week:
+    """What is read once for the standings of a whole class."""
+
+    def __init__(self, office: Office, gradebook: Gradebook, name: str) -> None:
+        self.office, self.name, self.assignment = office, name, gradebook.find_assignment(name)
+        self.terms, self.imports = Terms.load(office.root, name), Imports.load(office.root, name)
+        self.canvas, self.tests = CanvasGrades.load(office.root), tests_version(office, self.assignment)
+        self.submitters = office.submitters(name)
+        self.students = {each: Student(id=each) for each in self.submitters} | {s.id: s for s in gradebook.students}
+        self.off_roster = [each for each in self.submitters if not is_described(self.students[each])]
+
+    def standing(self, student: Student, submission: SubmittedAssignment | None) -> Standing:
+        names = (student.first_name, student.last_name, student.email, student.lms_user_id)
+        first, last, email, lms_id = (text or "" for text in names)
+        due = deadline(self.assignment, self.terms, student.id, submission)
+        receipt = Receipt.load(self.office.root, self.name, student.id)
+        lms_grade = self.canvas.grade(student.id, self.terms.canvas_column or self.name) or receipt.lms_grade
+        row = Standing(self.name, student.id, first, last, email, lms_id, self.assignment.max_score, due)
+        row, work = replace(row, lms_grade=lms_grade), self.office.work_digest(student.id, self.name)
+        if lms_grade == EXCUSED:
+            return replace(row, state="excused")
+        if receipt.refused and receipt.refused_over == work:
+            return replace(row, state="attention", notes=(receipt.refused,))
+        statuses = {
+            notebook.name: load_status(self.office.root, student.id, self.name, notebook.name)
+            for notebook in self.assignment.notebooks
+        }
+        row = replace(row, notes=tuple(dict.fromkeys(_notes(statuses))))
+        if submission is not None and (any(statuses.values()) or _was_graded(submission)):
+            row = self._of_graded(row, submission, statuses, receipt, work)
+        elif student.id in self.submitters:
+            return replace(row, state="ungraded")
+        else:
+            row = self._of_absent(row, receipt)
+        uploads = possible_uploads(self.imports.strangers, student, receipt, has_work=row.is_scored)
+        if row.state == "missing" and is_described(student) and not receipt.checked:
+            uploads += [f"submitted/{each}" for each in self.off_roster]
+        if uploads and row.score_so_far is not None:
+            note = f"Work that matches nobody on the roster may be theirs: {', '.join(uploads[:3])}."
+            return replace(row, state="attention", notes=(note, *row.notes))
+        return row
+
+    def _of_absent(self, row: Standing, receipt: Receipt) -> Standing:
+        """Missing work scores 0 only once work has been brought in since the student's deadline."""
+        last = max(filter(None, (self.imports.last, receipt.checked)), default=None)
+        if row.due and row.due > datetime.now(UTC):
             return replace(row, state="not due")
+        if last is None and not self.submitters:
+            return replace(row, state="not imported", notes=("No work has been brought in for this week.",))
+        if row.due and self.imports.last and last and last < row.due:
+            return replace(row, state="not imported", notes=("The last import was before their deadline.",))
         return replace(row, state="missing", raw_score=0.0)
-    submitted = from_gradebook(submission.timestamp)
-    row = replace(row, submitted=submitted, days_late=days_late(submitted, due, terms.grace_minutes), notes=notes)
-    if office.timestamp(student.id, assignment.name) not in (None, submission.timestamp):
-        return replace(row, state="ungraded", notes=("A newer submission has not been graded.",))
-    if not office.folder("autograded", student.id, assignment.name).is_dir():
-        return replace(row, state="regrade", notes=notes or ("The last grading failed.",))
-    row = replace(row, raw_score=submission.score, penalty=submission.late_submission_penalty)
-    state, notes = _judged(submission, statuses)
-    if state not in HELD and receipt.late and submitted is None and terms.percent_a_day:
-        state, notes = "attention", ("Canvas marks it late but gives no time. Import it again with --times.",)
-    return replace(row, state=state, notes=tuple(dict.fromkeys(notes + row.notes)))
+
+    def _of_graded(
+        self,
+        row: Standing,
+        submission: SubmittedAssignment,
+        statuses: dict[str, Status | None],
+        receipt: Receipt,
+        work: str,
+    ) -> Standing:
+        submitted = from_gradebook(submission.timestamp)
+        row = replace(row, submitted=submitted, days_late=days_late(submitted, row.due, self.terms.grace_minutes))
+        if self.office.timestamp(row.student, self.name) not in (None, submission.timestamp):
+            return replace(row, state="ungraded", notes=("A newer submission has not been graded.",))
+        if not self.office.folder("autograded", row.student, self.name).is_dir():
+            return replace(row, state="regrade", notes=row.notes or ("The last grading failed.",))
+        state, notes = _judged(submission, statuses)
+        if state != "regrade" and (outdated := self._outdated(row.student, statuses, work)):
+            state, notes = outdated
+        elif state not in HELD and receipt.accepted != work:
+            if not _has_manual_marks(submission) and all(s and s.state == "missing" for s in statuses.values()):
+                state, notes = "attention", (f"The upload holds none of the notebooks of {self.name}.",)
+            elif self.terms.percent_a_day and row.due and _is_untimed(submitted, receipt):
+                state, notes = "attention", ("Its time is not known, and it may be late. Import it with --times.",)
+        scores = {"raw_score": submission.score, "penalty": submission.late_submission_penalty}
+        return replace(row, state=state, notes=tuple(dict.fromkeys(notes + row.notes)), **scores)
+
+    def _outdated(
+        self, student: str, statuses: dict[str, Status | None], work: str
+    ) -> tuple[State, tuple[str, ...]] | None:
+        """Return why the marks are not those of today's work under today's tests, if they are not."""
+        if self.tests.problem:
+            return "regrade", (self.tests.problem,)
+        grading = Grading.load(self.office.root, self.name, student)
+        for record in (status if status and status.work else grading for status in statuses.values()):
+            if student in self.submitters and record.work not in ("", work):
+                return "ungraded", ("The work has changed since it was graded.",)
+            if self.tests.digest and record.tests not in ("", self.tests.digest):
+                return "regrade", ("The week's tests, marks or solutions have changed since it was graded.",)
+        return None
+
+
+def _is_untimed(submitted: datetime | None, receipt: Receipt) -> bool:
+    """Canvas gives no times, but vouches for work that it does not mark late."""
+    is_vouched_for = receipt.lms == "canvas" and not receipt.late
+    return (submitted is None or submitted in receipt.outdated_times) and not is_vouched_for
+
+
+def _has_manual_marks(submission: SubmittedAssignment) -> bool:
+    return any(grade.manual_score is not None for notebook in submission.notebooks for grade in notebook.grades)
 
 
 def _was_graded(submission: SubmittedAssignment) -> bool:
@@ -115,8 +196,13 @@ def _judged(submission: SubmittedAssignment, statuses: dict[str, Status | None])
         elif status and status.needs_instructor and not status.retry:
             if any(grade.needs_manual_grade for grade in tests) or all(grade.manual_score is None for grade in tests):
                 found["attention"].append(f"{notebook.name} is {status.state.replace('_', ' ')}.")
+        elif any((grade.auto_score or 0) > grade.max_score for grade in tests):
+            found["regrade"].append("It was graded when a test was worth more.")
         elif open_tests:
             found["regrade"].append(f"No verdict on {', '.join(open_tests)}.")
+        for grade in (grade for grade in grades if grade.manual_score and grade.manual_score > grade.max_score):
+            over = f"{grade.name} has a mark of {grade.manual_score:g}, and is worth {grade.max_score:g}."
+            found["unmarked"].append(f"{over} Mark it again in Formgrader.")
         if waiting := [grade.name for grade in grades if grade.needs_manual_grade]:
             found["unmarked"].append(f"To mark in Formgrader: {', '.join(waiting)}.")
     return next(((state, tuple(dict.fromkeys(notes))) for state, notes in found.items() if notes), ("graded", ()))

@@ -1,9 +1,9 @@
 """What nbgrader's gradebook has no place for, as versioned JSON under class/ASSIGNMENT/."""
 
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from autograder.stored import Stored
 
@@ -17,6 +17,9 @@ class _ClassRecord(Stored):
     def load(cls, root: Path, assignment: str, student: str = "") -> Self:
         path = cls._path(root, assignment, student)
         return cls.read(path) if path.exists() else cls()
+
+    def changed(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
 
     def save(self, root: Path, assignment: str, student: str = "") -> None:
         self.write(self._path(root, assignment, student))
@@ -34,6 +37,7 @@ class Terms(_ClassRecord):
     percent_a_day: float | None = Field(None, ge=0, le=100)  # None leaves penalties to nbgrader's own plugin
     grace_minutes: int = Field(0, ge=0, le=MAX_GRACE_MINUTES)
     extensions: dict[str, AwareDatetime] = {}  # each student's own deadline
+    canvas_column: str = ""  # the last `export --column`
 
 
 class Receipt(_ClassRecord):
@@ -46,6 +50,35 @@ class Receipt(_ClassRecord):
     late: bool = False
     refused: str = ""  # why their files were not taken
     refused_over: str = ""  # a digest of what submitted/ held then; the refusal stands until that changes
+    refused_bytes: int = 0  # the size of that upload, by which it is known when it comes again
+    draft: bool = False  # the last worksheet said that it was not handed in
+    lms_grade: str = ""  # the grade in that worksheet
+    taken: dict[str, str] = {}  # by the digest of each file as it was uploaded, the notebook that it is, or ""
+    superseded: list[str] = []  # the digests of files that later uploads replaced
+    time: AwareDatetime | None = None  # the last that an import gave
+    outdated_times: list[AwareDatetime] = []  # those of uploads that later ones replaced
+    collected: str = ""  # the last submission that came from the exchange
+    checked: AwareDatetime | None = None  # when an import last found them, or `class accept` named them
+    accepted: str = ""  # a digest of the work that `class accept` let stand
+
+
+class Stranger(BaseModel, frozen=True):
+    """The sender of an upload that matched nobody."""
+
+    lms: Literal["canvas", "moodle"] | None
+    lms_id: str
+    name: str
+    download: str
+    found: AwareDatetime
+
+
+class Imports(_ClassRecord):
+    """What is known of an assignment's imports as a whole."""
+
+    place = "imports.json"
+    last: AwareDatetime | None = None
+    strangers: list[Stranger] = []
+    moodle_maximum: float | None = None
 
 
 class Grading(_ClassRecord):
@@ -58,3 +91,10 @@ class Grading(_ClassRecord):
     device: str = ""
     seed: int | None = None
     marked: list[str] = []  # the cells, as NOTEBOOK/CELL, of which a person has marked this very work
+
+
+class Withdrawn(_ClassRecord):
+    """The marks and comments of cells that were removed after grading, as nbgrader's API gives them."""
+
+    place = "withdrawn.json"
+    records: list[dict[str, Any]] = []

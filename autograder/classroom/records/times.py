@@ -2,14 +2,17 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import cast
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from dateutil import parser, tz
+from nbgrader.utils import parse_utc
 
 from autograder.course import CourseError
 
 EXAMPLE = "2026-10-05 23:59"
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]")
+_SIGNED_UTC = re.compile(r"(?:UTC|GMT)(?=[+-])")  # dateutil gives "UTC+2" the opposite sign
 _REGION = re.compile(r"\s+([A-Za-z]+/[A-Za-z_/-]+)$")
 LENGTH = re.compile(r"\+?\s*(\d{1,4}(?:[.,]\d{1,2})?)\s*(w|d|h|min)(?:eeks?|ays?|ours?|rs?|utes?|s)?", re.IGNORECASE)
 _UNITS = {"w": "weeks", "d": "days", "h": "hours", "min": "minutes"}
@@ -26,7 +29,7 @@ def find_zone(name: str) -> ZoneInfo:
 
 def read_time(text: str, zone: str | None, *, deadline: bool) -> datetime:
     """A deadline may be a bare date, which means its last minute. `zone` is for a text that names none."""
-    plain = re.sub(r"(?:UTC|GMT)(?=[+-])", " ", text.strip())  # dateutil gives "UTC+2" the opposite sign
+    plain = _SIGNED_UTC.sub(" ", text.strip())
     if region := _REGION.search(plain):
         plain, zone = plain[: region.start()], region[1]
     local = find_zone(zone) if zone else None
@@ -83,6 +86,31 @@ def read_extension(text: str, due: datetime, zone: str | None) -> datetime:
     unit = _UNITS[length[2].lower()]
     start = due.astimezone(find_zone(zone or "UTC")) if unit in ("weeks", "days") else due
     return (start + timedelta(**{unit: float(length[1].replace(",", "."))})).astimezone(UTC)
+
+
+def read_nbgrader_time(text: str) -> datetime:
+    """Read a time that nbgrader was given, as the gradebook holds it. With no zone it is UTC. Raises ValueError."""
+    plain, _, last = text.strip().rpartition(" ")
+    if "/" in last and (region := tz.gettz(last)):
+        return for_gradebook(parser.parse(plain).replace(tzinfo=region))
+
+    def zone_of(name: str | None, offset: int | None) -> tzinfo:
+        if offset is not None or name is None:
+            return timezone(timedelta(seconds=offset or 0))
+        if zone := tz.gettz(name):
+            return cast(tzinfo, zone)
+        raise ValueError(f"{name} is not a known time zone. Give an offset, such as -0400.")
+
+    moment = parser.parse(_SIGNED_UTC.sub(" ", text), tzinfos=zone_of)
+    return for_gradebook(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+def read_timestamp(text: str) -> datetime:
+    """Read a timestamp.txt. One with a zone that is not known keeps the reading that stock nbgrader stored for it."""
+    try:
+        return read_nbgrader_time(text)
+    except ValueError:
+        return cast(datetime, parse_utc(text))
 
 
 def from_gradebook(moment: datetime | None) -> datetime | None:

@@ -1,0 +1,39 @@
+"""Whose an upload that matched nobody may be. Until that is settled, their score is not final."""
+
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+from nbgrader.api import Student
+
+from autograder.classroom.records.office import folded
+from autograder.classroom.records.store import Receipt, Stranger
+
+LIKENESS = 0.85  # of two names that differ by a slip
+
+
+def possible_uploads(strangers: Iterable[Stranger], student: Student, receipt: Receipt, has_work: bool) -> list[str]:
+    """Return the names on the uploads that may be the student's. One who has work needs a like name or the same id."""
+    own_ids = {"canvas": student.lms_user_id, "moodle": receipt.lms == "moodle" and receipt.lms_id, None: ""}
+    names = []
+    for stranger in strangers:
+        own_id = own_ids[stranger.lms]
+        is_theirs = own_id == stranger.lms_id if own_id else not has_work
+        is_open = receipt.checked is None or receipt.checked < stranger.found
+        if is_open and (is_theirs or _is_like(stranger.name, student)):
+            names.append(stranger.name)
+    return names
+
+
+def is_described(student: Student) -> bool:
+    """Return whether a roster gave more than the id. Grading enters anyone with a folder, by their id alone."""
+    return any((student.first_name, student.last_name, student.email, student.lms_user_id))
+
+
+def _is_like(name: str, student: Student) -> bool:
+    first, last = student.first_name or "", student.last_name or ""
+    own = filter(None, map(_bare, (student.id, student.email or "", first + last, last + first)))
+    return any(SequenceMatcher(None, _bare(name), each).ratio() >= LIKENESS for each in own)
+
+
+def _bare(name: str) -> str:
+    return "".join(filter(str.isalnum, folded(name)))

@@ -1,0 +1,43 @@
+"""Which version of a week's tests there is now, so that marks from another are not taken as final."""
+
+from dataclasses import dataclass
+
+from nbformat.reader import reads
+from nbformat.v4.rwbase import rejoin_lines
+from nbgrader.api import Assignment
+from nbgrader.utils import is_grade
+
+from autograder.classroom.cells import grade_id, is_test
+from autograder.classroom.records.office import Office, digest
+from autograder.course import Course, CourseError
+
+
+@dataclass(frozen=True)
+class Version:
+    digest: str = ""  # of the tests, the reference solutions and own exercises; empty if source/ lacks the week
+    problem: str = ""  # how the gradebook's copy of the tests, which nbgrader runs, differs from source/
+
+
+def tests_version(office: Office, assignment: Assignment) -> Version:
+    course, week, tests = Course(office.root), assignment.name, []
+    paths = {path.stem: path for path in office.folder("source", ".", week).glob("*.ipynb")}
+    if not paths:
+        return Version()
+    stale = paths.keys() ^ {notebook.name for notebook in assignment.notebooks}
+    for entry in sorted((each for each in assignment.notebooks if each.name in paths), key=lambda each: each.name):
+        try:
+            cells = rejoin_lines(reads(paths[entry.name].read_text(encoding="utf-8-sig"))).cells
+        except ValueError:
+            raise CourseError(f"{paths[entry.name]} is not a whole notebook.") from None
+        texts = {cell.name: cell.source for cell in entry.source_cells}
+        stored = {cell.name: cell.max_score for cell in entry.grade_cells}
+        points = {grade_id(cell): cell.metadata.nbgrader.get("points") for cell in filter(is_grade, cells)}
+        stale |= {name for name, _ in stored.items() ^ points.items()}
+        for cell in filter(is_test, cells):
+            tests.append((cell.source, points[grade_id(cell)]))
+            stale |= set() if texts.get(grade_id(cell)) == cell.source else {grade_id(cell)}
+    if stale:
+        advice = f"Run `nbgrader generate_assignment {week} --force`."
+        return Version("out of date", f"The gradebook's copy of {min(stale)} is out of date. {advice}")
+    files = [*sorted((course.solutions / week).glob("*.*")), *sorted(course.exercises.glob(f"{week}/*.py"))]
+    return Version(digest([*tests, *((path.name, path.read_bytes()) for path in files if path.is_file())]))

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from autograder.course import CourseError
 
 VERSION = 1
+WRITTEN = ".written.json"  # in the root of an Outputs
 _FOREIGN = "exists, and is not a file that this command is known to have written"
 
 
@@ -66,7 +67,6 @@ class Outputs:
 
     root: Path
     command: str
-    record: str = "class/written.json"  # under `root`
 
     def require_free(self, path: Path) -> None:
         """Raise CourseError if writing to `path` would lose something."""
@@ -98,7 +98,7 @@ class Outputs:
                         shutil.copymode(path, beside)
                 files[self._name(path)] = (self.command, file_digest(draft))
         finally:
-            written.model_copy(update={"files": files}).write(self.root / self.record)
+            written.model_copy(update={"files": files}).write(self.root / WRITTEN)
 
     def _require_free(self, paths: Iterable[Path], written: _Written) -> None:
         for path in paths:
@@ -109,7 +109,7 @@ class Outputs:
                     raise CourseError(f"{path} {cause}. Move it away, or choose another name.")
 
     def _written(self) -> _Written:
-        return _Written.read(self.root / self.record) if (self.root / self.record).exists() else _Written()
+        return _Written.read(self.root / WRITTEN) if (self.root / WRITTEN).exists() else _Written()
 
     def _name(self, path: Path) -> str:
         path, root = path.resolve(), self.root.resolve()

@@ -12,9 +12,7 @@ import typer
 
 from autograder.course import Course, CourseError
 from autograder.site.build import build_site, refresh_site
-from autograder.stored import Outputs
-
-_RECORD = ".written.json"
+from autograder.stored import WRITTEN, Outputs
 
 
 def site(
@@ -43,9 +41,9 @@ def site(
 
 def _write_site(folder: Path) -> None:
     """Build the site aside, so that no file in `folder` is replaced unless an earlier build left it so."""
-    if folder.exists() and not (folder / _RECORD).exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and not (folder / WRITTEN).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CourseError(f"{folder} exists, and is neither empty nor an earlier build of the site. Name a new folder.")
     with tempfile.TemporaryDirectory(prefix="kernel-course-site-") as scratch:
         build_site(Course.find(), Path(scratch))
         drafts = {folder / path.relative_to(scratch): path for path in Path(scratch).rglob("*") if path.is_file()}
-        Outputs(folder, "site", _RECORD).place(drafts)
+        Outputs(folder, "site").place(drafts)

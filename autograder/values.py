@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 _ARRAY, _RAISED = "__array__", "__raised__"
+MALFORMED = (ValueError, TypeError, KeyError, OverflowError, RecursionError)  # what `loads` raises for forged text
 
 
 @dataclass(frozen=True)
@@ -43,4 +44,6 @@ def _decode(fields: dict[str, Any]) -> object:
         return Raised(fields[_RAISED])
     if _ARRAY not in fields:
         return fields
-    return np.frombuffer(base64.b64decode(fields[_ARRAY]), fields["dtype"]).reshape(fields["shape"]).copy()
+    if (dtype := np.dtype(str(fields["dtype"]))).kind not in "biuf":
+        raise TypeError(f"an array of {dtype} cannot be handed back")
+    return np.frombuffer(base64.b64decode(fields[_ARRAY]), dtype).reshape(fields["shape"]).copy()

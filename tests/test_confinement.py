@@ -122,14 +122,13 @@ def test_the_course_inside_a_wheel_and_a_hidden_file_cannot_be_read(mechanism, t
     monkeypatch.setattr(confinement, "_visible", lambda usual=confinement._visible(): [*usual, package])  # noqa: B008
     environment = confinement.environment()
     monkeypatch.setattr(confinement, "PACKAGE", package)
-    command = confinement.confined(
-        [sys.executable, "-m", "autograder.planner.server"], mechanism, [package / "oracle.py"]
-    )
+    handover = socket.socket(socket.AF_UNIX)
+    command = [sys.executable, "-m", "autograder.planner.server", str(handover.fileno())]
+    command = confinement.confined(command, mechanism, [package / "oracle.py"])
     body = f"return [open(p).read() for p in {list(map(str, package.rglob('*.py')))} if works(open, p)]"
-    request = Request(
-        request=CallRequest(answer=answer(body), function="f", imports=OFFERED, calls=["[]"], refusable=[])
-    )
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+    request = Request(request=CallRequest(answer=answer(body), function="f", imports=OFFERED, calls=["[]"]))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [handover.fileno()]}
+    with handover, subprocess.Popen(command, env=environment, text=True, **pipes) as server:
         print(request.model_dump_json(), file=server.stdin, flush=True)
         assert values.loads(json.loads(server.stdout.readline())["values"][0]) == ["module.py"]
 

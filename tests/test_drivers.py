@@ -1,12 +1,17 @@
-"""A driver runs beside the answer, and the judge reads its record."""
+"""A driver runs beside the answer, and the judge reads its result. A referee runs in the judge."""
 
 from dataclasses import replace
 
+import pytest
 from pydantic import TypeAdapter
+from small_course import needs_bubblewrap
 
 from autograder.answer import Answer
+from autograder.exercises import own
 from autograder.exercises.cases import case
+from autograder.exercises.drivers.fouls import Foul, fouls_fail
 from autograder.exercises.model import PythonExercise
+from autograder.judge.judge import Judge
 
 # functools.reduce(function, items) has the form of a driver: it calls the answer many times.
 FOLD = PythonExercise(
@@ -42,3 +47,53 @@ def test_a_digest_of_the_references_record_is_what_is_expected(judge):
 def test_a_malformed_record_fails_the_answer_and_not_the_grader(judge):
     exercise = replace(FOLD, compare=lambda record, *_, **__: TypeAdapter(list[int]).validate_python(record))
     assert "not what the checker wrote" in judge.correctness(exercise, ADD).failure.finding.message
+
+
+@fouls_fail()
+def one_at_a_time(start, items):
+    [process] = start(1)
+    total = 0
+    for item in items:
+        process.send([total, item])
+        if (total := process.receive(int)) < 0:
+            raise Foul("negative", "The total fell below 0.")
+    return total
+
+
+DRIVER = "def drive(answer, line):\n    while True:\n        line.send(answer(*line.receive()))\n"
+
+
+@pytest.fixture(scope="module")
+def refereed(tmp_path_factory):
+    """FOLD with a referee, and a driver in an instructor's exercises/, which a confined sandbox cannot read."""
+    folder = tmp_path_factory.mktemp("exercises")
+    (folder / "week5").mkdir()
+    (folder / "week5/folding.py").write_text(DRIVER)
+    own.__path__.append(str(folder))
+    yield replace(FOLD, driver=f"{own.__name__}.week5.folding:drive", referee=f"{__name__}:one_at_a_time")
+    own.__path__.remove(str(folder))
+
+
+@pytest.mark.parametrize("confined", [False, pytest.param(True, marks=needs_bubblewrap)])
+def test_an_instructors_own_driver_and_referee_grade_an_answer(refereed, confined):
+    with Judge("sim", confined) as judge:
+        assert judge.correctness(refereed, ADD).passed
+
+
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("return a - b", "The total fell below 0."),
+        ("return 'ten'", "not what the checker wrote"),
+        ("raise SystemExit", "SystemExit"),
+        ("import typing; typing.sys.modules['os']._exit(0)", "crashed or exited"),
+    ],
+)
+def test_a_refereed_answer_fails_with_its_reason(judge, refereed, body, says):
+    answer = Answer(python=f"def fold(a, b):\n    {body}")
+    assert says in judge.correctness(refereed, answer).failure.finding.message
+
+
+def test_what_a_refereed_answer_prints_is_in_its_report(judge, refereed):
+    answer = Answer(python="def fold(a, b):\n    print(b)\n    return 0")
+    assert judge.correctness(refereed, answer).failure.printed == "1\n2\n3\n4\n"

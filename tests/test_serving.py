@@ -2,55 +2,21 @@
 
 import os
 
-import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
 from proof_files import COURSE
 
-from autograder import values
-from autograder.exercises import find_exercise
-from autograder.exercises.cases import Draw
-from autograder.exercises.drivers import engine, pages, pool
 from autograder.exercises.drivers.engine import SERVER, Arrival, Engine, simulate
 from autograder.exercises.drivers.fouls import Foul
 from autograder.findings import AnswerError
 from autograder.planner import ranks
-
-DRIVERS = {"memory_pool": pool.drive, "paged_kv_cache": pages.drive, "continuous_batching": engine.drive}
 
 
 def reference(exercise_id):
     names = {}
     exec(COURSE.solution(exercise_id).python, names)
     return names[exercise_id]
-
-
-def honest_run(exercise_id):
-    """The reference's record of the second case, and a function that judges a record of that case."""
-    exercise = find_exercise(exercise_id)
-    case = exercise.cases[1]
-    arguments = exercise.arguments(Draw(np.random.default_rng(0), case.values), **case.sizes)
-    record = values.loads(values.dumps(DRIVERS[exercise_id](reference(exercise_id), *arguments.values())))
-    expected = exercise.digest(record, **arguments) if exercise.digest else None
-    return record, lambda record: exercise.compare(record, expected, **arguments)
-
-
-@pytest.mark.parametrize("exercise_id", DRIVERS)
-def test_a_record_that_stops_early_fails(exercise_id):
-    record, judged = honest_run(exercise_id)
-    assert judged(record) is None
-    assert judged(record[:-1]).cause == judged([]).cause == "record_cut_short"
-
-
-def test_a_pools_record_cannot_hide_its_mallocs():
-    record, judged = honest_run("memory_pool")
-    assert judged([outcome | {"calls": []} for outcome in record]).cause == "stale_block"
-
-
-def test_a_schedules_record_cannot_skip_work():
-    record, judged = honest_run("continuous_batching")
-    assert judged([dict.fromkeys(record[0], 1), *record[1:]]) is not None
 
 
 def test_the_engines_clock_is_the_cost_models():

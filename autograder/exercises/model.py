@@ -82,8 +82,11 @@ class PythonExercise(_Exercise):
     imports: tuple[str, ...] = ()
     may_raise: bool = False  # some cases expect values.Raised("ValueError"); `compare` never sees those
     # "module:function". In the sandbox, driver(the answer's function, *arguments) is called in place of the answer, and
-    # its record is the result. The answer shares that process, so `compare` replays the record, and trusts no score.
+    # returns the result. The answer shares that process, so it can see the arguments and forge the result.
     driver: str = ""
+    # "module:function". In the judge, referee(start, **arguments) returns the result. Each process that it starts
+    # runs driver(the answer's function, line), and tells them only what the answer may know. See drivers/processes.py.
+    referee: str = ""
     # (the reference's result, **arguments) -> `expected`, where `compare` needs only a few figures from a long result
     digest: Callable[..., Any] | None = None
 

@@ -1,6 +1,7 @@
 """Correctness of a Python answer: call it in the sandbox, and compare what comes back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import pkgutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,19 @@ from autograder.exercises.mistakes import Explained
 from autograder.exercises.model import PythonExercise
 from autograder.exercises.recordings import load_recording
 from autograder.exercises.results import difference
-from autograder.findings import Finding
+from autograder.findings import AnswerError, Finding
 from autograder.judge.diagnosis.results import Call, diagnosed
 from autograder.judge.verdict import Failure, RegradeError
-from autograder.planner.protocol import Reply
+from autograder.planner.refereed import out_of_turn
 from autograder.planner.sandbox import Sandbox
 
 Example = Mapping[str, Any]  # "arguments" and "expected"
 ARGUMENTS_SHOWN = 200  # characters
+
+
+class _Failed(Exception):
+    def __init__(self, finding: Finding, printed: str) -> None:
+        self.finding, self.printed = finding, printed
 
 
 def examples(
@@ -35,10 +41,10 @@ def examples(
         results = [exercise.oracle(**call) for call in calls]
     elif reference is not None:
         refusable = range(len(calls) if exercise.may_raise else 0)
-        reply = _call(sandbox, exercise, reference, calls, refusable)
-        if reply.finding:
-            raise RegradeError(f"the reference solution of {exercise.id} failed: {reply.finding.message}")
-        results = [values.loads(value) for value in reply.values]
+        try:
+            results = [result for result, _ in _results(sandbox, exercise, reference, calls, refusable)]
+        except _Failed as failed:
+            raise RegradeError(f"the reference solution of {exercise.id} failed: {failed.finding.message}") from None
         if exercise.digest is not None:
             results = [exercise.digest(result, **call) for result, call in zip(results, calls, strict=True)]
     else:
@@ -53,30 +59,62 @@ def first_failure(
     sandbox: Sandbox, exercise: PythonExercise, answer: Answer, cases: Sequence[Case], known: Sequence[Example]
 ) -> tuple[int, Failure | None]:
     refusable = [index for index, example in enumerate(known) if isinstance(example["expected"], values.Raised)]
-    reply = _call(sandbox, exercise, answer, [example["arguments"] for example in known], refusable)
-    returned = zip(known, reply.values, strict=False)
-    calls = [Call(example["arguments"], values.loads(value), example["expected"]) for example, value in returned]
+    results = _results(sandbox, exercise, answer, [example["arguments"] for example in known], refusable)
+    calls: list[Call] = []
+    failed, printed = None, ""
+    try:
+        for example, (result, printed) in zip(known, results, strict=True):  # noqa: B007
+            calls.append(Call(example["arguments"], result, example["expected"]))
+            if exercise.referee and problem_with(exercise, calls[-1]):  # each further case would take a process
+                break
+    except _Failed as error:
+        failed = error
     for passed, (case, call) in enumerate(zip(cases, calls, strict=False)):
         if problem := problem_with(exercise, call):
             advice = _call_shown(exercise, case, call.arguments)
             finding = Finding(kind="wrong_value", message=str(problem), advice=advice)
-            return passed, Failure(diagnosed(finding, problem, exercise, call, calls), str(case), printed=reply.printed)
-    passed = min(len(reply.values), len(cases))
-    if reply.finding is None:
+            return passed, Failure(diagnosed(finding, problem, exercise, call, calls), str(case), printed=printed)
+    passed = len(calls)
+    if failed is None:
         return passed, None
-    named = passed < len(cases) and reply.finding.kind != "compile_error"
-    return passed, Failure(reply.finding, str(cases[passed]) if named else "", printed=reply.printed)
+    named = passed < len(cases) and failed.finding.kind != "compile_error"
+    return passed, Failure(failed.finding, str(cases[passed]) if named else "", printed=failed.printed)
 
 
-def _call(
+def _results(
     sandbox: Sandbox,
     exercise: PythonExercise,
     answer: Answer,
     calls: Sequence[Mapping[str, Any]],
     refusable: Iterable[int],
-) -> Reply:
+) -> Iterator[tuple[Any, str]]:
+    """Yield each call's result with what the answer has printed, and raise _Failed at the first that has none."""
+    if exercise.referee:
+        yield from _refereed_results(sandbox, exercise, answer, calls)
+        return
     arguments = [list(call.values()) for call in calls]
-    return sandbox.call(answer, exercise.id, exercise.imports, arguments, refusable, driver=exercise.driver)
+    reply = sandbox.call(answer, exercise.id, exercise.imports, arguments, refusable, driver=exercise.driver)
+    try:
+        results = [values.loads(value) for value in reply.values[: len(calls)]]
+    except values.MALFORMED:
+        raise _Failed(out_of_turn().finding, reply.printed) from None
+    yield from ((result, reply.printed) for result in results)
+    if reply.finding:
+        raise _Failed(reply.finding, reply.printed)
+
+
+def _refereed_results(
+    sandbox: Sandbox, exercise: PythonExercise, answer: Answer, calls: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[Any, str]]:
+    referee, printed = pkgutil.resolve_name(exercise.referee), ""
+    for call in calls:
+        try:
+            with sandbox.refereed(answer, exercise.id, exercise.imports, exercise.driver) as run:
+                result = referee(run.start, **call)
+        except AnswerError as error:
+            raise _Failed(error.finding, printed + run.printed) from None
+        printed += run.printed
+        yield result, printed
 
 
 def problem_with(exercise: PythonExercise, call: Call) -> str | None:
@@ -88,7 +126,7 @@ def problem_with(exercise: PythonExercise, call: Call) -> str | None:
     try:
         return exercise.compare(call.result, call.expected, **call.arguments)
     except ValidationError:  # from a `compare` that reads a driver's record with pydantic
-        return "The record of this run is not what the checker wrote. An answer must leave the checker's objects alone."
+        return out_of_turn().finding.message
 
 
 def _call_shown(exercise: PythonExercise, case: Case, arguments: Mapping[str, Any]) -> str:

@@ -101,7 +101,7 @@ def environment() -> dict[str, str]:
 
 
 def shortcuts(offered: Iterable[str]) -> tuple[Path, ...]:
-    """What to hide from a plain Python answer: the libraries that it was not offered, and the course's own oracles."""
+    """What to hide from an answer: the libraries that it was not offered, and all of the package but the planner."""
     specs = (find_spec(name) for name in LIBRARIES if name not in offered)
     libraries = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
     own = [path.parent for path in PACKAGE.glob("*/__init__.py") if path.parent != Path(__file__).parent]

@@ -9,9 +9,12 @@ from pydantic import Field
 from autograder.answer import Answer
 from autograder.findings import Finding
 from autograder.plan import Plan, Record, Target
+from autograder.planner.driver_sources import Source
 
 MAX_CONFIGS = 16  # of triton.autotune
+PRINTED_CHARACTERS = 4000
 CACHE_VARIABLE = "KERNEL_COURSE_CACHE"  # a folder in which unconfined sandboxes share what they compile
+CRASHED = Finding(kind="python_error", message="Python crashed or exited while running the answer.")
 
 
 class TensorSpec(Record):
@@ -36,18 +39,32 @@ class PlanRequest(Record):
     calls: list[Arguments]
 
 
-class CallRequest(Record):
-    job: Literal["call"] = "call"
+class PythonRequest(Record):
     answer: Answer
     function: str
     imports: tuple[str, ...]
+    driver: str = ""  # "module:function", called with the answer's function in place of the answer
+    sources: dict[str, Source] = {}  # the modules that the driver needs and the sandbox may not see
+
+
+class CallRequest(PythonRequest):
+    job: Literal["call"] = "call"
     calls: list[str]  # each a list of arguments, from values.dumps
-    refusable: list[int]  # the calls for which a ValueError is a result, not a fault
-    driver: str = ""  # "module:function", called as driver(the answer's function, *arguments) in place of the answer
+
+
+class RefereedRequest(PythonRequest):
+    """A socket for each process comes apart from it, and one more that the referee closes when it has finished."""
+
+    job: Literal["refereed"] = "refereed"
+    processes: int = 1
+    seal: bytes  # a seccomp filter
+
+
+AnyRequest = PlanRequest | CallRequest | RefereedRequest
 
 
 class Request(Record):
-    request: PlanRequest | CallRequest = Field(discriminator="job")
+    request: AnyRequest = Field(discriminator="job")
 
 
 class Reply(Record):
@@ -55,6 +72,7 @@ class Reply(Record):
 
     plans: list[list[Plan]] = []  # for each call, a plan for each autotune config
     values: list[str] = []
+    refusals: dict[int, Finding] = {}  # the calls that raised ValueError. Only the judge knows which of them should.
     finding: Finding | None = None
     printed: str = ""
 

@@ -23,8 +23,9 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from autograder.findings import AnswerError, Site, fault
+from autograder.findings import fault
 from autograder.planner import file_group
+from autograder.planner.rank_faults import Message, mismatch, on_rank, stuck
 from autograder.planner.worker import answer_sites, finding_of
 
 START_SECONDS = 60
@@ -36,14 +37,6 @@ COLLECTIVES = (
 )  # fmt: skip
 
 Backend = Literal["files", "gloo", "nccl"]
-
-
-class Message(NamedTuple):
-    """`state` is "started", "returned", "failed", or a collective with its arguments."""
-
-    state: str
-    value: Any = None
-    sites: tuple[Site, ...] = ()
 
 
 class Run(NamedTuple):
@@ -98,7 +91,7 @@ def _conduct(pipes: Sequence[Connection], patience: float) -> Run:
             pipe.send("go")
         messages = _round(pipes, patience)
         if len({message.state for message in messages}) > 1:
-            raise _mismatch(messages)
+            raise mismatch(messages)
         if messages[0].state == "returned":
             return Run([message.value for message in messages], collectives)
         collectives.append(messages[0].state)
@@ -117,27 +110,10 @@ def _round(pipes: Sequence[Connection], seconds: float) -> list[Message]:
         except (EOFError, ConnectionError):
             raise fault("python_error", f"The process of rank {rank} crashed or exited.") from None
         if message.state == "failed":
-            finding = message.value
-            raise AnswerError(finding.model_copy(update={"message": f"On rank {rank}: {finding.message}"}))
+            raise on_rank(rank, message.value)
     if silent:
-        advice = "Look for a loop that never ends, or a `send` or `recv` whose partner never makes the matching call."
-        text = f"For {seconds:g} seconds, {_ranks(silent)} neither returned nor reached a collective."
-        raise fault("timeout", text, advice=advice)
+        raise stuck(silent, f"For {seconds:g} seconds")
     return messages
-
-
-def _mismatch(messages: Sequence[Message]) -> AnswerError:
-    doing, sites = [], []
-    for state in dict.fromkeys(message.state for message in messages):
-        ranks = [rank for rank, message in enumerate(messages) if message.state == state]
-        doing.append(f"{_ranks(ranks)} {state if state == 'returned' else f'called {state}'}")
-        sites += [site.model_copy(update={"note": f"{_ranks(ranks)} waiting"}) for site in messages[ranks[0]].sites]
-    advice = "Every rank must call the same collectives, in the same order, with the same shapes. This would hang."
-    return fault("barrier_divergence", f"The ranks disagree: {', but '.join(doing)}.", *sites, advice=advice)
-
-
-def _ranks(ranks: Sequence[int]) -> str:
-    return f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {', '.join(map(str, ranks[:-1]))} and {ranks[-1]}"
 
 
 def _rank(
@@ -156,7 +132,9 @@ def _rank(
             torch.cuda.set_device(device)
         file_group.register(Path(folder))
         dist.init_process_group(backend, init_method=f"file://{folder}/store", rank=rank, world_size=len(calls))
-        _announce_collectives(pipe)
+        announce_collectives(
+            lambda call: _tell(pipe, Message(f"`{call}`", sites=answer_sites(traceback.extract_stack())))
+        )
         _tell(pipe, Message("started"))
         result = function(*(torch.tensor(x, device=device) if isinstance(x, np.ndarray) else x for x in calls[rank]))
         _tell(pipe, Message("returned", result.numpy(force=True) if torch.is_tensor(result) else result))
@@ -172,15 +150,19 @@ def _tell(pipe: Connection, message: Message) -> None:
         os._exit(0)
 
 
-def _announce_collectives(pipe: Connection) -> None:
-    """Also in the modules that may have run `from torch.distributed import all_reduce` already."""
-    announced = {id(getattr(dist, name)): _announcing(pipe, name) for name in COLLECTIVES}
+def announce_collectives(announce: Callable[[str], None], **replaced: Callable[..., Any]) -> None:
+    """Make each collective first call `announce` with its name and arguments, and put `replaced` in place of torch's.
+
+    This reaches the modules that may have run `from torch.distributed import all_reduce` already.
+    """
+    functions = {name: _announcing(announce, name) for name in COLLECTIVES} | replaced
+    announced = {id(getattr(dist, name)): function for name, function in functions.items()}
     for module in filter(None, map(sys.modules.get, (dist.__name__, "answer", "__main__"))):
         names = vars(module)
         names |= {name: announced[id(value)] for name, value in names.items() if id(value) in announced}
 
 
-def _announcing(pipe: Connection, name: str) -> Callable[..., Any]:
+def _announcing(announce: Callable[[str], None], name: str) -> Callable[..., Any]:
     collective = getattr(dist, name)
 
     @functools.wraps(collective)
@@ -192,8 +174,7 @@ def _announcing(pipe: Connection, name: str) -> Callable[..., Any]:
             f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}" for x in given.values() if torch.is_tensor(x)
         ]
         options = [f"{key}={getattr(given[key], 'name', given[key])}" for key in ("op", "src", "dst") if key in given]
-        call = f"`{name}({', '.join(tensors + options)})`"
-        _tell(pipe, Message(call, sites=answer_sites(traceback.extract_stack())))
+        announce(f"{name}({', '.join(tensors + options)})")
         return collective(*args, **kwargs)
 
     return announced

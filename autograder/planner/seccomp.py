@@ -32,6 +32,7 @@ _UNSEEN = ("clone3", "openat2")
 _IOCTLS = ("TCGETS", "TIOCGWINSZ", "FIOCLEX", "FIONCLEX", "FIONBIO", "FIONREAD")
 _FCNTLS = ("F_DUPFD", "F_DUPFD_CLOEXEC", "F_GETFD", "F_SETFD", "F_GETFL", "F_SETFL", "F_GETLK", "F_SETLK", "F_SETLKW")
 _CLONE_FILES, _CLONE_THREAD, _CLONE_NAMESPACES = 0x400, 0x10000, 0x7E020000
+_PR_SET_SECCOMP = 22
 _INT = 0xFFFFFFFF
 
 Condition = tuple[int, int, int]  # an argument's position, a mask, and the value of the masked bits
@@ -64,6 +65,7 @@ def _allowed_if() -> Iterator[tuple[str, list[Condition]]]:
     yield from (("fcntl", [(1, _INT, getattr(fcntl, command))]) for command in _FCNTLS)
     # A pair of datagram sockets could send to any address.
     yield "socketpair", [(0, _INT, socket.AF_UNIX), (1, 0xF, socket.SOCK_STREAM)]
+    yield "prctl", [(0, _INT, _PR_SET_SECCOMP)]  # a further filter, which can only take calls away
     yield "prlimit64", [(0, _INT, 0)]  # its own limits
     # A thread shares its process's open files, where the server counts them.
     thread = _CLONE_THREAD | _CLONE_FILES

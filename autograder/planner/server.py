@@ -6,27 +6,42 @@ import os
 import pkgutil
 import resource
 import select
+import socket
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from pydantic import ValidationError
 
 from autograder.findings import Finding
-from autograder.planner import worker
+from autograder.planner import driving, worker
+from autograder.planner.driver_sources import make_importable
 from autograder.planner.enclosure import FILE_BYTES, MEMORY_BYTES, Enclosure, from_arguments
-from autograder.planner.protocol import CACHE_VARIABLE, CallRequest, PlanRequest, Reply, Request
+from autograder.planner.process_memory import own_memory_files
+from autograder.planner.protocol import (
+    CACHE_VARIABLE,
+    CRASHED,
+    PRINTED_CHARACTERS,
+    CallRequest,
+    PlanRequest,
+    PythonRequest,
+    RefereedRequest,
+    Reply,
+    Request,
+)
 from autograder.startup import tune_process
 
 WALL_SECONDS = 120  # with compilation, which the stopwatch leaves out
-PRINTED_CHARACTERS = 4000
 _WATCH_SECONDS = 0.05
 
 
 def main() -> None:
     gc.disable()  # this process does little but import
+    handover = socket.socket(fileno=int(sys.argv[1]))
+    os.register_at_fork(after_in_child=handover.close)
     if "--torch" in sys.argv:
         from autograder.planner import nvrtc, triton_hooks
 
@@ -38,19 +53,25 @@ def main() -> None:
         os.environ |= {"HOME": home, CACHE_VARIABLE: str(cache), "TRITON_CACHE_DIR": str(cache / "triton")}
         for line in sys.stdin:
             request = Request.model_validate_json(line).request
-            _import_for(request)
+            if isinstance(request, PythonRequest):
+                _import_for(request)
             gc.freeze()  # or a child's collector would touch, and so copy, every page of these modules
             with contextlib.suppress(FileExistsError):  # an answer may have removed it, or put a file there
                 cache.mkdir(0o700, parents=True)
             with tempfile.TemporaryDirectory(dir=enclosure.scratch, ignore_cleanup_errors=True) as folder:
-                reply = _run_child(request, Path(folder), enclosure)
+                if isinstance(request, RefereedRequest):
+                    _, sockets, _, _ = socket.recv_fds(handover, 1, request.processes + 1)
+                    reply = _run_refereed(request, Path(folder), enclosure, sockets)
+                else:
+                    reply = _run_child(request, Path(folder), enclosure)
             print(reply.model_dump_json(), flush=True)
     os._exit(0)  # unloading torch would take another half second
 
 
-def _import_for(request: PlanRequest | CallRequest) -> None:
+def _import_for(request: PythonRequest) -> None:
     """What the exercise names, and never what the answer does. If one fails, the child will fail too and say why."""
-    for name in filter(None, (*request.imports, request.driver)) if isinstance(request, CallRequest) else ():
+    make_importable(request.sources)
+    for name in filter(None, (*request.imports, request.driver)):
         with contextlib.suppress(Exception):
             pkgutil.resolve_name(name)
 
@@ -63,7 +84,7 @@ def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Encl
             _child(request, folder, enclosure, printed.fileno(), result.fileno(), held_by_child)
         os.close(held_by_child)
         try:
-            excess = _watch(ended, pid, enclosure)
+            excess = _watch(ended, [pid], enclosure)
         finally:
             os.close(ended)
             enclosure.end(pid)
@@ -72,19 +93,36 @@ def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Encl
         try:
             reply = Reply(finding=excess) if excess else Reply.model_validate_json(result.read())
         except ValidationError:
-            crashed = Finding(kind="python_error", message="Python crashed or exited while running the answer.")
-            reply = Reply(finding=crashed)
+            reply = Reply(finding=CRASHED)
         return reply.model_copy(update={"printed": printed.read(PRINTED_CHARACTERS).decode(errors="replace")})
 
 
-def _watch(ended: int, child: int, enclosure: Enclosure) -> Finding | None:
-    """Wait for the child to end, or to pass a limit."""
+def _run_refereed(request: RefereedRequest, folder: Path, enclosure: Enclosure, sockets: Sequence[int]) -> Reply:
+    """Fork a child for each socket but the first, which the referee closes when it has finished with them."""
+    hold, *waiting = sockets
+    children = []
+    while waiting:
+        own = waiting.pop(0)
+        if (pid := os.fork()) == 0:
+            _refereed_child(request, folder, enclosure, own, [hold, *waiting])
+        os.close(own)
+        children.append(pid)
+    try:
+        return Reply(finding=_watch(hold, children, enclosure))
+    finally:
+        os.close(hold)
+        for pid in children:
+            enclosure.end(pid)
+
+
+def _watch(ended: int, children: Sequence[int], enclosure: Enclosure) -> Finding | None:
+    """Wait for `ended` to be readable, or for a child to pass a limit."""
     deadline = time.monotonic() + WALL_SECONDS
     while True:
         ready = select.select([ended, sys.stdin], [], [], _WATCH_SECONDS)[0]
         if sys.stdin in ready:  # no request comes before this one's reply, so whoever sent it has gone
             raise BrokenPipeError
-        if excess := enclosure.excess(child):
+        if excess := next(filter(None, map(enclosure.excess, children)), ""):
             return Finding(kind="python_error", message=excess)
         if ready:
             return None
@@ -96,16 +134,7 @@ def _child(
     request: PlanRequest | CallRequest, folder: Path, enclosure: Enclosure, printed: int, result: int, ended: int
 ) -> NoReturn:
     try:
-        gc.enable()
-        os.chdir(folder)
-        os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(printed, 1)
-        os.dup2(printed, 2)
-        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        limits = {resource.RLIMIT_AS: mapped + MEMORY_BYTES, resource.RLIMIT_FSIZE: FILE_BYTES, resource.RLIMIT_CORE: 0}
-        for kind, limit in limits.items():
-            resource.setrlimit(kind, (limit, limit))
+        _settle_in(folder, printed)
         enclosure.enter()
         reply = worker.handle(request)
         with open(result, "w", encoding="utf-8") as file:
@@ -114,6 +143,36 @@ def _child(
         os.write(ended, b".")  # a process that it forked may still hold the pipe open
     finally:
         os._exit(0)
+
+
+def _refereed_child(
+    request: RefereedRequest, folder: Path, enclosure: Enclosure, own: int, others: Sequence[int]
+) -> NoReturn:
+    try:
+        _settle_in(folder, os.open(os.devnull, os.O_WRONLY))
+        worker.save(request.answer)
+        connection, files = socket.socket(fileno=own), own_memory_files()
+        socket.send_fds(connection, [b"."], files)
+        for descriptor in (*files, *others):
+            os.close(descriptor)
+        enclosure.enter()
+        driving.drive(request, connection)
+    finally:
+        os._exit(0)
+
+
+def _settle_in(folder: Path, printed: int) -> None:
+    """Give a new child its folder, its standard streams and its limits."""
+    gc.enable()
+    os.chdir(folder)
+    os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(printed, 1)
+    os.dup2(printed, 2)
+    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    limits = {resource.RLIMIT_AS: mapped + MEMORY_BYTES, resource.RLIMIT_FSIZE: FILE_BYTES, resource.RLIMIT_CORE: 0}
+    for kind, limit in limits.items():
+        resource.setrlimit(kind, (limit, limit))
 
 
 if __name__ == "__main__":

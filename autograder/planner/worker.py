@@ -12,11 +12,12 @@ from types import ModuleType
 from typing import Any
 
 from autograder import values
+from autograder.answer import Answer
 from autograder.findings import AnswerError, Finding, Site, fault
 from autograder.plan import FILE_NAMES, Plan
 from autograder.planner import stopwatch
 from autograder.planner.kernels import serve_kernels
-from autograder.planner.protocol import CallRequest, PlanRequest, Reply
+from autograder.planner.protocol import CallRequest, PlanRequest, PythonRequest, Reply
 
 # What any Python exercise may import, beside the packages that it names.
 BASIC_IMPORTS = frozenset({
@@ -28,29 +29,40 @@ BASIC_IMPORTS = frozenset({
 def handle(request: PlanRequest | CallRequest) -> Reply:
     plans: list[list[Plan]] = []
     results: list[str] = []
+    refusals: dict[int, Finding] = {}
+    save(request.answer)
     stopwatch.start()
     try:
         if isinstance(request, PlanRequest):
             plans.extend(_plans(request))
         else:
-            results.extend(_results(request))
+            results.extend(_results(request, refusals))
     except BaseException as error:
-        return Reply(plans=plans, values=results, finding=finding_of(error))
-    return Reply(plans=plans, values=results)
+        return Reply(plans=plans, values=results, refusals=refusals, finding=finding_of(error))
+    return Reply(plans=plans, values=results, refusals=refusals)
 
 
-def _results(request: CallRequest) -> Iterator[str]:
+def save(answer: Answer) -> None:
+    """Write the answer's Python to the working folder, where Triton reads a kernel's source."""
+    Path(FILE_NAMES["python"]).write_text(answer.python, encoding="utf-8")
+
+
+def python_function(request: PythonRequest) -> Callable[..., object]:
+    """Run the answer's module, with only the imports that it is offered, and return its function."""
+    return functools.partial(_call, _load(request, _import_only(request.imports)))
+
+
+def _results(request: CallRequest, refusals: dict[int, Finding]) -> Iterator[str]:
     with stopwatch.paused():  # a driver's imports are not the answer's time
         driver = pkgutil.resolve_name(request.driver) if request.driver else None
-    function = functools.partial(_call, _load(request, _import_only(request.imports)))
+    function = python_function(request)
     if driver:
         function = functools.partial(driver, function)
     for index, call in enumerate(request.calls):
         try:
             result = function(*values.loads(call))
-        except ValueError:
-            if index not in request.refusable:
-                raise
+        except ValueError as error:
+            refusals[index] = finding_of(error)
             result = values.Raised("ValueError")
         yield values.dumps(result)
 
@@ -74,9 +86,8 @@ def _plans(request: PlanRequest) -> Iterator[list[Plan]]:
         yield variants
 
 
-def _load(request: PlanRequest | CallRequest, importer: Callable[..., ModuleType]) -> Callable[..., object]:
+def _load(request: PlanRequest | PythonRequest, importer: Callable[..., ModuleType]) -> Callable[..., object]:
     path = Path(FILE_NAMES["python"]).absolute()
-    path.write_text(request.answer.python, encoding="utf-8")  # Triton reads a kernel's source from its file
     module = sys.modules["answer"] = ModuleType("answer")
     vars(module).update(__file__=str(path), __builtins__={**vars(builtins), "__import__": importer})
     exec(compile(request.answer.python, path, "exec"), vars(module))

@@ -1,1 +1,1 @@
-"""Drivers run beside an answer in the sandbox, and return a record that the judge replays."""
+"""Exercises that take more than one call. A driver runs beside the answer; its referee, in the judge, has the facts."""

@@ -1,6 +1,6 @@
 """A model of an inference server. Its clock is computed from bytes and FLOPs: nothing here is a measurement."""
 
-import contextlib
+import itertools
 import operator
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from autograder.exercises.drivers.fouls import Foul
+from autograder.exercises.drivers.fouls import Foul, fouls_fail
+from autograder.exercises.drivers.processes import Line, Start
 
 EVICT: Literal["evict"] = "evict"
 MAX_STEPS = 20_000
@@ -169,20 +170,28 @@ def simulate(scheduler: Scheduler, trace: Sequence[Sequence[Any]], capacity: int
     return engine
 
 
-def drive(scheduler: Scheduler, trace: Sequence[Sequence[Any]], capacity: int) -> list[Batch]:
-    record: list[Batch] = []
+@fouls_fail()
+def referee(start: Start, trace: Sequence[Sequence[Any]], capacity: int) -> Engine:
+    """Serve a whole trace. The answer learns of each request only once it has arrived, and never its true length."""
+    [process] = start(1)
 
-    def recorded(requests: list[Request], capacity: int) -> Batch:
+    def scheduler(requests: list[Request], capacity: int) -> Batch:
+        process.send([requests, capacity])
+        return dict(process.receive(list[tuple[int, int | Literal["evict"]]]))
+
+    return simulate(scheduler, trace, capacity)
+
+
+def drive(scheduler: Scheduler, line: Line) -> None:
+    for step in itertools.count(1):
+        rows, capacity = line.receive()
+        requests = [Request._make(row) for row in rows]
         try:
-            record.append(_batch(scheduler(requests, capacity)))
+            batch = _batch(scheduler(requests, capacity))
         except Exception as error:
-            error.add_note(f"That was at step {len(record) + 1:,}, with the requests {reprlib.repr(requests)}.")
+            error.add_note(f"That was at step {step:,}, with the requests {reprlib.repr(requests)}.")
             raise
-        return record[-1]
-
-    with contextlib.suppress(Foul):
-        simulate(recorded, trace, capacity)
-    return record
+        line.send([*batch.items()])
 
 
 def with_server(function: Callable[..., Any], server: str, *arguments: Any) -> Any:

@@ -1,13 +1,9 @@
-"""A broken rule. It stops a driver early, and the judge meets it again when it replays the record."""
+"""A broken rule, which ends a run."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import Iterator
 
-from autograder.exercises.mistakes import Explained
-
-Step = TypeVar("Step")
-Outcome = TypeVar("Outcome")
+from autograder.findings import AnswerError, Finding
 
 
 class Foul(Exception):
@@ -16,26 +12,10 @@ class Foul(Exception):
         self.cause = cause
 
 
-def refereed(replay: Callable[..., None]) -> Callable[..., Explained | None]:
-    """Make an exercise's `compare` from a replay that raises the first foul."""
-
-    @functools.wraps(replay)
-    def compare(*args: Any, **arguments: Any) -> Explained | None:
-        try:
-            replay(*args, **arguments)
-        except Foul as foul:
-            return Explained(foul.cause, str(foul))
-        return None
-
-    return compare
-
-
-def cut_short() -> Foul:
-    return Foul("record_cut_short", "The run stopped early. An answer must leave the checker's objects alone.")
-
-
-def paired(steps: Sequence[Step], record: Sequence[Outcome]) -> Iterator[tuple[Step, Outcome]]:
-    """Each step with its outcome. A record may end early only at a foul, so one that runs out is a foul itself."""
-    yield from zip(steps, record, strict=False)
-    if len(record) < len(steps):
-        raise cut_short()
+@contextlib.contextmanager
+def fouls_fail() -> Iterator[None]:
+    """Make a Foul the answer's finding. It decorates a referee."""
+    try:
+        yield
+    except Foul as foul:
+        raise AnswerError(Finding(kind="wrong_value", message=str(foul), cause=foul.cause)) from None

@@ -1,15 +1,15 @@
 """Requests come and go in a paged cache, and each is read back through its block table, as a kernel would."""
 
-import contextlib
+import itertools
 import operator
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from autograder.exercises.drivers.fouls import Foul, paired, refereed
+from autograder.exercises.drivers.fouls import Foul, fouls_fail
+from autograder.exercises.drivers.processes import Line, Start
 from autograder.plan import Record
 
 NEVER_WRITTEN = -1
@@ -31,7 +31,7 @@ class Outcome(Record):
     storage: list[int]
 
 
-class Referee:
+class Ledger:
     """Knows what each sequence should hold, and nothing of where."""
 
     def __init__(self, blocks: int, block_size: int) -> None:
@@ -59,6 +59,8 @@ class Referee:
         return len({tuple(each[at : at + size]) for each in sequences.values() for at in range(0, len(each), size)})
 
     def follow(self, step: Step, outcome: Outcome) -> None:
+        if outcome.refused and step.verb != "append":
+            raise Foul("only_appends_refuse", "it raised MemoryError, which only an append may.")
         if outcome.refused and (needed := self.needed(self.after(step))) <= self.blocks:
             raise Foul(
                 "blocks_lost",
@@ -113,23 +115,39 @@ class Referee:
         return "shared_block_freed", f"{step.name!r} was given a block that was still in use. Count each block's users."
 
 
-def drive(
-    make_cache: Callable[[np.ndarray], Any], trace: Sequence[Sequence[Any]], blocks: int, block_size: int
-) -> list[dict[str, Any]]:
-    storage = np.full((blocks, block_size), NEVER_WRITTEN)
-    cache, referee, record = make_cache(storage), Referee(blocks, block_size), []
-    with contextlib.suppress(Foul):
-        for number, step in enumerate(map(Step._make, trace), start=1):
-            try:
-                refused = not referee.skips(step) and _refuses(cache, step)
-                tables = {name: [*map(operator.index, cache.table(name))] for name in referee.after(step, refused)}
-            except Exception as error:
-                error.add_note(f"That was at step {number} of the trace, `{step}`.")
-                raise
-            outcome = Outcome(refused=refused, tables=tables, storage=storage.ravel().tolist())
-            record.append(outcome.model_dump())
-            referee.follow(step, outcome)
-    return record
+@fouls_fail()
+def referee(start: Start, trace: Sequence[Sequence[Any]], blocks: int, block_size: int) -> None:
+    """Hand the cache one step at a time, and read every sequence back after each."""
+    [process] = start(1)
+    steps, ledger = [Step._make(step) for step in trace], Ledger(blocks, block_size)
+    process.send([blocks, block_size])
+    for number, step in enumerate(steps, start=1):
+        process.send([step, ledger.skips(step), [*ledger.after(step)], [*ledger.sequences]])
+        outcome = process.receive(Outcome)
+        try:
+            if len(outcome.storage) != blocks * block_size:
+                raise Foul("storage_resized", "`storage` has changed its size.")
+            ledger.follow(step, outcome)
+        except Foul as foul:
+            before = ", ".join(f"`{earlier}`" for earlier in steps[max(0, number - 5) : number - 1])
+            history = f"\nJust before it: {before}." if before else ""
+            raise Foul(foul.cause, f"At step {number}, `{step}`, {foul}{history}") from None
+
+
+def drive(make_cache: Callable[[np.ndarray], Any], line: Line) -> None:
+    storage = np.full(line.receive(), NEVER_WRITTEN)
+    cache = make_cache(storage)
+    for number in itertools.count(1):
+        fields, skipped, names_after, names_before = line.receive()
+        step = Step._make(fields)
+        try:
+            refused = not skipped and _refuses(cache, step)
+            names = names_before if refused else names_after
+            tables = {name: [*map(operator.index, cache.table(name))] for name in names}
+        except Exception as error:
+            error.add_note(f"That was at step {number} of the trace, `{step}`.")
+            raise
+        line.send({"refused": refused, "tables": tables, "storage": storage.ravel().tolist()})
 
 
 def _refuses(cache: Any, step: Step) -> bool:
@@ -143,17 +161,3 @@ def _refuses(cache: Any, step: Step) -> bool:
         except MemoryError:
             return True
     return False
-
-
-@refereed
-def compare(record: object, _: None, trace: Sequence[Sequence[Any]], blocks: int, block_size: int) -> None:
-    steps, referee = [Step._make(step) for step in trace], Referee(blocks, block_size)
-    for number, (step, outcome) in enumerate(paired(steps, TypeAdapter(list[Outcome]).validate_python(record)), 1):
-        try:
-            if len(outcome.storage) != blocks * block_size:
-                raise Foul("storage_resized", "`storage` has changed its size.")
-            referee.follow(step, outcome)
-        except Foul as foul:
-            before = ", ".join(f"`{earlier}`" for earlier in steps[max(0, number - 5) : number - 1])
-            history = f"\nJust before it: {before}." if before else ""
-            raise Foul(foul.cause, f"At step {number}, `{step}`, {foul}{history}") from None

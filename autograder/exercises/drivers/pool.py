@@ -1,13 +1,13 @@
 """A stand-in for a GPU's allocator and streams, and the rules that a memory pool must keep on it."""
 
 import contextlib
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
-from autograder.exercises.drivers.fouls import Foul, paired, refereed
+from autograder.exercises.drivers.fouls import Foul, fouls_fail
+from autograder.exercises.drivers.processes import Line, Start
 from autograder.plan import Record
 
 ALIGNMENT = 256  # bytes, as cudaMalloc promises
@@ -82,7 +82,7 @@ class Outcome(Record):
     address: int | None  # None where the pool raised MemoryError, and at other steps than "allocate"
 
 
-class Referee:
+class Ledger:
     """Follows a trace on a device of its own, making the calls that the pool made."""
 
     def __init__(self, capacity: int) -> None:
@@ -170,29 +170,45 @@ def malloc_budget(steps: Sequence[Step]) -> int:
     return SPARE_MALLOCS + sum(step.verb == "allocate" for step in steps) // REQUESTS_PER_MALLOC
 
 
-def drive(make_pool: Callable[[Device], Any], trace: Sequence[Sequence[Any]], capacity: int) -> list[dict[str, Any]]:
-    device, referee = Device(capacity), Referee(capacity)
-    record: list[dict[str, Any]] = []
-    pool = None
-    with contextlib.suppress(Foul):
-        for number, step in enumerate(map(Step._make, trace), start=1):
-            device.calls = []
-            record.append(outcome := {"calls": device.calls, "address": None})
-            try:
-                pool = make_pool(device) if pool is None else pool
-                outcome["address"] = _perform(pool, device, step, referee.live)
-            except Exception as error:
-                error.add_note(f"That was at step {number} of the trace, `{call_text(step)}`.")
-                raise
-            referee.follow(step, Outcome.model_validate(outcome))
-    return record
+@fouls_fail()
+def referee(start: Start, trace: Sequence[Sequence[Any]], capacity: int) -> None:
+    """Hand the pool one step at a time, and make its calls again on a device that it cannot reach."""
+    [process] = start(1)
+    steps, ledger = [Step._make(step) for step in trace], Ledger(capacity)
+    process.send(capacity)
+    for number, step in enumerate(steps, start=1):
+        array = ledger.live.get(step.array) if step.verb == "free" else None
+        process.send([step, array and array.start])
+        try:
+            ledger.follow(step, process.receive(Outcome))
+        except Foul as foul:
+            raise Foul(foul.cause, f"Step {number}: {foul}") from None
+    if len(ledger.mallocs) > malloc_budget(steps):
+        raise _too_many_mallocs(ledger, steps)
 
 
-def _perform(pool: Any, device: Device, step: Step, live: dict[int, Span]) -> Any:
+def drive(make_pool: Callable[[Device], Any], line: Line) -> None:
+    device, pool = Device(line.receive()), None
+    for number in itertools.count(1):
+        fields, freed = line.receive()
+        step, address = Step._make(fields), None
+        device.calls = []
+        try:
+            pool = make_pool(device) if pool is None else pool
+            address = _perform(pool, device, step, freed)
+        except Foul:
+            pass  # the referee meets it too, on its own device
+        except Exception as error:
+            error.add_note(f"That was at step {number} of the trace, `{call_text(step)}`.")
+            raise
+        line.send({"calls": device.calls, "address": address})
+
+
+def _perform(pool: Any, device: Device, step: Step, freed: int | None) -> int | None:
     if step.verb == "finish":
         device.finish(step.stream)
-    elif step.verb == "free" and step.array in live:
-        pool.free(live[step.array].start, step.stream)
+    elif freed is not None:
+        pool.free(freed, step.stream)
     elif step.verb == "allocate":
         with contextlib.suppress(MemoryError):
             address = pool.allocate(step.nbytes, step.stream)
@@ -202,22 +218,10 @@ def _perform(pool: Any, device: Device, step: Step, live: dict[int, Span]) -> An
     return None
 
 
-@refereed
-def compare(record: object, _: None, trace: Sequence[Sequence[Any]], capacity: int) -> None:
-    steps, referee = [Step._make(step) for step in trace], Referee(capacity)
-    for number, (step, outcome) in enumerate(paired(steps, TypeAdapter(list[Outcome]).validate_python(record)), 1):
-        try:
-            referee.follow(step, outcome)
-        except Foul as foul:
-            raise Foul(foul.cause, f"Step {number}: {foul}") from None
-    if len(referee.mallocs) > malloc_budget(steps):
-        raise _too_many_mallocs(referee, steps)
-
-
-def _too_many_mallocs(referee: Referee, steps: Sequence[Step]) -> Foul:
-    count, sizes, budget = len(referee.mallocs), len(set(referee.mallocs)), malloc_budget(steps)
+def _too_many_mallocs(ledger: Ledger, steps: Sequence[Step]) -> Foul:
+    count, sizes, budget = len(ledger.mallocs), len(set(ledger.mallocs)), malloc_budget(steps)
     message = f"The pool is safe, but it took {count} blocks from the device, and this trace allows {budget}."
-    if not referee.refusals and len(referee.device.blocks) < count / 2:
+    if not ledger.refusals and len(ledger.device.blocks) < count / 2:
         return Foul("nothing_cached", f"{message} It gives blocks back while the device still has room. Keep them.")
     if sizes > budget / 2:
         advice = "so a request seldom finds its own. Round sizes up to a few classes."
@@ -225,8 +229,8 @@ def _too_many_mallocs(referee: Referee, steps: Sequence[Step]) -> Foul:
     if len({step.stream for step in steps}) > 1:
         advice = "Blocks are freed on one stream and wanted on another, which may have them once their event is done."
         return Foul("never_crosses_streams", f"{message} {advice}")
-    if referee.refusals > 2:
+    if ledger.refusals > 2:
         advice = "Its idle blocks are the wrong size too often: try classes that are powers of two."
-        return Foul("cache_thrashes", f"{message} The device was full {referee.refusals} times. {advice}")
+        return Foul("cache_thrashes", f"{message} The device was full {ledger.refusals} times. {advice}")
     advice = "The stream that freed a block may have it again at once, even if its event is not done."
     return Foul("not_reused_on_its_stream", f"{message} {advice}")

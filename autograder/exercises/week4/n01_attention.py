@@ -6,13 +6,13 @@ import numpy as np
 
 from autograder.exercises import attention
 from autograder.exercises.cases import Draw, case
+from autograder.exercises.drivers import tiles
 from autograder.exercises.mistakes import Explained, Mistake
 from autograder.exercises.model import PythonExercise
 from autograder.exercises.results import difference
 
 NOTEBOOK = "week4/01_attention"
 TOLERANCE = 1e-6  # relative, in float64
-MEMORY_LIMIT = 128 << 10  # bytes, for a case whose keys alone are larger
 EXP_LIMIT = np.log(np.finfo(np.float64).max)
 Pair = tuple[np.ndarray, np.ndarray]  # out, lse
 
@@ -77,11 +77,12 @@ def tiled_problem(record: dict[str, Any], expected: Pair, **arguments: Any) -> s
         comparable = isinstance(out, np.ndarray) and out.shape == expected[0].shape
         if comparable and (mistake := _tiling_mistake(out, expected[0], **arguments)):
             return Explained(mistake[0], f"{problem} {mistake[1]}")
-    if not problem and record["peak_bytes"] > MEMORY_LIMIT and arguments["k"].nbytes > MEMORY_LIMIT:
+    if not problem and record["held_bytes"] > tiles.MEMORY_LIMIT + tiles.MARGIN_BYTES:
         return Explained(
             "keeps_the_tiles",
-            f"The result is right, but the function held {record['peak_bytes'] >> 10:,} KB at once, and the limit is "
-            f"{MEMORY_LIMIT >> 10} KB. Keep nothing that grows with the number of tiles: no keys, values or scores.",
+            f"The result is right, but the function held {record['held_bytes'] >> 10:,} KB at once, and the limit is "
+            f"{tiles.MEMORY_LIMIT >> 10} KB. Keep nothing that grows with the number of tiles: no keys, values or "
+            "scores.",
         )
     return problem
 
@@ -123,7 +124,8 @@ EXERCISES = (
         marks=7,
         imports=("numpy",),
         arguments=tiled_arguments,
-        driver="autograder.exercises.drivers.tiles:drive",
+        driver=f"{tiles.__name__}:drive",
+        referee=f"{tiles.__name__}:referee",
         oracle=lambda q, k, v, last, tile: attention.exact_head(q, k, v, last),
         compare=tiled_problem,
         cases=(

@@ -94,8 +94,8 @@ EXERCISES = (
         imports=("numpy",),
         arguments=pool_arguments,
         driver=f"{pool.__name__}:drive",
+        referee=f"{pool.__name__}:referee",
         oracle=lambda **_: None,  # any pool that keeps the rules is right
-        compare=pool.compare,
         cases=(
             case("equal", requests=2, streams=1),
             case("equal", requests=50, streams=1),
@@ -121,8 +121,8 @@ EXERCISES = (
         imports=("numpy",),
         arguments=cache_arguments,
         driver=f"{pages.__name__}:drive",
+        referee=f"{pages.__name__}:referee",
         oracle=lambda **_: None,  # any choice of blocks is right
-        compare=pages.compare,
         cases=(
             case("growing", blocks=8, block_size=4),
             case("recycled", blocks=3, block_size=4),

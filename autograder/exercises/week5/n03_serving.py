@@ -2,12 +2,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from autograder.exercises.cases import Draw, case
 from autograder.exercises.drivers import engine
-from autograder.exercises.drivers.engine import SERVER, Arrival, Batch, Engine, Figures
-from autograder.exercises.drivers.fouls import Foul, cut_short, refereed
+from autograder.exercises.drivers.engine import SERVER, Arrival, Engine, Figures
 from autograder.exercises.mistakes import Explained
 from autograder.exercises.model import PythonExercise
 from autograder.exercises.results import difference
@@ -36,18 +34,7 @@ def trace_arguments(draw: Draw, capacity: int, **traffic: Any) -> dict[str, Any]
     return {"trace": request_trace(draw.rng, **traffic), "capacity": capacity}
 
 
-def replayed(record: object, trace: Sequence[Sequence[Any]], capacity: int) -> Engine:
-    server = Engine(trace, capacity)
-    for batch in TypeAdapter(list[Batch]).validate_python(record):
-        server.step(batch)
-    if server.requests:
-        raise cut_short()
-    return server
-
-
-@refereed
-def compare_schedules(record: object, expected: Sequence[float], trace: Sequence[Sequence[Any]], capacity: int) -> None:
-    run = replayed(record, trace, capacity)
+def compare_schedules(run: Engine, expected: Sequence[float], **_: Any) -> str | None:
     got, reference = run.figures(), Figures(*expected)
     target = Figures(
         THROUGHPUT_SHARE * reference.throughput,
@@ -56,13 +43,14 @@ def compare_schedules(record: object, expected: Sequence[float], trace: Sequence
     )
     if got.throughput < target.throughput or got.first_token > target.first_token or got.gap > target.gap:
         cause, advice = _why_missed(run, got, target)
-        raise Foul(
+        return Explained(
             cause,
             f"The schedule is legal, but misses a target. {advice}\nIn the model: "
             f"{got.throughput:,.0f} tokens a second (at least {target.throughput:,.0f}); "
             f"p99 first token {got.first_token * 1e3:,.0f} ms (at most {target.first_token * 1e3:,.0f}); "
             f"p99 gap {got.gap * 1e3:,.1f} ms (at most {target.gap * 1e3:g}).",
         )
+    return None
 
 
 def _why_missed(run: Engine, got: Figures, target: Figures) -> tuple[str, str]:
@@ -110,7 +98,8 @@ EXERCISES = (
         imports=("numpy",),
         arguments=trace_arguments,
         driver=f"{engine.__name__}:drive",
-        digest=lambda record, **arguments: [round(figure, 6) for figure in replayed(record, **arguments).figures()],
+        referee=f"{engine.__name__}:referee",
+        digest=lambda run, **_: [round(figure, 6) for figure in run.figures()],
         compare=compare_schedules,
         cases=(
             case(requests=1, rate=1, capacity=100_000),

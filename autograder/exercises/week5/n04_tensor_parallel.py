@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from autograder.exercises.cases import Draw, case
 from autograder.exercises.mistakes import Explained
@@ -42,10 +41,8 @@ def whole_layer(calls: Calls, causal: bool = True) -> np.ndarray:
     return result
 
 
-def compare_ranks(record: object, expected: np.ndarray, calls: Calls) -> str | None:
-    outputs, collectives = TypeAdapter(tuple[list[Any], list[str]]).validate_python(record)
-    if len(outputs) != len(calls):
-        return f"{len(outputs)} of the {len(calls)} ranks returned a result."
+def compare_ranks(record: Sequence[Any], expected: np.ndarray, calls: Calls) -> str | None:
+    outputs, collectives = record
     for rank, output in enumerate(outputs):
         if output is None:
             advice = "Every rank returns the output, and `dist.all_reduce` works in place and returns None."
@@ -100,7 +97,8 @@ EXERCISES = (
         marks=8,
         imports=("torch", "numpy"),
         arguments=layer_arguments,
-        driver="autograder.planner.ranks:drive",
+        driver="autograder.planner.relayed_rank:drive",
+        referee="autograder.planner.relay:referee",
         oracle=whole_layer,
         compare=compare_ranks,
         cases=(

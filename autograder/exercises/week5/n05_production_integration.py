@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from autograder.exercises.cases import Draw, case
+from autograder.exercises.drivers.linear import WEIGHED_SHAPE
 from autograder.exercises.mistakes import Explained
 from autograder.exercises.model import PythonExercise
 from autograder.exercises.nvfp4 import BLOCK, E2M1_VALUES, E4M3_VALUES, draw_scales
@@ -18,13 +19,15 @@ WEIGHT_G, X_G = 1e-5, 7e-4  # as in real models, the sums overflow FP16 before t
 
 
 class Run(BaseModel):
-    """The driver's record."""
+    """The referee's record."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
     y: np.ndarray
     calls: int
     restored: bool
-    bits: float
+    bits: float  # for each weight of a large layer; 0 in a case that weighs none
+    exact: bool = True  # that layer gives back the weights that NVFP4 holds without rounding
+    gemv_sums: np.ndarray | None = None  # before alpha
 
 
 def clear_of_ties(draw: Draw, shape: tuple[int, ...], g: float) -> np.ndarray:
@@ -56,8 +59,6 @@ def compare_layers(result: Any, expected: Any, weight: np.ndarray, bias: Any, x:
             "one token, which takes one call" if right.calls else "several tokens, which take the dequantized weights"
         )
         return Explained("wrong_path", f"The layer calls `gemv` {run.calls} times. An x of shape {x.shape} is {path}.")
-    if run.y.shape != right.y.shape:
-        return f"The output has the shape {run.y.shape}, and should have {right.y.shape}."
     errors = np.nan_to_num(np.abs(run.y - right.y), nan=np.inf)
     bound = TOLERANCES[dtype] * np.abs(right.y).max()
     if errors.max() > bound:
@@ -65,6 +66,10 @@ def compare_layers(result: Any, expected: Any, weight: np.ndarray, bias: Any, x:
         path = "through `gemv`" if right.calls else "with dequantized weights and x as it is"
         problem = f"`y[{', '.join(map(str, at))}]` is {run.y[at]:.5g}, and {path} it should be {right.y[at]:.5g}."
         return _explained(problem, run.y, right.y, bound, weight, bias, x)
+    if run.gemv_sums is not None and not _is_multiple(run.y - (0 if bias is None else bias), run.gemv_sums, 2 * bound):
+        return Explained("wrong_path", "The layer calls `gemv`, but its output does not come from that call's result.")
+    if not run.exact:
+        return f"A layer of {WEIGHED_SHAPE[0]} x {WEIGHED_SHAPE[1]} weights, each exact in NVFP4, gives wrong results."
     if run.bits > MOST_BITS:
         problem = f"The layer holds {run.bits:.1f} bits for each weight, and NVFP4 needs 4.5."
         return Explained("weights_kept", f"{problem} Keep only the packed form.")
@@ -72,6 +77,11 @@ def compare_layers(result: Any, expected: Any, weight: np.ndarray, bias: Any, x:
         problem = "A layer that loads this one's `state_dict()` gives other results."
         return Explained("not_buffers", f"{problem} Register every tensor as a buffer.")
     return None
+
+
+def _is_multiple(values: np.ndarray, of: np.ndarray, bound: float) -> bool:
+    values, of = values.ravel(), np.nan_to_num(of.ravel()).astype(np.float64)
+    return bool(np.abs(values - of * (of @ values) / (of @ of or 1)).max() <= bound)
 
 
 def _explained(
@@ -101,7 +111,8 @@ EXERCISES = (
         arguments=layer_arguments,
         compare=compare_layers,
         imports=("torch",),
-        driver="autograder.exercises.drivers.linear:drive",
+        driver="autograder.exercises.drivers.layer:drive",
+        referee="autograder.exercises.drivers.linear:referee",
         cases=(
             case(m=5, x=(2, 16)),
             case(m=7, x=(1, 3, 48), bias=True),

@@ -1,0 +1,150 @@
+"""The trusted side's hold on one sandbox server: starting it, a request and its reply, and a refereed run."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autograder.answer import MAX_ANSWER_CHARACTERS
+from autograder.findings import AnswerError, Finding
+from autograder.planner import confinement
+from autograder.planner.protocol import CACHE_VARIABLE, CRASHED, AnyRequest, RefereedRequest, Reply, Request
+from autograder.planner.refereed import RefereedProcess
+
+_INHERITED = ("PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "TMPDIR", CACHE_VARIABLE)
+_SETTINGS = {
+    "PYTHONUTF8": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "OMP_NUM_THREADS": "1",  # threads do not survive a fork
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_TOO_LONG = Finding(kind="compile_error", message=f"The answer is longer than {MAX_ANSWER_CHARACTERS:,} characters.")
+
+
+@dataclass(frozen=True)
+class ServerKind:
+    """Requests of one kind share a server."""
+
+    torch: bool
+    reference: bool = False
+    hidden: tuple[Path, ...] = ()
+
+
+class ServerConnection:
+    def __init__(self, kind: ServerKind, confined: bool) -> None:
+        self._kind, self._confined = kind, confined
+        self._process: subprocess.Popen[str] | None = None
+        self._handover: socket.socket  # carries the sockets of refereed processes
+
+    def start(self) -> "subprocess.Popen[str]":
+        if self._process is None:
+            self._handover, theirs = socket.socketpair()
+            command = [sys.executable, "-P", "-W", "ignore::DeprecationWarning", "-m", "autograder.planner.server"]
+            command += [str(theirs.fileno()), *(["--torch"] if self._kind.torch else [])]
+            if self._confined:
+                command = confinement.confined(command, confinement.require_confinement(), self._kind.hidden)
+                environment = confinement.environment()
+            else:
+                environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+                environment["PYTHONPATH"] = os.pathsep.join(path for path in sys.path if path)
+            with theirs:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    pass_fds=[theirs.fileno()],
+                    encoding="utf-8",
+                    env=environment | _SETTINGS,
+                    start_new_session=True,  # out of reach of the notebook's interrupt button
+                )
+        return self._process
+
+    def ask(self, request: AnyRequest) -> Reply:
+        if _is_too_long(request):
+            return Reply(finding=_TOO_LONG)
+        self.submit(request)
+        return self.reply()
+
+    def submit(self, request: AnyRequest, sockets: Sequence[socket.socket] = ()) -> None:
+        with self._stopped_on_error():
+            print(Request(request=request).model_dump_json(), file=self.start().stdin, flush=True)
+            if sockets:
+                socket.send_fds(self._handover, [b"."], [each.fileno() for each in sockets])
+
+    def reply(self) -> Reply:
+        assert self._process and self._process.stdout
+        with self._stopped_on_error():
+            if not (line := self._process.stdout.readline()):
+                raise RuntimeError("the sandbox stopped; `kernel-course doctor` looks for the cause")
+        return Reply.model_validate_json(line)
+
+    def stop(self) -> None:
+        """The server cleans up and exits when its input closes."""
+        process, self._process = self._process, None
+        if process is not None:
+            assert process.stdin and process.stdout
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()
+            process.stdout.close()
+            self._handover.close()
+
+    @contextlib.contextmanager
+    def _stopped_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:  # after an interrupt too, or the next request would read this one's reply
+            self.stop()
+            raise
+
+
+class RefereedRun:
+    """The processes of one case. They last until the next `start`, or `close`."""
+
+    def __init__(self, server: ServerConnection, request: RefereedRequest) -> None:
+        self._server, self._request = server, request
+        self._processes: list[RefereedProcess] = []
+        self._hold: socket.socket | None = None  # the server ends the processes when this closes
+
+    @property
+    def printed(self) -> str:
+        return "".join(process.printed for process in self._processes)
+
+    def start(self, count: int) -> list[RefereedProcess]:
+        """Start `count` processes. No answer runs before all of them are shut in."""
+        if _is_too_long(self._request):
+            raise AnswerError(_TOO_LONG)
+        self.close()
+        (hold, *ours), theirs = zip(*(socket.socketpair() for _ in range(count + 1)), strict=True)
+        self._server.submit(self._request.model_copy(update={"processes": count}), theirs)
+        self._hold = hold
+        for each in theirs:
+            each.close()
+        processes = [RefereedProcess(each, lambda: self._end() or CRASHED) for each in ours]
+        self._processes += processes
+        for process in processes:
+            process.wait_until_ready()
+        for process in processes:
+            process.send("go")
+        return processes
+
+    def close(self) -> None:
+        self._end()
+        for process in self._processes:
+            process.close()
+
+    def _end(self) -> Finding | None:
+        """End the processes, and return the limit that they passed, if any."""
+        hold, self._hold = self._hold, None
+        if hold is None:
+            return None
+        with hold:
+            hold.shutdown(socket.SHUT_RDWR)  # a fork of this process may have a copy of it
+        return self._server.reply().finding
+
+
+def _is_too_long(request: AnyRequest) -> bool:
+    return len(request.answer.python) + len(request.answer.cuda) > MAX_ANSWER_CHARACTERS

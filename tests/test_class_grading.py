@@ -86,6 +86,14 @@ def test_a_regrade_keeps_the_seed_and_manual_marks_and_new_work_reopens_both(gra
     assert re.search("complete +7/10 +unmarked", graded.run("status", "week1")) and seed_of(graded, "complete") != seed
 
 
+def test_marks_stand_in_a_notebook_whose_answers_did_not_change(graded):
+    graded.mark("complete", WRITTEN, 4)
+    saved_again = graded.work(written="Half a FLOP a byte.") + b"\n"
+    assert "1 replaced" in graded.run("import", "week1", graded.zip({"a_101_9003_new.ipynb": saved_again}))
+    graded.run(*GRADE)
+    assert graded.exported()["complete"] == ("10", "graded")
+
+
 def test_unreadable_work_has_no_score_and_two_spellings_are_one_student(room):
     room.run("roster", room.file("roster.csv", "id\ntwo_spellings\n"))
     room.submit("two_spellings", room.work("roofline"), "2026-10-01 10:00:00 UTC")

@@ -1,5 +1,7 @@
 """The cells that belong to an exercise, known by their ids."""
 
+import hashlib
+import json
 from collections import defaultdict
 
 from nbformat import NotebookNode
@@ -34,6 +36,12 @@ def answer_cells(exercise: Exercise, answer: Answer) -> dict[str, str]:
         f"{exercise.id}-{part}": f"%%{magic} {exercise.id}\n{getattr(answer, part).rstrip()}"
         for part, magic in MAGICS[exercise.language].items()
     }
+
+
+def answers_digest(notebook: NotebookNode) -> str:
+    """Return a digest of all that a marker reads of the student's: the answer cells and their pictures."""
+    answers = [(cell.source, cell.get("attachments") or {}) for cell in filter(is_answer, notebook.cells)]
+    return hashlib.sha256(json.dumps(answers, sort_keys=True).encode()).hexdigest()
 
 
 def answers_in(notebook: NotebookNode) -> dict[str, Answer]:

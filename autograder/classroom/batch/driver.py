@@ -13,6 +13,7 @@ from nbgrader.preprocessors import CheckCellMetadata
 
 from autograder.classroom.batch.pools import LOST, Pool
 from autograder.classroom.batch.task import Task, release
+from autograder.classroom.cells import answers_digest
 from autograder.classroom.execute_tests import ExecuteTests
 from autograder.classroom.records.lateness import settle
 from autograder.classroom.records.office import Office
@@ -104,13 +105,16 @@ class Batch:
                 nbformat.write(notebook, path)
                 path.chmod(mode)
             grading = Grading.load(office.root, assignment, student)
+            answers = {name: answers_digest(nbformat.from_dict(data)) for name, data in executed.items()}
+            changed = {name for name, old in grading.marked_answers.items() if old != answers.get(name)}
+            marked = [cell for cell in grading.marked if cell.partition("/")[0] not in changed]
             submission = gradebook.find_submission(assignment, student)
             for grade in (grade for notebook in submission.notebooks for grade in notebook.grades):
-                if grade.manual_score is not None and f"{grade.notebook.name}/{grade.name}" in grading.marked:
+                if grade.manual_score is not None and f"{grade.notebook.name}/{grade.name}" in marked:
                     grade.needs_manual_grade = False  # nbgrader would ask for it again after every regrade
             settle(submission, Terms.load(office.root, assignment))
             gradebook.db.commit()
-        grading.model_copy(update={"done": True}).save(office.root, assignment, student)
+        grading.changed(done=True, marked=marked, marked_answers={}).save(office.root, assignment, student)
 
     def _failed(self, student: str, error: Exception) -> Outcome:
         reason = str(error) if isinstance(error, CourseError) else f"{type(error).__name__}: {error}"

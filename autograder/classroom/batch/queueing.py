@@ -3,9 +3,12 @@
 import secrets
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 
+import nbformat
 from nbgrader.api import MissingEntry
 
+from autograder.classroom.cells import answers_digest
 from autograder.classroom.lms.roster import FOLDER_NAME, FOLDER_NAME_ADVICE, Directory
 from autograder.classroom.records.office import Office, folded
 from autograder.classroom.records.standing import hold, standings
@@ -44,9 +47,9 @@ def enqueue(office: Office, assignment: str, device: str, chosen: Sequence[str],
         if force or not current or states[student] in ("ungraded", "regrade"):
             # The same work meets the same inputs again. New work gets new ones, since feedback shows the seed.
             seed = old.seed if old.work == work and old.seed is not None else secrets.randbits(32)
-            marked = {*old.marked, *_marked(office, assignment, student)} if old.work == work else set()
-            update = {"work": work, "tests": tests, "device": device, "seed": seed, "marked": sorted(marked)}
-            old.model_copy(update=update | {"done": False}).save(office.root, assignment, student)
+            grading = _with_marks(office, assignment, student, old, is_changed=old.work != work)
+            grading = grading.changed(work=work, tests=tests, device=device, seed=seed, done=False)
+            grading.save(office.root, assignment, student)
             hold(office, assignment, student, notebooks, "It is waiting for `kernel-course class grade`.")
             queue.append(student)
     return queue
@@ -75,6 +78,20 @@ def merge_spellings(office: Office, assignment: str) -> None:
         if stray.exists():
             home.parent.mkdir(exist_ok=True)
             stray.rename(home)
+
+
+def _with_marks(office: Office, assignment: str, student: str, old: Grading, is_changed: bool) -> Grading:
+    """Note what a person has marked. Of changed work, a mark will stand only in a notebook that has not changed."""
+    marked, answers = {*_marked(office, assignment, student)}, old.marked_answers
+    if not (is_changed and old.done):
+        marked |= {*old.marked}
+    if is_changed and not answers:
+        for name in {cell.partition("/")[0] for cell in marked}:
+            path = office.folder("autograded", student, assignment) / f"{name}.ipynb"
+            answers = answers | {name: ""}
+            with suppress(OSError, ValueError):
+                answers[name] = answers_digest(nbformat.read(path, as_version=4))
+    return old.changed(marked=sorted(marked), marked_answers=answers)
 
 
 def _marked(office: Office, assignment: str, student: str) -> list[str]:

@@ -90,7 +90,8 @@ class Grading(_ClassRecord):
     tests: str = ""  # and of all that judged them
     device: str = ""
     seed: int | None = None
-    marked: list[str] = []  # the cells, as NOTEBOOK/CELL, of which a person has marked this very work
+    marked: list[str] = []  # the cells, as NOTEBOOK/CELL, that a person has marked
+    marked_answers: dict[str, str] = {}  # while changed work awaits grading, a digest of what was marked, by notebook
 
 
 class Withdrawn(_ClassRecord):

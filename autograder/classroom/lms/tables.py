@@ -100,6 +100,8 @@ def _text(path: Path, encoding: str | None) -> str:
         path.read_bytes(),
         'Save it as .xlsx or "CSV UTF-8", or name its encoding, as in --encoding utf-16-le.',
     )
+    if not data:
+        return ""
     try:
         text = data.decode(encoding) if encoding else UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     except UnicodeError:

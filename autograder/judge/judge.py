@@ -18,6 +18,7 @@ from autograder.judge.profiling import profile
 from autograder.judge.speed import judge_speed
 from autograder.judge.verdict import Failure, SpeedVerdict, Verdict
 from autograder.planner.sandbox import Sandbox
+from autograder.startup import fewer_collections
 
 _NOT_ATTEMPTED: tuple[int, Failure | None] = (
     0,
@@ -37,6 +38,7 @@ class Judge:
     def gpu(self) -> Gpu | None:
         return open_gpu(self._choice)
 
+    @fewer_collections()
     def correctness(
         self,
         exercise: Exercise,
@@ -67,6 +69,7 @@ class Judge:
             failure=outcome[1],
         )
 
+    @fewer_collections()
     def speed(self, correctness: Verdict, reference: Answer | None = None) -> SpeedVerdict:
         """No speed marks without correctness. With a reference, the target adapts to the card."""
         if not correctness.passed:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autograder.authoring.build import build
 from autograder.authoring.checker import checker_files, write_wheel
-from autograder.authoring.leaks import distinctive_regions, solution_texts, solutions_held
+from autograder.authoring.leaks import fingerprints, solution_texts, solutions_held
 from autograder.course import Course, CourseError
 from autograder.site.build import build_site
 
@@ -76,7 +76,7 @@ def _copy_week(course: Course, week: str, folder: Path) -> None:
 
 
 def checker_leaks(course: Course, files: Mapping[str, bytes]) -> Iterator[str]:
-    regions = distinctive_regions(solution_texts(course))
+    marks = fingerprints(solution_texts(course))
     for name, data in files.items():
-        for solution in solutions_held(data.decode(errors="replace"), regions):
+        for solution in solutions_held(data.decode(errors="replace"), marks):
             yield f"The checker would hold the solution of {solution}, in {name}."

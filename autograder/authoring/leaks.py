@@ -1,8 +1,10 @@
 """Find what nbgrader would release in silence: text under a mistyped marker, or outside any marker."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from pathlib import Path
+from typing import NamedTuple
 
 from nbformat import NotebookNode
 
@@ -11,10 +13,17 @@ from autograder.classroom.regions import solutions_in
 from autograder.course import Course
 
 MARKERS = ("BEGIN SOLUTION", "END SOLUTION", "BEGIN HIDDEN TESTS", "END HIDDEN TESTS")
-DISTINCTIVE_CHARACTERS = 80  # a shorter region, such as one index, may well be in a worked example too
+DISTINCTIVE_CHARACTERS = 80  # a shorter region, such as one index, is a leak only beside the rest of its solution
 _COMMENT = re.compile(r"^[ \t]*(?://|#)+(.*)$", re.MULTILINE)
-_TRAILING_COMMENT = re.compile(r"(?://|# ).*")
+_TRAILING_COMMENTS = {".py": re.compile(r"#.*"), ".cu": re.compile(r"//.*")}
 _HIDDEN = re.compile(r"autograder\.notebook\.hidden|\bgrade(?:_speed)?\(|(?:BEGIN|END) (?:SOLUTION|HIDDEN)|STUB:")
+
+
+class Fingerprint(NamedTuple):
+    """Pieces of a solution's file, without comments or spaces. A text that has all of them gives it away."""
+
+    file: str
+    pieces: tuple[str, ...]
 
 
 def marker_problems(notebook: NotebookNode) -> Iterator[str]:
@@ -37,11 +46,11 @@ def marker_problems(notebook: NotebookNode) -> Iterator[str]:
 
 def leaks(released: NotebookNode, solutions: Mapping[str, str]) -> Iterator[str]:
     """`solutions` holds the text of every reference solution, by exercise."""
-    regions = distinctive_regions(solutions)
+    marks = fingerprints(solutions)
     for cell in released.cells:
         if found := _HIDDEN.search(cell.source):
             yield f"cell {cell.id}: {found[0]!r} belongs to a hidden test or a solution"
-        yield from (f"cell {cell.id}: holds the solution of {name}" for name in solutions_held(cell.source, regions))
+        yield from (f"cell {cell.id}: holds the solution of {name}" for name in solutions_held(cell.source, marks))
 
 
 def solution_texts(course: Course) -> dict[str, str]:
@@ -49,15 +58,26 @@ def solution_texts(course: Course) -> dict[str, str]:
     return {path.name: path.read_text(encoding="utf-8-sig") for path in files}
 
 
-def distinctive_regions(solutions: Mapping[str, str]) -> list[tuple[str, str]]:
-    regions = [(name, _code_only(region)) for name, text in solutions.items() for region in solutions_in(text)]
-    return [(name, code) for name, code in regions if len(code) >= DISTINCTIVE_CHARACTERS]
+def fingerprints(solutions: Mapping[str, str]) -> list[Fingerprint]:
+    """Return one for each long solution region, and one for all the regions of each file together, however short."""
+    found = []
+    for file, text in solutions.items():
+        regions = [code for region in solutions_in(text) if (code := _code_only(region, file))]
+        found += [Fingerprint(file, (code,)) for code in regions if len(code) >= DISTINCTIVE_CHARACTERS]
+        found += [Fingerprint(file, tuple(regions))] if regions else []
+    return found
 
 
-def solutions_held(text: str, regions: list[tuple[str, str]]) -> list[str]:
-    code = _code_only(text)
-    return sorted({name for name, region in regions if region in code})
+def solutions_held(text: str, marks: Sequence[Fingerprint]) -> list[str]:
+    code = {suffix: _code_only(text, f"file{suffix}") for suffix in _TRAILING_COMMENTS}
+    commented = "".join(text.split())  # a solution may itself be in a comment, or in prose after a heading's #
+    held = (
+        file
+        for file, pieces in marks
+        if all(piece in code[Path(file).suffix] or piece in commented for piece in pieces)
+    )
+    return sorted(set(held))
 
 
-def _code_only(text: str) -> str:
-    return "".join(_TRAILING_COMMENT.sub("", text).split())
+def _code_only(text: str, file: str) -> str:
+    return "".join(_TRAILING_COMMENTS[Path(file).suffix].sub("", text).split())

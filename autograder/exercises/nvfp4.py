@@ -30,14 +30,23 @@ def draw_scales(draw: Draw, *shape: int, low: float, high: float) -> np.ndarray:
     return draw.integers(int(codes[0]), int(codes[-1]), *shape[:-1], shape[-1] // BLOCK, dtype=np.uint8)
 
 
-def blocked_scales(plain: np.ndarray) -> np.ndarray:
-    """(L, rows, K / 16) becomes (L, ceil(rows / 128), K / 64, 32, 4, 4), padded with zeros. K is a multiple of 64."""
-    padded = np.pad(plain, ((0, 0), (0, -plain.shape[1] % 128), (0, 0)))
-    return padded.reshape(len(plain), -1, 4, 32, plain.shape[2] // 4, 4).transpose(0, 1, 4, 3, 2, 5).copy()
+def in_tiles(drawn: np.ndarray, rows: int) -> np.ndarray:
+    """Take random (L, a multiple of 128 rows, K / 16) scales as blocked ones, and zero the padding beyond `rows`.
+
+    No scale moves, so each is now of some other row. Its column is the same modulo 4.
+    """
+    tiles = drawn.reshape(len(drawn), -1, drawn.shape[2] // 4, 32, 4, 4).copy()
+    line, box = np.indices((32, 4))
+    tiles[:, -1, :, line + 32 * box > (rows - 1) % 128] = 0
+    return tiles
 
 
-def plain_scales(scales: np.ndarray, packed: np.ndarray) -> np.ndarray:
-    """The scales of `packed` in row-major order, whichever layout they are in."""
+def decoded_rows(packed: np.ndarray, scales: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    """Some rows of (L, M, K / 2) bytes as (L, rows, K) values, with the scales in either layout.
+
+    The layouts are never converted into each other, since that is an exercise.
+    """
     if scales.ndim == packed.ndim:
-        return scales
-    return scales.transpose(0, 1, 4, 3, 2, 5).reshape(len(scales), -1, 4 * scales.shape[2])[:, : packed.shape[1]]
+        return decoded(packed[:, rows], scales[:, rows])
+    row, group = np.arange(packed.shape[1])[rows, None], np.arange(4 * scales.shape[2])
+    return decoded(packed[:, rows], scales[:, row // 128, group // 4, row % 32, row // 32 % 4, group % 4])

@@ -11,7 +11,6 @@ import pytest
 from proof_files import COURSE
 
 from autograder import simulate
-from autograder.exercises.nvfp4 import blocked_scales
 from autograder.exercises.week1.day02_gpu_model import SM_LIMITS
 from autograder.lessons import interactives
 
@@ -168,7 +167,8 @@ def test_the_cards_limits_are_those_of_day_2():
 
 def test_scale_offsets_are_the_exercises(facts):
     settings = every(length=[256], row=[0, 31, 32, 127, 128, 200], k=[0, 17, 63, 64, 255])
-    layout = blocked_scales(np.arange(256 * 16).reshape(1, 256, 16)).ravel()
+    blocked = runpy.run_path(str(COURSE.solution_path("nvfp4_scale_layout")))["nvfp4_scale_layout"]
+    layout = blocked(np.arange(256 * 16).reshape(256, 16))
     for shown in facts("scale-layout-explorer", settings):
         assert layout[int(shown["offset"])] == shown["plain"]
 

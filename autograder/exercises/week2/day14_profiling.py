@@ -31,7 +31,7 @@ SCALE_RANGES = {
 }
 
 
-def _scales(draw: Draw, *shape: int, operand: int) -> np.ndarray:
+def draw_gemv_scales(draw: Draw, *shape: int, operand: int) -> np.ndarray:
     if draw.family == "summable":
         return SUMMABLE_SCALES[draw.integers(0, 1, *shape[:-1], shape[-1] // nvfp4.BLOCK, dtype=np.uint8)]
     first, second = (nvfp4.draw_scales(draw, *shape, low=low, high=high) for low, high in SCALE_RANGES[draw.family])
@@ -42,8 +42,8 @@ def nvfp4_gemv_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, 
     return {
         "a": nvfp4.draw_codes(draw, batches, m, k),
         "b": nvfp4.draw_codes(draw, batches, k),
-        "sfa": _scales(draw, batches, m, k, operand=0),
-        "sfb": _scales(draw, batches, k, operand=1),
+        "sfa": draw_gemv_scales(draw, batches, m, k, operand=0),
+        "sfb": draw_gemv_scales(draw, batches, k, operand=1),
         "c": output(batches, m, dtype=np.float16),
     }
 
@@ -52,11 +52,11 @@ def nvfp4_gemv(a: np.ndarray, b: np.ndarray, sfa: np.ndarray, sfb: np.ndarray) -
     """FP32 sums in any order, rounded once to FP16."""
     vectors = nvfp4.decoded(b, sfb).astype(np.float64)
     (batches, m, _), k = a.shape, vectors.shape[-1]
-    summable = k <= SUMMABLE_TERMS and all(np.isin(scales, SUMMABLE_SCALES).all() for scales in (sfa, sfb))
+    summable = k <= SUMMABLE_TERMS and all(np.isin(scales, (0, *SUMMABLE_SCALES)).all() for scales in (sfa, sfb))
     value, magnitude = np.zeros((2, batches, m))
     step = math.ceil(ORACLE_ELEMENTS / (batches * k))
     for rows in (slice(start, start + step) for start in range(0, m, step)):
-        matrices = nvfp4.decoded(a[:, rows], sfa[:, rows])
+        matrices = nvfp4.decoded_rows(a, sfa, rows)
         value[:, rows] = np.einsum("lmk,lk->lm", matrices, vectors)
         if not summable:
             magnitude[:, rows] = np.einsum("lmk,lk->lm", np.abs(matrices), np.abs(vectors))

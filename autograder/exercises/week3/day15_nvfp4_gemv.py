@@ -49,27 +49,22 @@ def warp_reduce(x: np.ndarray, width: int) -> dict[str, Expected]:
 def gemv_arguments(draw: Draw, m: int, k: int, batches: int, layout: str = "plain") -> dict[str, Argument]:
     """Day 14's families, and "huge-product". `layout` is that of sfa: "plain" or "blocked"."""
     huge = draw.family == "huge-product"
-    arguments: dict[str, Any] = day14.nvfp4_gemv_arguments(
-        replace(draw, family="normal") if huge else draw, m, k, batches
-    )
+    ordinary = replace(draw, family="normal") if huge else draw
+    arguments: dict[str, Any] = day14.nvfp4_gemv_arguments(ordinary, m, k, batches)
+    if layout == "blocked":
+        arguments["sfa"] = nvfp4.in_tiles(day14.draw_gemv_scales(ordinary, batches, m + -m % 128, k, operand=0), m)
     if huge:
         _plant_huge_product(draw, **arguments)
-    if layout == "blocked":
-        arguments["sfa"] = nvfp4.blocked_scales(arguments["sfa"])
     return arguments
 
 
 def _plant_huge_product(draw: Draw, a: np.ndarray, b: np.ndarray, sfa: np.ndarray, sfb: np.ndarray, c: object) -> None:
     """The first group's scales multiply to more than FP16 holds. Its codes give 1/4 or -1/4, so the output fits."""
-    for scales in (sfa, sfb):
-        scales[..., :1] = nvfp4.draw_scales(draw, *scales.shape[:-1], nvfp4.BLOCK, low=256, high=448)
+    for first in (sfa[..., :1] if sfa.ndim == a.ndim else sfa[:, :, 0, ..., :1], sfb[..., :1]):
+        first[...] = (first > 0) * nvfp4.draw_scales(draw, *first.shape[:-1], nvfp4.BLOCK, low=256, high=448)
     a[..., 0] = a[..., 0] & 0xF8 | 1
     b[:, : nvfp4.BLOCK // 2] = 0
     b[:, 0] = 1
-
-
-def nvfp4_gemv(a: np.ndarray, b: np.ndarray, sfa: np.ndarray, sfb: np.ndarray) -> dict[str, Expected]:
-    return day14.nvfp4_gemv(a, b, nvfp4.plain_scales(sfa, a), sfb)
 
 
 def _first_lanes_only(result: np.ndarray, expected: np.ndarray, x: np.ndarray, width: int) -> bool:
@@ -130,7 +125,7 @@ EXERCISES = (
         language="cuda",
         marks=8,
         arguments=gemv_arguments,
-        oracle=nvfp4_gemv,
+        oracle=day14.nvfp4_gemv,
         cases=(
             case(m=1, k=64, batches=1),
             case(m=3, k=64, batches=3),

@@ -55,14 +55,15 @@ SCALE_RANGES = {
 }
 
 
-def _scales(draw: Draw, *shape: int, operand: int, layout: str) -> np.ndarray:
+def _scales(draw: Draw, batches: int, rows: int, k: int, operand: int, layout: str) -> np.ndarray:
+    shape = (batches, rows + -rows % 128 if layout == "blocked" else rows, k)
     if draw.family == "summable":
         plain = SUMMABLE_SCALES[draw.integers(0, 1, *shape[:-1], shape[-1] // nvfp4.BLOCK, dtype=np.uint8)]
     else:
         ranges = (each[operand] for each in SCALE_RANGES[draw.family])
         even, odd = (nvfp4.draw_scales(draw, *shape, low=low, high=high) for low, high in ranges)
         plain = np.where(np.arange(even.shape[-1]) % 2 == 0, even, odd)
-    return nvfp4.blocked_scales(plain) if layout == "blocked" else plain
+    return nvfp4.in_tiles(plain, rows) if layout == "blocked" else plain
 
 
 def dual_arguments(draw: Draw, m: int, n: int, k: int, batches: int, layout: str = "plain") -> dict[str, Argument]:
@@ -82,10 +83,9 @@ def gemm_arguments(draw: Draw, m: int, n: int, k: int, batches: int) -> dict[str
 
 def _product(a: np.ndarray, b: np.ndarray, sfa: np.ndarray, sfb: np.ndarray) -> Expected:
     """a b^T, summed in FP32 in any order. A tensor core may truncate, which errs twice as far as rounding."""
-    sfa, sfb = nvfp4.plain_scales(sfa, a), nvfp4.plain_scales(sfb, b)
-    left, right = nvfp4.decoded(a, sfa), nvfp4.decoded(b, sfb).swapaxes(1, 2)
+    left, right = nvfp4.decoded_rows(a, sfa), nvfp4.decoded_rows(b, sfb).swapaxes(1, 2)
     k = left.shape[-1]
-    if k <= SUMMABLE_TERMS and all(np.isin(scales, SUMMABLE_SCALES).all() for scales in (sfa, sfb)):
+    if k <= SUMMABLE_TERMS and all(np.isin(scales, (0, *SUMMABLE_SCALES)).all() for scales in (sfa, sfb)):  # 0 pads
         return Expected((left @ right).astype(np.float64))
     left, right = left.astype(np.float64), right.astype(np.float64)
     return Expected(left @ right, 2 * k * FP32_ROUNDOFF * (np.abs(left) @ np.abs(right)))

@@ -65,11 +65,14 @@ def nvfp4_gemv_edges(
     a: np.ndarray, b: np.ndarray, sfa: np.ndarray, sfb: np.ndarray, alpha: np.ndarray, k: int
 ) -> dict[str, Expected]:
     """FP32 sums in any order, times `alpha`, rounded once to FP16."""
-    terms = _values(a, sfa, k) * _values(b, sfb, k)[:, None]
-    value = terms.sum(axis=-1) * alpha[:, None]
+    import torch  # which `write_the_tests` cannot import: in NumPy, this function would be most of its answer
+
+    matrix, vector, factor = (torch.tensor(x).double() for x in (_values(a, sfa, k), _values(b, sfb, k), alpha))
+    terms, factor = matrix.mul(vector.unsqueeze(1)), factor.unsqueeze(1)
+    value = terms.sum(2).mul(factor).numpy()
     if all(np.isin(scales, SUMMABLE_SCALES).all() for scales in (sfa, sfb)) and (np.frexp(alpha)[0] == 0.5).all():
         return {"c": Expected(value.astype(np.float16))}
-    summing = (k + 2) * FP32_ROUNDOFF * np.abs(terms).sum(axis=-1) * np.abs(alpha[:, None])
+    summing = (k + 2) * FP32_ROUNDOFF * terms.abs().sum(2).mul(factor.abs()).numpy()
     bound = summing + FP16_ROUNDOFF * (np.abs(value) + summing) + FP16_SMALLEST
     return {"c": Expected(np.where(np.abs(value) >= FP16_OVERFLOW, value * np.inf, value), bound)}
 

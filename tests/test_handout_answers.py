@@ -1,7 +1,9 @@
 """Nothing that students are handed is an answer: no function of the checker, and no worked example."""
 
 import ast
+import itertools
 import os
+import re
 import subprocess
 import sys
 
@@ -21,6 +23,7 @@ def in_blocks(plain):
     padded = np.pad(plain, ((0, 0), (0, -plain.shape[1] % 128), (0, 0)))
     return padded.reshape(len(plain), -1, 4, 32, plain.shape[2] // 4, 4).transpose(0, 1, 4, 3, 2, 5)
 """
+KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(([^)]*)\)")
 DRIVEN = [exercise.id for exercise in all_exercises().values() if getattr(exercise, "driver", "")]
 
 
@@ -87,6 +90,26 @@ def exercises_solved_by(judge, name, answer):
 def test_no_worked_kernel_answers_an_exercise(judge, path):
     found = {name: exercises_solved_by(judge, name, answer) for name, answer in worked_kernels(path).items()}
     assert {name: solved for name, solved in found.items() if solved} == {}
+
+
+def pasted_into_exercises(cuda):
+    """Each kernel of the text under the name and the launcher of each reference kernel with like parameters."""
+
+    def pointers(declared):
+        return ["*" in parameter for parameter in declared.split(",")]
+
+    for exercise in all_exercises().values():
+        reference = COURSE.solution(exercise.id)
+        for (name, declared), (wanted, like) in itertools.product(KERNEL.findall(cuda), KERNEL.findall(reference.cuda)):
+            if pointers(declared) == pointers(like):
+                yield exercise, Answer(python=reference.python, cuda=cuda.replace(f"{name}(", f"{wanted}("))
+
+
+@pytest.mark.parametrize("path", COURSE.notebooks("release"), ids=lambda path: path.stem)
+def test_no_worked_kernel_answers_an_exercise_under_that_exercises_launcher(judge, path):
+    texts = [cell_body(text) for text in handout_calls.worked_examples(path) if text.startswith("%%cuda")]
+    pasted = [pair for text in texts for pair in pasted_into_exercises(text)]
+    assert [exercise.id for exercise, answer in pasted if solves(judge, exercise, exercise.id, answer)] == []
 
 
 def test_the_search_knows_a_kernel_that_is_an_answer(judge):

@@ -251,7 +251,8 @@ EXERCISES = (
         ),
         mistakes=SOFTMAX_MISTAKES + ONLINE_MISTAKES,
         hints=(
-            "Start from `three_pass_kernel`. Its first two loops become one, and so do its two trees.",
+            "Start from `three_pass_kernel`. Its first two loops become one, and so do its two trees. A row can now "
+            "have any length, so each thread must stop at `cols`.",
             "A single element x is a piece of the row too, with the summary (x, 1). "
             "So one `merge` serves both the loop and the tree.",
             "NaN on a short or masked row means that two empty summaries met: with 5 columns, most threads have "

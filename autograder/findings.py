@@ -24,6 +24,8 @@ Kind = Literal[
     "wrong_value",
 ]
 
+BEYOND_LIMITS, ENDLESS_LOOP = "beyond_limits", "endless_loop"  # two causes
+
 
 class Site(Record):
     """A line of the answer, and what happened on it."""
@@ -39,6 +41,11 @@ class Finding(Record):
     sites: tuple[Site, ...] = ()
     advice: str = ""
     cause: str = ""  # the likely cause that the message or the advice spells out, where the evidence shows one
+
+    @property
+    def is_a_limit(self) -> bool:
+        """Whether it says only that the grader gave up, which on a shape of its own choosing proves nothing."""
+        return self.cause == BEYOND_LIMITS or (self.kind == "timeout" and self.cause != ENDLESS_LOOP)
 
     @property
     def line(self) -> int | None:
@@ -58,5 +65,5 @@ class AnswerError(Exception):
         return "\n".join([*lines, self.finding.advice]).rstrip()
 
 
-def fault(kind: Kind, message: str, *sites: Site, advice: str = "") -> AnswerError:
-    return AnswerError(Finding(kind=kind, message=message, sites=sites, advice=advice))
+def fault(kind: Kind, message: str, *sites: Site, advice: str = "", cause: str = "") -> AnswerError:
+    return AnswerError(Finding(kind=kind, message=message, sites=sites, advice=advice, cause=cause))

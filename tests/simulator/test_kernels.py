@@ -211,16 +211,6 @@ def test_shuffles_votes_and_warp_reductions():
     np.testing.assert_array_equal(out, expected)
 
 
-def test_a_shuffle_from_a_thread_that_has_exited_gives_nan():
-    source = """__global__ void k(float* out) {
-        if (threadIdx.x >= 3) return;
-        out[threadIdx.x] = __shfl_down_sync(~0u, (float)threadIdx.x, 1);
-    }"""
-    out = zeros(3)
-    run(source, 1, 32, out=out)
-    np.testing.assert_array_equal(out, [1, 2, np.nan])
-
-
 def test_cooperative_groups():
     source = """#include <cooperative_groups.h>
     #include <cooperative_groups/reduce.h>

@@ -135,9 +135,19 @@ def _fill(fill: Fill, address: int) -> None:
     if len(set(fill.pattern)) == 1:
         runtime.memsetAsync(address, fill.pattern[0], fill.nbytes, stream().ptr)
         return
+    if len(fill.pattern) == fill.nbytes:
+        table = _on_card(fill.pattern).data.ptr
+        runtime.memcpyAsync(address, table, fill.nbytes, runtime.memcpyDeviceToDevice, stream().ptr)
+        return
     value = np.frombuffer(fill.pattern, f"u{len(fill.pattern)}")[0]
     start = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, fill.nbytes, None, 0), 0)
     cupy.ndarray(fill.nbytes // value.itemsize, value.dtype, start).fill(value)
+
+
+@lru_cache(maxsize=1024)
+def _on_card(table: bytes) -> Any:
+    """Kept, since a timed plan is captured as a graph, which copies from here at every replay."""
+    return cupy.asarray(np.frombuffer(table, np.uint8))
 
 
 @lru_cache(maxsize=1024)

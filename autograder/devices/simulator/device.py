@@ -1,7 +1,9 @@
 """The simulator as a device: it runs a whole plan, or counts on a sample of its blocks."""
 
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +11,10 @@ from numpy.typing import NDArray
 from autograder.counters import Counters, Counts
 from autograder.devices.base import Bytes, DeviceKind, Memory, Run
 from autograder.devices.simulator.launch import Grid, Session
-from autograder.devices.simulator.layout import ROW_ALIGNMENT, Region, buffer_address
+from autograder.devices.simulator.layout import ROW_ALIGNMENT
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Storage
-from autograder.devices.simulator.values import POISON
+from autograder.devices.simulator.undefined import UndefinedValues
 from autograder.findings import AnswerError, Site, fault
 from autograder.plan import Fill, Launch, Plan, Target
 from autograder.startup import fewer_collections
@@ -31,7 +33,6 @@ _SAMPLED_BLOCKS = 8
 _BATCHES_BEFORE_FORECAST = 8
 _WORK_BEFORE_FORECAST = 5e8
 _DEFAULT_PATTERN_BYTES = 4096
-_OTHER_LEFTOVERS = (0x7777777777777777, 0xF7F7F7F7F7F7F7F7)  # large and finite in every type, one of each sign
 
 
 class Simulator:
@@ -49,11 +50,10 @@ class Simulator:
         for name, buffer in plan.buffers.items():
             if memory[name].shape != (buffer.nbytes,) or memory[name].dtype != np.uint8:
                 raise ValueError(f"the memory for {name!r} is not {buffer.nbytes} flat bytes")
-        has_shared = any(step.kernel.part == "cuda" and ".shared" in step.kernel.ptx for step in plan.launches)
-        before = {name: memory[name].copy() for name in plan.buffers if has_shared}
-        session = _run_steps(plan, memory, POISON, self._counting)
-        if session.unwritten_read and any(_differs(plan, before, memory, other) for other in _OTHER_LEFTOVERS):
-            raise session.unwritten_read
+        before = {name: memory[name].copy() for name in plan.buffers}
+        session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self._counting)
+        run_steps(plan, session)
+        session.undefined.require_unused(partial(_differs, plan, before, memory))
         if not self._counting:
             session.counts.clear()
         return Run(session.output.text(), _counters(session, complete=True))
@@ -65,47 +65,46 @@ class Simulator:
         Each pattern stands for its buffer, repeated; a buffer with no pattern holds zeros. None is changed.
         """
         data = {name: _own_copy(patterns.get(name)) for name in plan.buffers}
-        session = _session(plan, {name: Storage(pattern, repeats=True) for name, pattern in data.items()})
+        session = Session.on(plan, {name: Storage(pattern, repeats=True) for name, pattern in data.items()}, True)
         complete = True
         for step in plan.steps:
             if isinstance(step, Fill):
-                _fill(step, data[step.start.buffer])
+                session.fill(step)
                 continue
             grid = Grid(step, session, TARGET)
             try:
-                grid.run(*_sample(grid.size), COUNT_BUDGET, checked=False)
+                grid.run(*sample(grid.size), COUNT_BUDGET, checked=False)
             except OutOfWorkError:
                 complete = False
         return _counters(session, complete)
 
 
-def _run_steps(plan: Plan, memory: Memory, leftovers: int, counting: bool) -> Session:
-    session = _session(plan, {name: Storage(memory[name]) for name in plan.buffers})
-    session.leftovers, session.counting = leftovers, counting
-    for step in plan.steps:
-        if isinstance(step, Fill):
-            _fill(step, memory[step.start.buffer])
-        else:
-            _run_all_blocks(step, session, checked=leftovers == POISON)
-    return session
+def run_steps(
+    plan: Plan, session: Session, chosen: Sequence[NDArray[np.int64]] = (), batch_budget: float = BATCH_BUDGET
+) -> None:
+    """Run every block of each launch, or only its `chosen` ones."""
+    blocks = iter(chosen)
+    try:
+        for step in plan.steps:
+            if isinstance(step, Fill):
+                session.fill(step)
+            else:
+                _run_blocks(step, session, next(blocks, range(prod(step.grid))), batch_budget)
+    except AnswerError as error:
+        if error.finding.is_a_limit:
+            raise
+        raise session.undefined.first_race or error from None  # what a racing read returned may have led to the fault
 
 
-def _differs(plan: Plan, before: Memory, after: Memory, leftovers: int) -> bool:
-    """Whether the results change when shared memory starts with other content."""
+def _differs(plan: Plan, before: Memory, after: Memory, undefined: UndefinedValues) -> bool:
+    """Whether the results change with filler in place of undefined values."""
     again = {name: data.copy() for name, data in before.items()}
     try:
-        _run_steps(plan, again, leftovers, counting=False)
+        session = Session.on(plan, {name: Storage(data) for name, data in again.items()})
+        run_steps(plan, replace(session, undefined=undefined))
     except AnswerError:
         return True
     return any((again[name] != after[name]).any() for name, buffer in plan.buffers.items() if not buffer.scratch)
-
-
-def _session(plan: Plan, storages: Mapping[str, Storage]) -> Session:
-    regions = [
-        Region(name, "global", buffer_address(number), buffer.nbytes, buffer.itemsize, is_buffer=True)
-        for number, (name, buffer) in enumerate(plan.buffers.items())
-    ]
-    return Session({region.name: (region, storages[region.name]) for region in regions})
 
 
 def _own_copy(pattern: Bytes | None) -> Bytes:
@@ -116,20 +115,9 @@ def _own_copy(pattern: Bytes | None) -> Bytes:
     return np.resize(pattern, max(len(pattern), ROW_ALIGNMENT))
 
 
-def _fill(fill: Fill, data: Bytes) -> None:
-    """Wraps around when `data` is a pattern that stands for a longer buffer."""
-    nbytes = min(fill.nbytes, len(data))
-    if nbytes:
-        filling = np.frombuffer(fill.pattern * -(-nbytes // len(fill.pattern)), np.uint8)[:nbytes]
-        start = fill.start.offset % len(data)
-        before_end = min(nbytes, len(data) - start)
-        data[start : start + before_end] = filling[:before_end]
-        data[: nbytes - before_end] = filling[before_end:]
-
-
-def _run_all_blocks(launch: Launch, session: Session, checked: bool) -> None:
-    grid = Grid(launch, session, TARGET)
-    starts = range(0, grid.size, grid.batch_size)
+def _run_blocks(launch: Launch, session: Session, chosen: range | NDArray[np.int64], batch_budget: float) -> None:
+    grid, checked = Grid(launch, session, TARGET), not session.undefined.filled
+    starts = range(0, len(chosen), grid.batch_size)
     cheapest = float("inf")
     for done, start in enumerate(starts):
         room = PLAN_BUDGET - session.work
@@ -138,9 +126,9 @@ def _run_all_blocks(launch: Launch, session: Session, checked: bool) -> None:
         if room < 0 or (is_doubtful and done >= _BATCHES_BEFORE_FORECAST):
             raise _too_large(launch, grid.size, start + max(int(room / cheapest), 0) * starts.step)
         is_on_trial = is_doubtful and done * cheapest > _WORK_BEFORE_FORECAST
-        blocks = np.arange(start, min(start + starts.step, grid.size))
+        blocks = np.array(chosen[start : start + starts.step])
         try:
-            work = grid.run(blocks, np.ones_like(blocks), share if is_on_trial else BATCH_BUDGET, checked)
+            work = grid.run(blocks, np.ones_like(blocks), share if is_on_trial else batch_budget, checked)
         except OutOfWorkError as error:
             if is_on_trial:
                 raise _too_large(launch, grid.size, start + int(room / cheapest) * starts.step) from None
@@ -167,7 +155,7 @@ def _endless(launch: Launch, line: int) -> AnswerError:
     )
 
 
-def _sample(size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def sample(size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The blocks to run, and how many blocks each stands for.
 
     The first and the last are often special (a ragged edge, a final sum), so they stand only for themselves.

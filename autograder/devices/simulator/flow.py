@@ -1,14 +1,12 @@
 """Basic blocks, the order in which to run them, and the registers that are live at each."""
 
 import heapq
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from autograder.devices.simulator.operands import Instruction
 
 _ENDS_A_BLOCK = ("bra", "brx", "ret", "exit")
-_POLLING = re.compile(r"atom\.|ld\..*(volatile|acquire|relaxed)")
 
 
 @dataclass(eq=False)
@@ -37,11 +35,18 @@ def ranked_blocks(instructions: list[Instruction], labels: dict[int, int]) -> li
     """
     entry = _split(instructions, labels)
     nodes = _rank(_reach([entry], None), entry)
+    analyse(nodes)
+    return nodes
+
+
+def analyse(nodes: list[Node]) -> None:
+    """Work out each ranked block's live registers, and the warp barriers ahead of it."""
+    for node in nodes:
+        node.live, node.warp_barriers = set(), frozenset()
     _find_live_registers(nodes)
     for node in reversed(nodes):
         own = [node] if node.is_warp_barrier else []
         node.warp_barriers = frozenset(own).union(*(successor.warp_barriers for successor in node.successors))
-    return nodes
 
 
 def _split(instructions: list[Instruction], labels: dict[int, int]) -> Node:
@@ -132,7 +137,7 @@ def _rank_loop(nodes: list[Node]) -> list[Node]:
     header = nodes[0]
     last = max((node for node in nodes if header in node.successors), key=lambda node: node.position)
     latch = Node(last.position, [], successors=[header], loop_line=(last.ending or last.body[-1]).line)
-    latch.polls = any(_POLLING.match(instruction.opcode) for node in nodes for instruction in node.body)
+    latch.polls = any(instruction.polls for node in nodes for instruction in node.body)
     for node in nodes:
         node.successors = [latch if successor is header else successor for successor in node.successors]
     return [*_rank(nodes, header), latch]

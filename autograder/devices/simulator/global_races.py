@@ -8,6 +8,7 @@ a counter of finished blocks hands data on. In doubt an access counts as in orde
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from autograder.devices.simulator.lanes import Batch, Lanes
 from autograder.devices.simulator.layout import Region
 from autograder.devices.simulator.storage import Access, name_element, name_region
+from autograder.devices.simulator.undefined import UndefinedValues
 from autograder.devices.simulator.values import WARP, Value
 from autograder.findings import AnswerError, Site, fault
 
@@ -23,7 +25,7 @@ Party = Literal["warp", "block", "grid"]
 # A stamp is time | agreed | thread of the grid, and 0 is none. Agreed: several threads wrote this same value.
 _AGREED = 1 << 36
 _TIME_SHIFT = 37
-_HELD_BACK = 16
+_HELD_BACK = 32
 _MAX_PLACES = 1 << 24  # a larger array goes unchecked, which bounds the tables' memory
 _ADDS, _READS, _UPDATES, _WRITES = "adds to", "reads", "updates", "writes"
 
@@ -52,6 +54,13 @@ class _Touch:
         (active,) = self.access.lanes.select(value)
         return active.repeat(len(self.places) // len(active))
 
+    def lanes_of(self, flags: Value) -> Value:
+        """The lanes that have a flag on any of their places."""
+        lanes = self.access.lanes
+        found = np.zeros(lanes.batch.shape, bool)
+        found[lanes.indices] = flags.reshape(lanes.size, -1).any(axis=1)
+        return found
+
 
 class _Visitors:
     """Two different threads that touched each place, so that one of them is not the thread that asks.
@@ -66,8 +75,7 @@ class _Visitors:
     def look_up(self, touch: _Touch, granule: int) -> list[Value]:
         if self.tables is None and self.held:
             self.tables = np.zeros((2, _places(touch.access.region, granule)), np.int64)
-            while self.held:
-                access, time = self.held.popleft()
+            for access, time in self.held:
                 self.enter(_Touch.of(access, granule, time))
         return [] if self.tables is None else [table.take(touch.places) for table in self.tables]
 
@@ -103,10 +111,11 @@ class _Shadow:
 class GlobalRaces:
     """Lasts for one launch."""
 
-    def __init__(self) -> None:
+    def __init__(self, undefined: UndefinedValues) -> None:
+        self._undefined = undefined
         self._shadows: dict[int, _Shadow] = {}  # by address
         self._events: list[tuple[int, str]] = [(0, "")]  # by time: the line and the verb
-        self._met: dict[Party, Value] = {}  # for each lane of the present batch, the time of its latest meeting
+        self._met: dict[str, Value] = {}  # for each lane of the present batch, the time of its latest meeting
 
     def start(self, batch: Batch) -> None:
         # Triton's compiler orders a program's threads, and may have several of them load one element.
@@ -122,8 +131,7 @@ class GlobalRaces:
     def read(self, access: Access) -> int:
         """Like `write` and `update`, it returns the number of elements that it worked on."""
         shadow, time = self._begin(access, _READS)
-        if shadow.readers.tables is None:
-            shadow.readers.held.append((access, time))
+        shadow.readers.held.append((access, time))
         if not shadow.is_checked(access.region):
             return 0
         touch = _Touch.of(access, shadow.granule, time)
@@ -139,8 +147,7 @@ class GlobalRaces:
     def update(self, access: Access, adds: bool) -> int:
         shadow, time = self._begin(access, _ADDS if adds else _UPDATES)
         is_checked = shadow.fit(access)
-        if shadow.updaters.tables is None:
-            shadow.updaters.held.append((access, time))
+        shadow.updaters.held.append((access, time))
         untouched = shadow.writers is None and shadow.readers.tables is None and not shadow.readers.held
         if not is_checked or untouched:
             return 0
@@ -192,15 +199,39 @@ class GlobalRaces:
         return np.isin(times, [time for time in np.unique(times) if self._events[time][1] == _ADDS])
 
     def _check(self, touch: _Touch, stamps: Value, matters: Callable[[Value], Value] | None = None) -> None:
-        others = _thread(stamps)
-        if not (unordered := (stamps != 0) & (others != touch.threads)).any():
+        if not (others := (stamps != 0) & (_thread(stamps) != touch.threads)).any():
             return
-        times, width = stamps >> _TIME_SHIFT, touch.access.lanes.batch.width
-        unordered &= times > touch.spread(self._met["grid"])
-        unordered &= (others // width != touch.threads // width) | (times > touch.spread(self._met["block"]))
-        unordered &= (others // WARP != touch.threads // WARP) | (times > touch.spread(self._met["warp"]))
-        if unordered.any() and (found := unordered & matters(stamps) if matters else unordered).any():
-            raise self._race(touch, stamps, found)
+        unordered = others & self._unordered(touch, stamps)
+        if not unordered.any() or not (found := unordered & matters(stamps) if matters else unordered).any():
+            return
+        race, earliest = partial(self._race, touch, stamps, found), int((stamps[found] >> _TIME_SHIFT).min())
+        shadow = self._shadows[touch.access.region.address]
+        if self._events[touch.time][1] == _READS:
+            self._undefined.note_race(touch.access, touch.lanes_of(found), race)
+        elif any(time == earliest for _, time in shadow.readers.held):
+            self._note_overtaken_reads(shadow, touch, found, race)
+        else:
+            raise race()
+
+    def _unordered(self, touch: _Touch, stamps: Value, chosen: Value = slice(None)) -> Value:
+        """Whether each stamp's access and the `chosen` elements of this one may happen in either order."""
+        times, others, threads = stamps >> _TIME_SHIFT, _thread(stamps), touch.threads[chosen]
+        unordered = (others != threads) & (times > touch.spread(self._met["grid"])[chosen])
+        for party, size in (("block", touch.access.lanes.batch.width), ("warp", WARP)):
+            unordered &= (others // size != threads // size) | (times > touch.spread(self._met[party])[chosen])
+        return unordered
+
+    def _note_overtaken_reads(
+        self, shadow: _Shadow, touch: _Touch, found: Value, race: Callable[[], AnswerError]
+    ) -> None:
+        """Find every lane that has read one of these places in no fixed order with the lane that now writes it."""
+        places, firsts = np.unique(touch.places[found], return_index=True)
+        for access, time in shadow.readers.held:
+            read = _Touch.of(access, shadow.granule, time)
+            nearest = np.searchsorted(places, read.places).clip(max=len(places) - 1)
+            writers = np.flatnonzero(found)[firsts[nearest]]
+            if (racing := (places[nearest] == read.places) & self._unordered(touch, read.stamps, writers)).any():
+                self._undefined.note_race(access, read.lanes_of(racing), race)
 
     def _race(self, touch: _Touch, stamps: Value, found: Value) -> AnswerError:
         access, batch, first = touch.access, touch.access.lanes.batch, int(found.argmax())

@@ -1,31 +1,37 @@
 """One launch: its limits, its view of memory, and its blocks in batches."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autograder.counters import Counts, Request, Verb
+from autograder.devices.simulator.footprint import Footprint
 from autograder.devices.simulator.global_races import GlobalRaces
 from autograder.devices.simulator.lanes import Batch, Lanes
-from autograder.devices.simulator.layout import ROW_ALIGNMENT, Region, round_up, slot_of
+from autograder.devices.simulator.layout import ROW_ALIGNMENT, Region, buffer_address, round_up, slot_of
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.memory import AddressSpace
 from autograder.devices.simulator.printing import Output
 from autograder.devices.simulator.program import Program, load_program
 from autograder.devices.simulator.scheduler import Scheduler
+from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
-from autograder.devices.simulator.values import POISON, WARP, UnsupportedError
-from autograder.findings import AnswerError, fault
-from autograder.plan import MAX_BLOCK, MAX_GRID, MAX_THREADS, Launch, Pointer, Target
+from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
+from autograder.devices.simulator.values import WARP, UnsupportedError
+from autograder.findings import fault
+from autograder.plan import MAX_BLOCK, MAX_GRID, MAX_THREADS, Fill, Launch, Plan, Pointer, Target
 
 _BATCH_LANES = 1 << 15  # enough to hide NumPy's overhead, and few enough to stay in the cache
 _BATCH_BYTES = 128 << 20
 _BATCH_COST = 100_000
 _MAX_STATIC_SHARED = 48 << 10
 _MAX_LOCAL = 512 << 10
+_HEAP_BYTES = 24 << 20
 
 
 @dataclass
@@ -40,61 +46,87 @@ class Session:
     output: Output = field(default_factory=Output)
     work: float = 0
     counting: bool = True  # of loads and stores, with their sectors and bank conflicts
-    leftovers: int = POISON  # what shared memory starts as
-    unwritten_read: AnswerError | None = None  # the first; a fault only if the result depends on it
+    footprint: Footprint | None = None
+    undefined: UndefinedValues = field(default_factory=UndefinedValues)
+
+    @classmethod
+    def on(cls, plan: Plan, storages: Mapping[str, Storage], counting: bool = False) -> Self:
+        regions = [
+            Region(name, "global", buffer_address(number), buffer.nbytes, buffer.itemsize, is_buffer=True)
+            for number, (name, buffer) in enumerate(plan.buffers.items())
+        ]
+        return cls({region.name: (region, storages[region.name]) for region in regions}, counting=counting)
+
+    def fill(self, fill: Fill) -> None:
+        """Wraps around in a pattern that stands for a longer buffer."""
+        data = self.buffers[fill.start.buffer][1].data
+        if nbytes := min(fill.nbytes, len(data)):
+            filling = np.frombuffer(fill.pattern * -(-nbytes // len(fill.pattern)), np.uint8)[:nbytes]
+            start = fill.start.offset % len(data)
+            before_end = min(nbytes, len(data) - start)
+            data[start : start + before_end] = filling[:before_end]
+            data[: nbytes - before_end] = filling[before_end:]
 
 
 class Grid:
-    def __init__(self, launch: Launch, session: Session, target: Target) -> None:
+    def __init__(self, launch: Launch, session: Session, target: Target, criterion: Criterion | None = None) -> None:
         kernel = launch.kernel
         try:
-            program = load_program(kernel.ptx, kernel.entry, kernel.part)
+            program = load_program(kernel.ptx, kernel.entry, kernel.part, criterion)
         except UnsupportedError as error:
             raise fault("unsupported", f"The simulator cannot run {error}.") from None
         _check_limits(launch, program, target)
         self.size = prod(launch.grid)
-        self._launch, self._session, self._program = launch, session, program
+        self._launch, self._session, self.program = launch, session, program
         self._row_bytes = dict(program.layout.row_bytes)
         self._regions: dict[int, tuple[Region, Storage | None]] = {}
-        self._global_races = GlobalRaces()
+        self._global_races = GlobalRaces(session.undefined)
         self._map_memory()
+        # Once glibc has freed a block this large it keeps smaller ones, so registers reuse pages: twice as fast.
+        np.empty(_HEAP_BYTES, np.uint8)
 
     @property
     def batch_size(self) -> int:
         width = round_up(prod(self._launch.block), WARP)
-        lane_bytes = 8 * self._program.most_live_registers + self._row_bytes["local"]
+        lane_bytes = 8 * self.program.most_live_registers + self._row_bytes["local"]
         # The race tables can take several times the shared memory that they describe.
-        block_bytes = width * lane_bytes + (1 + 48 // self._program.narrowest_shared_store) * self._row_bytes["shared"]
+        block_bytes = width * lane_bytes + (1 + 48 // self.program.narrowest_shared_store) * self._row_bytes["shared"]
         return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes))
 
-    def run(self, blocks: NDArray[np.int64], weights: NDArray[np.int64], budget: float, checked: bool) -> float:
+    def run(
+        self,
+        blocks: NDArray[np.int64],
+        weights: NDArray[np.int64],
+        budget: float,
+        checked: bool,
+        scheduler: Callable[[Program, Machine, float], Scheduler] = Scheduler,
+    ) -> float:
         """Run these blocks together and return the work that it took. Raises OutOfWorkError beyond `budget`."""
         batch = Batch(self._launch, blocks, weights)
         lanes = Lanes(batch, batch.thread < prod(self._launch.block))
-        memory = AddressSpace(batch, self._regions, self._row_bytes, self._session.leftovers)
         session = self._session
+        session.undefined.start_batch()
+        memory = AddressSpace(batch, self._regions, self._row_bytes, session.undefined.bits(UNWRITTEN))
         machine = Machine(
-            batch, memory, session.counts, session.requests, session.output, lanes, lanes, work=_BATCH_COST
+            batch, memory, session.counts, session.requests, session.output, session.undefined, lanes, lanes
         )
-        machine.counting = session.counting
+        machine.work, machine.counting, machine.footprint = _BATCH_COST, session.counting, session.footprint
         if checked:
             machine.global_races = self._global_races
             self._global_races.start(batch)
         # Triton's compiler places its own barriers, so only CUDA C++ can misuse shared memory.
         if checked and self._row_bytes["shared"] and self._launch.kernel.part == "cuda":
-            machine.watch_shared_memory(self._row_bytes["shared"], self._program.narrowest_shared_store)
+            machine.watch_shared_memory(self._row_bytes["shared"], self.program.narrowest_shared_store)
         try:
             with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-                Scheduler(self._program, machine, budget).run()
+                scheduler(self.program, machine, budget).run()
         finally:
             machine.races = None  # it refers back to the machine, which would keep the batch's memory alive
         session.work += machine.work
-        if machine.unwritten:
-            session.unwritten_read = session.unwritten_read or machine.unwritten.first
         return machine.work
 
     def _map_memory(self) -> None:
-        launch, session, program = self._launch, self._session, self._program
+        launch, session, program = self._launch, self._session, self.program
         mapped: list[tuple[Region, Storage | None]] = list(session.buffers.values())
         for region, argument in zip(program.parameters, launch.args, strict=True):
             if isinstance(argument, Pointer):

@@ -3,18 +3,21 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from autograder.counters import Counts, Request, Verb
 from autograder.devices.simulator.counting import count_load, count_store, first_warp
+from autograder.devices.simulator.footprint import Footprint
 from autograder.devices.simulator.global_races import GlobalRaces, Party
-from autograder.devices.simulator.in_flight import MARKER, PendingCopy, check_landed
+from autograder.devices.simulator.in_flight import MARKER, CopiesInFlight, PendingCopy
 from autograder.devices.simulator.lanes import Batch, Lane, Lanes
 from autograder.devices.simulator.memory import AddressSpace
 from autograder.devices.simulator.printing import Output
 from autograder.devices.simulator.races import RaceDetector
 from autograder.devices.simulator.storage import Access
+from autograder.devices.simulator.undefined import UndefinedValues
 from autograder.devices.simulator.unwritten import UnwrittenReads
 from autograder.devices.simulator.values import Value
 from autograder.findings import Site
@@ -46,6 +49,7 @@ class Machine:
     counts: defaultdict[int, Counts]  # by line
     requests: dict[tuple[int, str, Verb, str], Request]  # the first of each line, space, verb and array
     output: Output
+    undefined: UndefinedValues
     lanes: Lanes  # those that execute the present instruction
     alive: Lanes  # those that have not exited
     registers: list[Value] = field(default_factory=list)
@@ -54,7 +58,8 @@ class Machine:
     races: RaceDetector | None = None
     global_races: GlobalRaces | None = None
     unwritten: UnwrittenReads | None = None
-    copies: list[PendingCopy] = field(default_factory=list)
+    footprint: Footprint | None = None  # of a slice
+    copies: CopiesInFlight = field(default_factory=CopiesInFlight)
     started: deque[StartedCopy] = field(default_factory=deque)
     committed: Value = np.int64(0)
     operands: dict[tuple[object, ...], tuple[list[Value], Value]] = field(default_factory=dict)  # of recent mma
@@ -64,12 +69,14 @@ class Machine:
         self.work += cost[0] + cost[1] * elements
 
     def watch_shared_memory(self, nbytes: int, granule: int) -> None:
-        self.races = RaceDetector(self.batch, nbytes, granule, lambda elements: self.charge(_RACE_CHECK, elements))
-        self.unwritten = UnwrittenReads()
+        self.races = RaceDetector(self.batch, nbytes, granule, self.undefined, partial(self.charge, _RACE_CHECK))
+        self.unwritten = UnwrittenReads(self.undefined)
 
     def load(self, access: Access, dtype: np.dtype, polls: bool = False) -> list[Value]:
         """`polls` is set for a volatile or atomic load, which may race by design."""
-        values = access.load(dtype)
+        if self.footprint:
+            self.footprint.read(access)
+        values = self.undefined.load(access, dtype)
         if self.counting:
             count_load(self.counts[access.line], access)
         self.note_request(access, "load")
@@ -112,14 +119,14 @@ class Machine:
         """The store of a cp.async. It lands at once unless shared memory is checked."""
         self._count_store(access, len(words))
         if self.races:
+            self.copies.start(PendingCopy(access, words, self.committed), partial(self.charge, _RACE_CHECK))
             self.races.start_copy(access, [MARKER] * len(words))
-            self.copies.append(PendingCopy(access, words, self.committed))
         else:
             access.store(words)
 
     def require_landed(self, access: Access, verb: str, loaded: Sequence[Value] = ()) -> None:
-        if self.copies:
-            check_landed(self.copies, access, verb, loaded, lambda elements: self.charge(_RACE_CHECK, elements))
+        if self.copies.pending or self.copies.clash:
+            self.copies.require_landed(access, verb, loaded, partial(self.charge, _RACE_CHECK))
 
     def note_request(self, access: Access, verb: Verb) -> None:
         region = access.region

@@ -45,6 +45,7 @@ Operand = Register | Constant | Address | Group | None  # None is the discarded 
 
 # Every other instruction writes its first operand.
 _NO_RESULT = {"bra", "brx", "call", "nanosleep", "bar", "barrier"}
+_POLLING = re.compile(r"atom\.|ld\..*(volatile|acquire|relaxed)")
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,15 @@ class Instruction:
     @property
     def is_warp_barrier(self) -> bool:
         return self.opcode == "bar.warp.sync"
+
+    @property
+    def polls(self) -> bool:
+        """Whether it is meant to see what other threads write meanwhile."""
+        return bool(_POLLING.match(self.opcode))
+
+    @property
+    def writes_memory(self) -> bool:
+        return self.name == "atom" or (bool(self.operands) and isinstance(self.operands[0], Address))
 
     def registers(self) -> tuple[list[int], list[int]]:
         """The registers that it reads, and those that it writes."""

@@ -10,7 +10,9 @@ from autograder.devices.simulator.instructions.decoder import Reader, reader
 from autograder.devices.simulator.layout import ROW_ALIGNMENT, Layout, Region
 from autograder.devices.simulator.linker import Linker
 from autograder.devices.simulator.machine import Step
+from autograder.devices.simulator.operands import Instruction
 from autograder.devices.simulator.parser import Module, parse
+from autograder.devices.simulator.slicing import Criterion, communicates, slice_blocks
 from autograder.devices.simulator.values import DTYPES, POISON, Value, integer
 from autograder.plan import FILE_NAMES, Part
 
@@ -36,6 +38,7 @@ class Block:
     live: tuple[int, ...]
     instructions: Counter[int]  # by line
     cost: int
+    body: tuple[Instruction, ...]
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Program:
     initial: dict[Region, bytes]
     narrowest_shared_store: int
     most_live_registers: int
+    blocks_interact: bool
 
 
 @lru_cache(maxsize=16)
@@ -55,10 +59,19 @@ def _module(ptx: str, part: Part) -> Module:
     return parse(ptx, FILE_NAMES[part])
 
 
+@lru_cache(maxsize=16)
+def _linked(ptx: str, entry: str, part: Part) -> Linker:
+    return Linker(_module(ptx, part), entry)
+
+
 @lru_cache(maxsize=64)
-def load_program(ptx: str, entry: str, part: Part) -> Program:
-    linked = Linker(_module(ptx, part), entry)
+def load_program(ptx: str, entry: str, part: Part, criterion: Criterion | None = None) -> Program:
+    """The whole kernel or, with a criterion, that slice of it."""
+    linked = _linked(ptx, entry, part)
     nodes = ranked_blocks(linked.instructions, linked.labels)
+    blocks_interact = communicates(nodes)
+    if criterion:
+        slice_blocks(nodes, criterion)
     builder = _Builder({node: rank for rank, node in enumerate(nodes)})
     blocks = tuple(builder.block(node) for node in nodes)
     undefined = {kind: integer(POISON, DTYPES[kind]) for kind in DTYPES if kind != "pred"}
@@ -71,6 +84,7 @@ def load_program(ptx: str, entry: str, part: Part) -> Program:
         linked.initial,
         builder.narrowest_shared_store,
         builder.most_live_registers,
+        blocks_interact,
     )
 
 
@@ -117,4 +131,5 @@ class _Builder:
             live=tuple(node.live),
             instructions=Counter(instruction.line for instruction in [*node.body, *([ending] if ending else [])]),
             cost=cost,
+            body=tuple(node.body),
         )

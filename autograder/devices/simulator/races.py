@@ -9,11 +9,13 @@ could conflict with them, so the usual phases of a tiled kernel (all write, barr
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from autograder.devices.simulator.lanes import Batch, Lane, Lanes, first_lane
 from autograder.devices.simulator.storage import Access, name_region
+from autograder.devices.simulator.undefined import UndefinedValues
 from autograder.devices.simulator.values import WARP, Value
 from autograder.findings import AnswerError, Site, fault
 
@@ -22,6 +24,7 @@ _TIME_SHIFT, _THREAD_SHIFT = 20, 52
 _LAST_THREAD = 1023
 _MAX_WAITING = 1 << 21  # addresses held back from a table
 _REMEMBERED_WRITES = 256
+_REMEMBERED_READS = 256
 
 
 @dataclass(frozen=True)
@@ -89,15 +92,19 @@ class _Table:
 
 
 class RaceDetector:
-    def __init__(self, batch: Batch, shared_bytes: int, granule: int, charge: Callable[[int], None]) -> None:
+    def __init__(
+        self, batch: Batch, shared_bytes: int, granule: int, undefined: UndefinedValues, charge: Callable[[int], None]
+    ) -> None:
         """`granule` is the size of the kernel's narrowest store: no write covers only part of one."""
         self._batch = batch
         self._granule = granule
+        self._undefined = undefined
         self._charge = charge
         self._reads, self._writes, self._atomics = (
             _Table(verb, granule, shared_bytes // granule) for verb in ("reads", "writes", "updates")
         )
         self._recent_writes: deque[_Touch] = deque(maxlen=_REMEMBERED_WRITES)
+        self._recent_reads: deque[_Touch] = deque(maxlen=_REMEMBERED_READS)
         self._waits: dict[int, int] = {}  # for each time at which a copy landed, the line that waited for it
         self._time = 0
         self._warp_synced: Value = np.int64(0)  # the time of each thread's last __syncwarp
@@ -107,6 +114,7 @@ class RaceDetector:
             table.clear(None if everyone else lanes.on_rows)
         if everyone:
             self._recent_writes.clear()
+            self._recent_reads.clear()
             self._waits.clear()
 
     def sync_warp(self, lanes: Lanes) -> None:
@@ -118,7 +126,9 @@ class RaceDetector:
             self._check(access, itemsize, "reads", self._writes, lambda place: ~self._also_wrote(access.lanes, place))
         if self._atomics:
             self._check(access, itemsize, "reads", self._atomics)
-        self._reads.add(self._touch(access))
+        touch = self._touch(access)
+        self._reads.add(touch)
+        self._recent_reads.append(touch)
 
     def atomic(self, access: Access, compares: bool) -> None:
         if self._writes:
@@ -182,7 +192,28 @@ class RaceDetector:
                 stamp = int(self._batch.pick(stamps[1 if conflicts[1][lane] else 0], lane))
                 line = stamp % (1 << _TIME_SHIFT)
                 wait = self._waits.get(stamp % (1 << _THREAD_SHIFT) >> _TIME_SHIFT, 0)
-                raise self._race(access, itemsize, verb, lane, table.verb, stamp >> _THREAD_SHIFT, line, wait)
+                race = partial(self._race, access, itemsize, verb, lane, table.verb, stamp >> _THREAD_SHIFT, line, wait)
+                if verb == "reads":
+                    self._undefined.note_race(access, conflicts.any(axis=0), race)
+                elif table is self._reads and len(self._recent_reads) < _REMEMBERED_READS:
+                    self._note_overtaken_reads(place, conflicts.any(axis=0), race)
+                else:
+                    raise race()
+
+    def _note_overtaken_reads(self, place: Value, writing: Value, race: Callable[[], AnswerError]) -> None:
+        """Find every lane that has read one of these places in no fixed order with the lane that now writes it."""
+        thread, row = self._batch.thread, np.arange(self._batch.rows)[:, None]
+        writers = np.full((self._batch.rows, self._reads.places), -1)
+        rows, places, threads = Lanes(self._batch, writing).select(row, place, thread)
+        writers[rows, places] = threads
+        synced = np.broadcast_to(self._warp_synced, self._batch.shape)
+        for touch in self._recent_reads:
+            for read in self._reads.granules(touch.access):
+                writer = writers[row, read]
+                unordered = (writer // WARP != thread // WARP) | (touch.time > synced[row, writer])
+                if (racing := touch.access.lanes.on & (writer >= 0) & (writer != thread) & unordered).any():
+                    self._undefined.note_race(touch.access, racing, race)
+                self._charge(writer.size)
 
     def _also_wrote(self, readers: Lanes, place: Value) -> Value:
         """Whether a reader is sure to see the value anyway, because it or its synchronized warp stored it too.

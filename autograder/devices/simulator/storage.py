@@ -17,7 +17,7 @@ class Storage:
     def __init__(self, data: Bytes, row_starts: Value = None, repeats: bool = False) -> None:
         self.data = data
         self.row_starts = row_starts
-        self.repeats = repeats  # the data stands for a longer buffer; its length is a power of two
+        self.repeats = repeats  # the data stands for a longer buffer; its length is a multiple of the widest access
         self._views: dict[tuple[np.dtype, int], Value] = {}
 
     @classmethod
@@ -46,12 +46,13 @@ class Access:
     width: int  # bytes for each lane
     lanes: Lanes
     line: int
+    serial: int = 0  # of a load, within its run
 
     def index(self, unit: int) -> Value:
         """Each lane's position in the whole storage, in units of `unit` bytes."""
         position = self.offset + self.region.start if self.region.start else self.offset
         if self.storage.repeats:
-            position = position & (len(self.storage.data) - 1)
+            position = position % len(self.storage.data)
         if self.storage.row_starts is not None:
             position = position + self.storage.row_starts
         return position >> (unit.bit_length() - 1)

@@ -2,15 +2,17 @@
 
 The compiler may load what it never uses, so a read alone proves nothing. Shared memory starts as a NaN. A load
 that meets it returns a NaN whose payload names the load, and floating-point arithmetic hands that payload on.
-Where the payload is lost, as in integer arithmetic or fmaxf, the device runs the plan again on other leftovers.
+Where the payload is lost, as in integer arithmetic or fmaxf, `undefined` finds out whether the value mattered.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from autograder.devices.simulator.lanes import first_lane
 from autograder.devices.simulator.storage import Access, name_element, name_region
+from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
 from autograder.devices.simulator.values import POISON, UNSIGNED, Value, bits_of, integer
 from autograder.findings import AnswerError, Site, fault
 
@@ -20,21 +22,21 @@ _MAX_TAGS = 256
 
 
 class UnwrittenReads:
-    def __init__(self) -> None:
+    def __init__(self, undefined: UndefinedValues) -> None:
+        self._undefined = undefined
         self._tags: dict[tuple[int, int], int] = {}  # by line and region
         self._faults: list[AnswerError] = []
-        self.first: AnswerError | None = None  # the first such read, whatever became of its value
 
     def mark(self, access: Access, values: list[Value]) -> list[Value]:
         """The values of a shared load, with a tag in place of each unwritten word."""
         itemsize = values[0].itemsize
         if itemsize == _UNWRITTEN.itemsize:
             return [self._mark(access, value, element) for element, value in enumerate(values)]
-        if itemsize > 1 and not self.first:  # a single byte of the pattern is too common in data
+        if itemsize > 1 and UNWRITTEN not in self._undefined.faults:  # one byte of it is too common in data
             for element, value in enumerate(values):
                 found = bits_of(value) == integer(POISON, UNSIGNED[itemsize])
                 if found.any() and (unwritten := access.lanes.on & found).any():
-                    self.first = self.first or _fault(access, unwritten, element, "reads", itemsize)
+                    self._undefined.note(UNWRITTEN, partial(_fault, access, unwritten, element, "reads", itemsize))
         return values
 
     def check_stored(self, access: Access, values: Sequence[Value]) -> None:
@@ -63,7 +65,7 @@ class UnwrittenReads:
                 return value
             self._tags[key] = _FIRST_TAG + len(self._faults)
             self._faults.append(_fault(access, unwritten, element, "reads"))
-            self.first = self.first or self._faults[-1]
+            self._undefined.note(UNWRITTEN, lambda: self._faults[-1])
         return np.where(found, np.uint32(self._tags[key]), bits_of(value)).view(value.dtype)
 
 

@@ -12,6 +12,7 @@ from autograder.devices.simulator.instructions import (  # noqa: F401  (importin
     floating,
     integer,
     tensor,
+    touch,
     transfer,
     warp,
     wmma,

@@ -68,8 +68,8 @@ def _copy(decoder: Decoder) -> Step:
         machine.started.append(StartedCopy(line, moved, int(machine.committed.max()), _tensor_core_work(machine)))
         for access in locate_destination(machine, machine.lanes):
             machine.start_copy(access, words)
-        if len(machine.copies) * width > _MAX_IN_FLIGHT:
-            oldest = machine.copies.pop(0)
+        if len(machine.copies.pending) * width > _MAX_IN_FLIGHT:
+            oldest = machine.copies.pending.pop(0)
             _land(machine, oldest, oldest.destination.lanes, wait_line=0)
 
     return step
@@ -94,7 +94,7 @@ def _wait(machine: Machine, allowed: int, line: int) -> None:
     """Land every copy of the active threads except those in their last `allowed` groups."""
     _count_overlap(machine, allowed)
     still_flying, wait = [], Wait(line, allowed, machine.committed)
-    for copy in machine.copies:
+    for copy in machine.copies.pending:
         due = machine.lanes.on & (copy.group < machine.committed - allowed)
         if landing := copy.destination.lanes.where(due):
             _land(machine, copy, landing, line)
@@ -102,7 +102,8 @@ def _wait(machine: Machine, allowed: int, line: int) -> None:
             copy = replace(copy, destination=replace(copy.destination, lanes=flying))
             is_missed = (flying.on & machine.lanes.on).any()
             still_flying.append(replace(copy, missed_by=wait, was_missed=machine.lanes.on) if is_missed else copy)
-    machine.copies = still_flying
+    machine.copies.pending = still_flying
+    machine.copies.mark_again()
 
 
 def _count_overlap(machine: Machine, allowed: int) -> None:

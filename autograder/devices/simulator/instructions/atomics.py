@@ -57,6 +57,8 @@ class _Atomic:
 
     def _observe(self, machine: Machine, access: Access, operands: list[Value]) -> None:
         counts = machine.counts[access.line]
+        if machine.footprint:
+            machine.footprint.read(access)
         machine.note_request(access, "atomic")
         if access.region.space == "shared":
             counts.shared_atomics += access.lanes.threads

@@ -1,6 +1,7 @@
 """Instructions in which threads meet: barriers, shuffles, votes and warp reductions."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,12 +9,11 @@ from autograder.devices.simulator.instructions.decoder import Decoder, decodes, 
 from autograder.devices.simulator.lanes import ballot, first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.operands import Constant
-from autograder.devices.simulator.values import DTYPES, POISON, REDUCTIONS, WARP, UnsupportedError, Value, integer
-from autograder.findings import Site, fault
+from autograder.devices.simulator.values import DTYPES, REDUCTIONS, WARP, UnsupportedError, Value, integer
+from autograder.findings import AnswerError, Site, fault
 
 _LANE = np.arange(WARP, dtype=np.uint32)
 _WHOLE_WARP = 0xFFFFFFFF
-_UNDEFINED = integer(POISON, DTYPES["u32"])
 
 
 @decodes("bar", "barrier", cost=(8_000, 1))
@@ -80,15 +80,31 @@ def _shuffle(decoder: Decoder) -> Step:
         lane, valid = _source_lane(mode, (thread % WARP).astype(np.uint32), selector & 31, control)
         source = thread - thread % WARP + lane
         shuffled = _gather(value, source)
-        if not machine.lanes.full:  # what an inactive lane supplies is undefined
-            supplied = _gather(machine.lanes.on, source)
-            if (machine.lanes.on & ~supplied).any():
-                shuffled = np.where(supplied, shuffled, _UNDEFINED)
+        if not machine.lanes.full or members.ndim or members != _WHOLE_WARP:
+            named = members >> lane & 1 == 1
+            supplied = named & _gather(machine.lanes.on, source)
+            if (unsupplied := machine.lanes.on & ~supplied).any():
+                machine.undefined.note(
+                    ("shuffle", line), partial(_absent_source, machine, line, unsupplied, lane, named)
+                )
+                shuffled = np.where(supplied, shuffled, integer(machine.undefined.bits(("shuffle", line)), value.dtype))
         write(machine.registers, shuffled)
         write_in_range(machine.registers, valid)
         machine.counts[line].shuffles += machine.lanes.warps
 
     return step
+
+
+def _absent_source(machine: Machine, line: int, unsupplied: Value, source: Value, named: Value) -> AnswerError:
+    lane = first_lane(unsupplied)
+    why = "does not run this line" if machine.batch.pick(named, lane) else "the mask leaves out"
+    return fault(
+        "barrier_divergence",
+        "Your result depends on a shuffle from a lane that takes no part in it, and such a value is undefined.",
+        machine.site(line, lane, f"reads from lane {machine.batch.pick(source, lane)}, which {why}"),
+        advice="Let all 32 threads run the shuffle, with a neutral value in those that have no data, "
+        "or use the result only where its lane takes part.",
+    )
 
 
 def _source_lane(mode: str, lane: Value, selector: Value, control: Value) -> tuple[Value, Value]:

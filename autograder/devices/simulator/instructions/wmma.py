@@ -92,7 +92,7 @@ def _by_tile_row(route: _Route) -> _Route:
     return _Route(route.row[:, ::4].reshape(-1, lanes), route.column[:, ::4].reshape(-1, lanes), 4 * route.length)
 
 
-class _Tile:
+class Tile:
     """The matrix in memory that a load or store names."""
 
     def __init__(self, decoder: Decoder, address: Operand, verb: str) -> None:
@@ -180,7 +180,7 @@ def _word(route: _Route, itemsize: int) -> np.dtype:
 
 
 def _load(decoder: Decoder) -> Step:
-    tile = _Tile(decoder, decoder.operands[1], "reads")
+    tile = Tile(decoder, decoder.operands[1], "reads")
     fragment = tile.fragment
     writers = [writer(item, fragment.register_kind) for item in items(decoder.operands[0])]
     if len(writers) != fragment.registers * tile.repeats:
@@ -209,7 +209,7 @@ def _load(decoder: Decoder) -> Step:
 
 
 def _store(decoder: Decoder) -> Step:
-    tile = _Tile(decoder, decoder.operands[0], "writes")
+    tile = Tile(decoder, decoder.operands[0], "writes")
     fragment, route = tile.fragment, tile.route
     sources = [reader(item, fragment.register_kind) for item in items(decoder.operands[1])]
     if len(sources) != fragment.registers or tile.shared_route is not route:

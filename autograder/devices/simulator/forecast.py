@@ -1,0 +1,148 @@
+"""What a plan would run, and at what cost, from the slice of its kernels that decides their branches."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, prod
+
+import numpy as np
+
+from autograder.devices.simulator.device import TARGET, sample
+from autograder.devices.simulator.footprint import Footprint, Marks
+from autograder.devices.simulator.launch import Grid, Session
+from autograder.devices.simulator.layout import round_up
+from autograder.devices.simulator.machine import Machine
+from autograder.devices.simulator.operands import Address
+from autograder.devices.simulator.program import Block, Program
+from autograder.devices.simulator.scheduler import OutOfWorkError, Scheduler
+from autograder.devices.simulator.storage import Storage
+from autograder.devices.simulator.values import WARP
+from autograder.findings import ENDLESS_LOOP, AnswerError, Site, fault
+from autograder.plan import Fill, Launch, Plan
+
+# A kernel, a line of it, and either an instruction that ran there or a number of turns that its loop made.
+Covered = tuple[int, int, str | int]
+
+_DATA_INSTRUCTION = re.compile(r"\b(?:ld|st|atom|red|cp|ldmatrix|mma|wmma|fma|shfl|bar)\.(?!param)")
+_TURNS_TOLD_APART = 5  # a ring of four buffers has come round by then
+_BUDGET = 6e8  # for each launch's slice
+_ACCESS_COST = (30_000, 16)  # in the units of Machine.work, with the checks
+_UNFINISHED = 8  # times the cost so far
+_MAX_INTERACTING_BLOCKS = 4096
+
+
+@dataclass(frozen=True)
+class _Cost:
+    of_a_batch: float
+    of_a_block: float
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Forecast:
+    coverage: frozenset[Covered]
+    costs: tuple[_Cost, ...]  # of each launch
+    grids: tuple[int, ...]
+
+    def cost(self, blocks: Sequence[int] | None = None) -> float:
+        """The work of simulating so many blocks of each launch, or all of them."""
+        counts = zip(self.costs, self.grids if blocks is None else blocks, strict=True)
+        return sum(ceil(count / cost.batch_size) * cost.of_a_batch + count * cost.of_a_block for cost, count in counts)
+
+
+def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str]) -> Forecast:
+    """Raises AnswerError for a loop that is sure never to end. Other faults only cut the forecast short."""
+    session, coverage, costs = Session.on(plan, storages), set[Covered](), []
+    for step in plan.steps:
+        if isinstance(step, Fill):
+            session.fill(step)
+            continue
+        whole, trace = Grid(step, session, TARGET), _trace(step, session, inputs)
+        kernel = hash(design(step))
+        visited = [(whole.program.blocks[rank], visits) for rank, visits in trace.visits.items()]
+        coverage |= {(kernel, each.line, each.name) for block, _ in visited for each in block.body}
+        coverage |= {(kernel, line, turns) for line, turns in trace.turns}
+        fixed, by_lane = np.array([0.0, 0.0]) + sum(visits * _cost(block) for block, visits in visited)
+        scale = 1 if trace.is_finished else _UNFINISHED
+        costs.append(_Cost(scale * fixed, scale * by_lane * round_up(prod(step.block), WARP), whole.batch_size))
+    return Forecast(frozenset(coverage), tuple(costs), tuple(prod(launch.grid) for launch in plan.launches))
+
+
+def design(launch: Launch) -> object:
+    """What tells one kernel, or one tiling of it, from another. A size that Triton has compiled in does not."""
+    return launch.kernel.entry, launch.block, len(_DATA_INSTRUCTION.findall(launch.kernel.ptx))
+
+
+def _cost(block: Block) -> np.ndarray:
+    accesses = sum(
+        any(isinstance(x, Address) for x in each.operands) and ".param" not in each.opcode for each in block.body
+    )
+    by_lane = sum(per_element for _, _, per_element, _ in block.operations)
+    return np.add((block.cost, by_lane), np.multiply(accesses, _ACCESS_COST))
+
+
+class _Trace:
+    def __init__(self) -> None:
+        self.visits = Counter[int]()  # by rank, which a basic block has in the slice and in the whole kernel alike
+        self.turns = set[tuple[int, int]]()  # a loop's line, and each number of turns that it has reached
+        self.is_finished = False
+
+
+class _RepeatingError(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+class _Tracer(Scheduler):
+    def __init__(self, trace: _Trace, program: Program, machine: Machine, budget: float) -> None:
+        super().__init__(program, machine, budget)
+        self._trace = trace
+        self._running: dict[int, int] = {}  # the turns so far of each loop that has not been left, by its last rank
+        self._snapshots: dict[int, tuple[object, list[bytes]]] = {}
+
+    def _execute(self, rank: int) -> None:
+        super()._execute(rank)
+        self._trace.visits[rank] += 1
+        for left in [loop for loop in self._running if loop < rank]:
+            del self._running[left]
+        if (line := self._blocks[rank].loop_line) is not None:
+            turns = self._running[rank] = self._running.get(rank, 0) + 1
+            self._trace.turns.add((line, min(turns, _TURNS_TOLD_APART)))
+            self._look_for_a_cycle(rank, line, turns)
+
+    def _look_for_a_cycle(self, rank: int, line: int, turns: int) -> None:
+        """Brent's method: compare each turn's registers with those of the latest turn that was a power of two."""
+        machine = self._machine
+        state = machine.lanes, [machine.registers[index].tobytes() for index in self._blocks[rank].live]
+        if turns > 1 and state == self._snapshots[rank]:
+            raise _RepeatingError(line)
+        if turns.bit_count() == 1:
+            self._snapshots[rank] = state
+
+
+def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
+    grid, trace = Grid(launch, session, TARGET, "branches"), _Trace()
+    footprint = session.footprint = Footprint(Marks(), unknown=())
+    # Blocks that share out their work as they go would do all of it if only a few ran.
+    blocks = (
+        np.arange(min(grid.size, _MAX_INTERACTING_BLOCKS)) if grid.program.blocks_interact else sample(grid.size)[0]
+    )
+    try:
+        grid.run(blocks, np.ones_like(blocks), _BUDGET, False, lambda *arguments: _Tracer(trace, *arguments))
+        trace.is_finished = True
+    except _RepeatingError as error:
+        stores = any(each.writes_memory for block in grid.program.blocks for each in block.body)
+        if not stores and footprint.has_read <= set(inputs):  # so the registers are all that can change
+            raise fault(
+                "timeout",
+                f"A loop in `{launch.kernel.name}` never ends: its variables come back to values that they had before.",
+                Site(part=launch.kernel.part, line=error.line, note="this loop turns for ever"),
+                advice="Check that its counter moves, and that the counter's type is wide enough to reach the end.",
+                cause=ENDLESS_LOOP,
+            ) from None
+    except OutOfWorkError:
+        pass
+    except AnswerError:
+        trace.is_finished = True  # a real run will either meet this fault as soon, or has data that this one lacks
+    return trace

@@ -1,0 +1,206 @@
+"""Check a plan that is too large to run: find where its whole grid stores, and run the blocks behind a few results."""
+
+import mmap
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograder.devices.base import NAN_BYTE, Bytes
+from autograder.devices.simulator.device import TARGET, run_steps
+from autograder.devices.simulator.footprint import Footprint, Marks, UnknownFootprintError
+from autograder.devices.simulator.launch import Grid, Session
+from autograder.devices.simulator.layout import ROW_ALIGNMENT
+from autograder.devices.simulator.scheduler import OutOfWorkError
+from autograder.devices.simulator.slicing import Criterion
+from autograder.devices.simulator.storage import Storage
+from autograder.devices.simulator.undefined import UndefinedValues
+from autograder.findings import AnswerError
+from autograder.plan import Buffer, Fill, Launch, Plan, Pointer
+
+Blocks = NDArray[np.int64]
+Places = NDArray[np.int64]  # flat indices of elements
+
+SLICE_BUDGET = 4e9  # for one slice on a whole grid, in the units of Machine.work
+_MANY_THREADS = 1 << 14  # fewer get less of it: they spend it on long loops, which a smaller shape has too
+_GOLDEN_RATIO = 0.6180339887
+
+
+class _Pattern(Storage):
+    """An input as bytes that repeat. They are made when a kernel first reads them, which most slices never do."""
+
+    def __init__(self, make: Callable[[], Bytes], nbytes: int) -> None:
+        self._make, self._nbytes = make, nbytes
+        self.row_starts, self._views = None, {}
+
+    @cached_property
+    def data(self) -> Bytes:  # type: ignore[override]
+        pattern = self._make()
+        return pattern if len(pattern) == self._nbytes else np.tile(pattern, ROW_ALIGNMENT // np.gcd(len(pattern), 16))
+
+    @cached_property
+    def repeats(self) -> bool:  # type: ignore[override]
+        return len(self.data) < self._nbytes
+
+
+class SparseMemory:
+    """Buffers of their real sizes that take little memory: inputs are patterns, and the rest is mapped when touched."""
+
+    def __init__(self, plan: Plan, patterns: Mapping[str, Callable[[], Bytes]]) -> None:
+        self.plan = plan
+        self.inputs = {name: _Pattern(make, plan.buffers[name].nbytes) for name, make in patterns.items()}
+
+    def fresh(self) -> dict[str, Storage]:
+        return {
+            name: self.inputs.get(name) or Storage(np.frombuffer(mmap.mmap(-1, size + 1), np.uint8)[:size])
+            for name, size in ((name, buffer.nbytes) for name, buffer in self.plan.buffers.items())
+        }
+
+
+@dataclass(frozen=True)
+class Survey:
+    written: Marks  # by the whole plan
+    blocks: list[Blocks]  # of each launch: enough to bring the `settled` elements to their last values
+    settled: dict[str, Places]  # of each output
+    needed: Marks  # what those blocks read of each other's work
+
+
+class Surveyor:
+    def __init__(self, memory: SparseMemory) -> None:
+        self._memory, self._plan = memory, memory.plan
+        self._launches = [index for index, step in enumerate(self._plan.steps) if isinstance(step, Launch)]
+
+    def survey(self, targets: Mapping[str, Places]) -> Survey:
+        """Work back from the last launch to the blocks behind these output elements, and behind those of two blocks.
+
+        Raises UnknownFootprintError where slices cannot tell, and AnswerError for a stray store.
+        """
+        written, wanted, settled, reached = Marks(), Marks(), Marks(), Marks()
+        for name, places in targets.items():
+            self._flags(settled, name)[places] = self._flags(wanted, name)[places] = True
+        touches, chosen = dict.fromkeys(targets, 0), list[Blocks]()
+        for index in reversed(self._launches):
+            grid = self._grid(index, "stores")
+            for name, places in self._seeded(index, grid.size, targets).items():
+                places = places[~self._flags(written, name)[places]]  # or a later launch has the last word
+                self._flags(settled, name)[places] = self._flags(wanted, name)[places] = True
+            footprint = self._mark_stores(index, None, written, wanted)
+            reaching = range(grid.size) if grid.program.blocks_interact else sorted(footprint.reaching)
+            chosen.insert(0, blocks := np.array(reaching, np.int64))
+            touches = {name: count + footprint.touches.get(name, 0) for name, count in touches.items()}
+            if index > self._launches[0]:
+                self._mark_loads(index, blocks, wanted, ignored=self._memory.inputs)
+            if len(blocks) <= grid.batch_size:
+                self._mark_stores(index, blocks, reached)
+        if written.keys() & self._memory.inputs.keys():
+            raise UnknownFootprintError  # a pattern cannot be stored to
+        for name in targets:
+            if touches[name] == np.count_nonzero(self._flags(written, name)):  # no element is stored twice
+                self._flags(settled, name)[np.flatnonzero(self._flags(reached, name))] = True
+        for fill in (step for step in self._plan.steps if isinstance(step, Fill)):
+            itemsize = self._plan.buffers[fill.start.buffer].itemsize
+            self._flags(written, fill.start.buffer)[fill.start.offset // itemsize :][: fill.nbytes // itemsize] = True
+        return Survey(written, chosen, {name: np.flatnonzero(self._flags(settled, name)) for name in targets}, wanted)
+
+    def loaded(self, survey: Survey) -> dict[str, NDArray[np.bool_]]:
+        """The elements of each input that the survey's blocks load. Raises AnswerError for a stray load."""
+        read = Marks()
+        for index, blocks in zip(self._launches, survey.blocks, strict=True):
+            self._mark_loads(index, blocks, read, ignored=self._plan.buffers.keys() - self._memory.inputs.keys())
+        return {name: self._flags(read, name) for name in self._memory.inputs}
+
+    def unwritten(self, survey: Survey, name: str) -> NDArray[np.bool_] | None:
+        flags = self._flags(survey.written, name)
+        return None if flags.all() else ~flags
+
+    def run(self, survey: Survey, budget: float) -> tuple[dict[str, Bytes], str]:
+        """Run the survey's blocks with every check. Return the bytes of its settled elements, and what was printed."""
+        session, results = self._results(survey, budget, UndefinedValues())
+        session.undefined.require_unused(partial(self._differs, survey, budget, results))
+        return results, session.output.text()
+
+    def begin(self, survey: Survey, budget: float) -> None:
+        """Run the last of the survey's blocks in the first launch, for the faults that it meets within the budget."""
+        first = self._plan.model_copy(update={"steps": self._plan.steps[: self._launches[0] + 1]})
+        if not self._grid(self._launches[0], "stores").program.blocks_interact:
+            run_steps(first, Session.on(first, self._memory.fresh()), [survey.blocks[0][-1:]], budget)
+
+    def _results(self, survey: Survey, budget: float, undefined: UndefinedValues) -> tuple[Session, dict[str, Bytes]]:
+        storages = self._memory.fresh()
+        elements = {
+            name: storages[name].data.reshape(-1, buffer.itemsize) for name, buffer in self._outputs_and_scratch
+        }
+        for name, rows in elements.items():
+            rows[survey.settled.get(name, np.flatnonzero(self._flags(survey.needed, name)))] = NAN_BYTE
+        session = replace(Session.on(self._plan, storages), undefined=undefined)
+        run_steps(self._plan, session, survey.blocks, budget)
+        return session, {name: elements[name][places].reshape(-1) for name, places in survey.settled.items()}
+
+    def _differs(self, survey: Survey, budget: float, results: Mapping[str, Bytes], undefined: UndefinedValues) -> bool:
+        try:
+            _, again = self._results(survey, budget, undefined)
+        except AnswerError:
+            return True
+        return any((data != results[name]).any() for name, data in again.items())
+
+    @property
+    def _outputs_and_scratch(self) -> list[tuple[str, Buffer]]:
+        return [(name, buffer) for name, buffer in self._plan.buffers.items() if name not in self._memory.inputs]
+
+    def _flags(self, marks: Marks, name: str) -> NDArray[np.bool_]:
+        elements = self._plan.buffers[name].nbytes // self._plan.buffers[name].itemsize
+        return marks.of(name, elements)[:elements]
+
+    def _launch(self, index: int) -> Launch:
+        launch = self._plan.steps[index]
+        assert isinstance(launch, Launch)
+        return launch
+
+    def _buffers(self, index: int) -> set[str]:
+        return {argument.buffer for argument in self._launch(index).args if isinstance(argument, Pointer)}
+
+    def _unknown(self, index: int) -> set[str]:
+        """What an earlier launch may have written."""
+        earlier = [each for each in self._launches if each < index]
+        variables = {region.name for each in earlier for region in self._grid(each, "stores").program.layout.regions}
+        return variables.union(*map(self._buffers, earlier)) - self._memory.inputs.keys()
+
+    def _grid(self, index: int, criterion: Criterion, footprint: Footprint | None = None) -> Grid:
+        session = replace(Session.on(self._plan, self._memory.fresh()), footprint=footprint)
+        for step in self._plan.steps[: index if footprint else 0]:
+            if isinstance(step, Fill):
+                session.fill(step)
+        return Grid(self._launch(index), session, TARGET, criterion)
+
+    def _seeded(self, index: int, size: int, outputs: Collection[str]) -> dict[str, Places]:
+        """What the last block of a launch, and one within it, store in the outputs."""
+        names = self._buffers(index).intersection(outputs)
+        marks = self._mark_stores(index, {size - 1, int(size * _GOLDEN_RATIO)} if names else (), Marks()).marks
+        return {name: np.flatnonzero(self._flags(marks, name)) for name in names}
+
+    def _mark_stores(
+        self, index: int, blocks: Iterable[int] | None, marks: Marks, wanted: Marks | None = None
+    ) -> Footprint:
+        return self._mark(index, "stores", blocks, Footprint(marks, self._unknown(index), wanted))
+
+    def _mark_loads(self, index: int, blocks: Blocks, marks: Marks, ignored: Collection[str]) -> None:
+        stored = self._buffers(index) - self._memory.inputs.keys()  # this slice does not see the launch's own stores
+        self._mark(index, "loads", blocks, Footprint(marks, self._unknown(index) | stored, ignored=ignored))
+
+    def _mark(self, index: int, criterion: Criterion, blocks: Iterable[int] | None, footprint: Footprint) -> Footprint:
+        grid = self._grid(index, criterion, footprint)
+        chosen = range(grid.size) if blocks is None else list(blocks)
+        starts, spent = range(0, len(chosen), grid.batch_size), 0.0
+        budget = SLICE_BUDGET * np.clip(len(chosen) * prod(self._launch(index).block) / _MANY_THREADS, 0.1, 1)
+        for done, start in enumerate(starts, 1):
+            batch = np.array(chosen[start : start + starts.step], np.int64)
+            try:
+                spent += grid.run(batch, np.ones_like(batch), budget - spent, checked=False)
+            except OutOfWorkError:
+                raise UnknownFootprintError from None
+            if spent / done * len(starts) > budget:
+                raise UnknownFootprintError
+        return footprint

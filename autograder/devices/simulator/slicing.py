@@ -1,0 +1,184 @@
+"""Program slices: the few instructions of a kernel that decide where it stores, where it loads, or how it branches.
+
+A slice leaves out the arithmetic on data, and with it most loops, so it can run on a grid that is far too large to
+simulate. Dependences are followed without regard to order, which may keep too much but never too little.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+from autograder.devices.simulator.flow import Node, analyse
+from autograder.devices.simulator.layout import WINDOWS
+from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
+from autograder.devices.simulator.values import DTYPES
+
+Criterion = Literal["stores", "loads", "branches"]
+
+_SPACES = ("global", "shared", "local", "const", "param")
+_ATOMICS = ("atom", "red")
+_NO_EFFECT = ("prefetch", "prefetchu")
+_Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
+
+
+def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
+    """Cut ranked basic blocks down to their slice, in place. Each global access of that kind becomes a `touch`."""
+    touches = {
+        (node, index): touch
+        for node in nodes
+        for index, instruction in enumerate(node.body)
+        if criterion != "branches" and (touch := _touch(instruction, criterion))
+    }
+    joins = _post_dominators(nodes)
+    kept = _Closure(nodes, joins)
+    for (node, _), touch in touches.items():
+        kept.keep_inputs(node, touch)
+    if criterion == "branches":
+        kept.keep((node, -1) for node in nodes if node.ending)
+        kept.keep(place for place, each in _instructions(nodes) if each.is_barrier or each.is_warp_barrier)
+    for node in nodes:
+        body = []
+        for index, instruction in enumerate(node.body):
+            is_kept = (node, index) in kept.places
+            if touch := touches.get((node, index)):
+                body.append(replace(touch, opcode=f"{touch.opcode}.performed") if is_kept else touch)
+            body += [instruction] * is_kept
+        node.body = body
+        if len(node.successors) > 1 and (node, -1) not in kept.places:
+            node.ending, node.successors = None, [join] if (join := joins[node]) else []
+    analyse(nodes)
+
+
+def communicates(nodes: list[Node]) -> bool:
+    """Whether a block may act on what another block of the same launch has done."""
+    instructions = [each for _, each in _instructions(nodes)]
+    read = {register for each in instructions for register in _sources(each)}
+    return any(
+        each.polls and _space(each) in ("global", "generic") and not read.isdisjoint(each.registers()[1])
+        for each in instructions
+    )
+
+
+def _sources(instruction: Instruction) -> list[int]:
+    guard = [instruction.guard.index] if instruction.guard else []
+    return [*replace(instruction, guard=None).registers()[0], *guard]
+
+
+def _instructions(nodes: list[Node]) -> Iterator[tuple[_Place, Instruction]]:
+    for node in nodes:
+        yield from (((node, index), instruction) for index, instruction in enumerate(node.body))
+        if node.ending:
+            yield (node, -1), node.ending
+
+
+def _space(instruction: Instruction) -> str:
+    """The state space of its first address, or "" if it has none."""
+    if not any(isinstance(operand, Address) for operand in instruction.operands):
+        return ""
+    named = (modifier.partition("::")[0] for modifier in instruction.opcode.split("."))
+    return next((space for space in named if space in _SPACES), "generic")
+
+
+def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None:
+    """What stands for a global access in a slice. An instruction that may be any access stands for itself."""
+    name, operands, space = instruction.name, instruction.operands, _space(instruction)
+    verb = "writes" if criterion == "stores" else "reads"
+    if name == "unsupported":
+        return instruction
+    if instruction.opcode.startswith(("cp.async.ca.", "cp.async.cg.")):
+        _, source, size, *rest = operands[: -1 if "L2::cache_hint" in instruction.opcode else None]
+        copy = replace(instruction, opcode="touch.reads.global", operands=(source, size, *rest))
+        return copy if verb == "reads" else None
+    if space not in ("global", "generic") or name in _NO_EFFECT:
+        return instruction if name == "cp" and space else None
+    if name not in ("ld", "ldu", "st", "wmma", "ldmatrix", *_ATOMICS):
+        return instruction
+    if instruction.writes_memory != (verb == "writes") or name == "ldmatrix":
+        return None
+    address = next(operand for operand in operands if isinstance(operand, Address))
+    if name == "wmma":
+        tile = instruction.opcode.split(".", 2)[2]
+        return replace(instruction, opcode=f"touch.{verb}.tile.{tile}", operands=(address, None, *operands[2:]))
+    kind = next((modifier for modifier in instruction.opcode.split(".") if modifier in DTYPES), None)
+    if kind is None:
+        return instruction
+    width = DTYPES[kind].itemsize * _length(operands[0] if verb == "reads" else operands[1])
+    return replace(instruction, opcode=f"touch.{verb}.global", operands=(address, Constant(width)))
+
+
+def _length(operand: Operand) -> int:
+    return len(operand.items) if isinstance(operand, Group) else 1
+
+
+def _post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
+    """For each basic block, the first that all its paths go through. None is the kernel's end."""
+    ending = {node for node in nodes if not node.successors}
+    known = -1
+    while len(ending) > known:
+        known = len(ending)
+        ending.update(node for node in reversed(nodes) if not ending.isdisjoint(node.successors))
+    bits = {node: 1 << rank for rank, node in enumerate(nodes)}
+    after = dict.fromkeys(nodes, (1 << len(nodes)) - 1)  # a set of ranks, as bits
+    changed = True
+    while changed:
+        changed = False
+        for node in reversed(nodes):
+            common = -1 if node.successors and node in ending else 0  # a loop with no way out is an end too
+            for successor in node.successors:
+                common &= after[successor]
+            if after[node] != common | bits[node]:
+                after[node], changed = common | bits[node], True
+    by_set = {found: node for node, found in after.items()}
+    return {node: by_set.get(after[node] & ~bits[node]) for node in nodes}
+
+
+class _Closure:
+    """The instructions that others depend on: through registers, through branches, and through a block's memory."""
+
+    def __init__(self, nodes: list[Node], joins: dict[Node, Node | None]) -> None:
+        self.places: set[_Place] = set()
+        self._writers: defaultdict[int | str, list[_Place]] = defaultdict(list)  # by register or state space
+        self._deciders: defaultdict[Node, list[_Place]] = defaultdict(list)  # the branches that lead to a block or not
+        for place, instruction in _instructions(nodes):
+            for register in instruction.registers()[1]:
+                self._writers[register].append(place)
+            space = _space(instruction)
+            if instruction.is_barrier or instruction.is_warp_barrier or instruction.name == "cp":
+                self._writers["shared"].append(place)
+            elif instruction.writes_memory:
+                for written in ("shared", "local") if space == "generic" else ("local" if space == "param" else space,):
+                    self._writers[written].append(place)
+        for node in (node for node in nodes if len(node.successors) > 1):
+            for successor in node.successors:
+                decided: Node | None = successor
+                while decided and decided is not joins[node]:
+                    self._deciders[decided].append((node, -1))
+                    decided = joins[decided]
+
+    def keep_inputs(self, node: Node, instruction: Instruction) -> None:
+        self.keep(self._inputs(node, instruction))
+
+    def keep(self, places: Iterable[_Place]) -> None:
+        waiting = list(places)
+        while waiting:
+            node, index = place = waiting.pop()
+            if place not in self.places:
+                self.places.add(place)
+                instruction = node.ending if index < 0 else node.body[index]
+                assert instruction
+                waiting += self._inputs(node, instruction)
+
+    def _inputs(self, node: Node, instruction: Instruction) -> list[_Place]:
+        """Each list is handed out once, as its instructions are kept from then on."""
+        needed: list[int | str] = [*_sources(instruction), *_private_spaces_read(instruction)]
+        return [*self._deciders.pop(node, ()), *(place for key in needed for place in self._writers.pop(key, ()))]
+
+
+def _private_spaces_read(instruction: Instruction) -> tuple[str, ...]:
+    space = _space(instruction) if instruction.registers()[1] else ""
+    if space == "param":  # a function's parameters lie in local memory, unlike the kernel's
+        address = instruction.operands[1]
+        if isinstance(address, Address) and isinstance(address.base, Constant):
+            return ("local",) if int(address.base.number) >> 32 == WINDOWS["local"] >> 32 else ()
+    return {"generic": ("shared", "local"), "shared": ("shared",), "local": ("local",)}.get(space, ())

@@ -16,6 +16,7 @@ MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STEPS = 256
 MAX_SCRATCH_BYTES = 1 << 30
+MAX_TABLE_BYTES = 1 << 20  # of the values that a launcher sends to the card in one tensor
 
 
 def is_usual_block(sizes: Sequence[int]) -> bool:
@@ -71,16 +72,17 @@ class Launch(Record):
 
 
 class Fill(Record):
-    """Write `pattern` over and over into `nbytes` bytes: `tensor.zero_()` and its relatives."""
+    """Write `pattern` over and over into `nbytes` bytes: `tensor.zero_()` and its relatives, or a table."""
 
     start: Pointer
     nbytes: NonNegativeInt
-    pattern: Annotated[bytes, Field(min_length=1, max_length=8)]
+    pattern: Annotated[bytes, Field(min_length=1, max_length=MAX_TABLE_BYTES)]
 
 
 class Plan(Record):
     buffers: dict[str, Buffer]
     steps: Annotated[tuple[Launch | Fill, ...], Field(max_length=MAX_STEPS)]
+    is_tuning: bool = False  # the first call of an autotuned launcher, with the trial runs of its kernels
 
     @property
     def launches(self) -> list[Launch]:

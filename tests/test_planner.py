@@ -78,6 +78,8 @@ def test_fills_are_recorded(plan, line, buffer, offset, nbytes, value):
     [
         ("torch.add(x, x, out=out)", "no_launch", "`add`"),
         ("out.copy_(x)", "no_launch", "`copy_`"),
+        ("out.copy_(torch.arange(100))", "no_launch", "`copy_`"),
+        ("torch.arange(1 << 20, device='cuda')", "launch_error", "more than 1 MiB"),
         ("float(x[0])", "no_launch", "torch would do the work"),
         ("kernels.k((0,), (32,), (x, out, 3))", "launch_error", "nothing would run"),
         ("kernels.k((1.0,), (32,), (x, out, 3))", "launch_error", "whole numbers"),
@@ -121,7 +123,8 @@ def test_usual_headers_can_be_included(plan, header):
 
 
 def test_each_autotune_config_gets_a_plan(plan):
-    [variants] = plan(python=TRITON).plans
+    [[*variants, first_call]] = plan(python=TRITON).plans
+    assert first_call.is_tuning and len(first_call.launches) == 2
     assert [variant.launches[0].grid for variant in variants] == [(4, 1, 1), (2, 1, 1)]
     assert variants[0].launches[0].args[2] == Scalar(data=np.float32(0.5).tobytes())
 
@@ -179,3 +182,41 @@ def test_a_plan_cannot_reach_outside_its_buffers():
     fill = Fill(start=Pointer(buffer="out", offset=4), nbytes=8, pattern=b"\0")
     with pytest.raises(ValidationError, match="outside the buffer"):
         Plan(buffers={"out": Buffer(nbytes=8, itemsize=4)}, steps=(fill,))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "torch.tensor([0., 1., 2.], device=out.device)",
+        "torch.tensor([0, 1, 2], dtype=torch.float32, device='cuda')",
+        "torch.tensor([0., 1., 2.]).cuda()",
+        "torch.tensor([0., 1., 2.]).to('cuda')",
+        "torch.tensor([0, 1, 2]).to(out.device, torch.float32)",
+        "torch.tensor([0, 1, 2]).to(out)",
+        "torch.as_tensor([0., 1., 2.], device=out.device)",
+        "torch.from_numpy(__import__('numpy').arange(3, dtype='f4')).to(out.device)",
+        "torch.arange(3, dtype=torch.float32, device=out.device)",
+        "out.new_tensor([0, 1, 2])",
+        "torch.empty(3, device=out.device).copy_(torch.arange(3))",
+    ],
+)
+def test_a_table_from_the_launcher_keeps_its_values(plan, table):
+    reply = plan(f"kernels.k((1,), (32,), ({table}, out, 2))")
+    assert reply.finding is None
+    assert reply.plans[0][0].steps[0].pattern == np.arange(3, dtype=np.float32).tobytes()
+
+
+def test_a_config_that_does_not_fit_is_passed_over(plan):
+    python = TRITON.replace("    i = tl.arange", "    tl.static_assert(BLOCK < 64)\n    i = tl.arange")
+    [variants] = plan(python=python).plans
+    assert [each.launches[0].grid for each in variants if not each.is_tuning] == [(4, 1, 1)]
+
+
+def test_a_config_with_too_many_warps_is_passed_over(plan):
+    [variants] = plan(python=TRITON.replace('{"BLOCK": 64}', '{"BLOCK": 64}, num_warps=64')).plans
+    assert [each.launches[0].grid for each in variants if not each.is_tuning] == [(4, 1, 1)]
+
+
+def test_an_answer_with_no_config_that_fits_is_told_why(plan):
+    python = TRITON.replace("    i = tl.arange", "    tl.static_assert(BLOCK < 8, 'too wide')\n    i = tl.arange")
+    assert "too wide" in plan(python=python).finding.sites[0].note

@@ -8,8 +8,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from autograder.findings import fault
-from autograder.plan import MAX_SCRATCH_BYTES, MAX_STEPS, Buffer, Fill, Launch, Plan, Pointer, Target
+from autograder.findings import BEYOND_LIMITS, AnswerError, fault
+from autograder.plan import MAX_SCRATCH_BYTES, MAX_STEPS, MAX_TABLE_BYTES, Buffer, Fill, Launch, Plan, Pointer, Target
 from autograder.planner import stopwatch
 from autograder.planner.compile_cache import compile_kernel
 from autograder.planner.launches import Geometry, cuda_launch
@@ -18,15 +18,18 @@ from autograder.planner.protocol import Arguments, TensorSpec
 _ALLOCATES = {"empty", "empty_like", "empty_strided", "new_empty"}
 _FILLS = {"zero_": 0, "zeros": 0, "zeros_like": 0, "new_zeros": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
 _FILLS_WITH_LAST_ARGUMENT = {"fill_", "copy_", "full", "full_like", "new_full"}
+_MAKES_A_TABLE = {"tensor", "as_tensor", "asarray", "arange", "linspace", "eye"}
 
 
 class Recorder:
     """Stands behind `kernels` and Triton's launches for one call of a launcher."""
 
-    def __init__(self, cuda_source: str, target: Target, config_index: int) -> None:
+    def __init__(self, cuda_source: str, target: Target, config_index: int, is_tuning: bool = False) -> None:
         self.target = target
         self.config_index = config_index  # which autotune config this plan takes
         self.config_count = 1
+        self.is_tuning = is_tuning  # whether to record the trial runs of autotuned kernels too
+        self.tuned: set[object] = set()  # each autotuned kernel with its keys, for which it is tuned once
         self._cuda_source = cuda_source
         self._names: dict[int, str] = {}
         self._tensors: list[torch.Tensor] = []  # kept alive, so that no storage's address is reused
@@ -38,7 +41,7 @@ class Recorder:
         # A plan's steps run in order, so there is nothing to wait for.
         with patch("torch.cuda.synchronize"), _CudaMeansMeta(), _OnlyViewsAndFills(self):
             launcher(*values)
-        plan = Plan(buffers=self._buffers, steps=tuple(self._steps))
+        plan = Plan(buffers=self._buffers, steps=tuple(self._steps), is_tuning=self.is_tuning)
         if not plan.launches:
             advice = "Start a kernel with kernels.NAME(grid, block, args), or in Triton with NAME[grid](...)."
             raise fault("no_launch", "The launcher returns without launching a kernel.", advice=advice)
@@ -56,7 +59,8 @@ class Recorder:
     def add(self, step: Launch | Fill) -> None:
         if len(self._steps) == MAX_STEPS:
             advice = "A launch costs microseconds. Let one grid cover the data, not a Python loop."
-            raise fault("launch_error", f"The launcher makes more than {MAX_STEPS} launches.", advice=advice)
+            message = f"The launcher makes more than {MAX_STEPS} launches."
+            raise fault("launch_error", message, advice=advice, cause=BEYOND_LIMITS)
         self._steps.append(step)
 
     def locate(self, value: object) -> tuple[Pointer, str] | None:
@@ -70,12 +74,25 @@ class Recorder:
         return Pointer(buffer=name, offset=offset), str(value.dtype).removeprefix("torch.")
 
     def fill(self, tensor: torch.Tensor, value: object) -> None:
+        self._write(tensor, torch.full((1,), value, dtype=tensor.dtype))
+
+    def upload(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        """Send a table that the launcher made on the CPU to its scratch."""
+        if tensor.numel() * tensor.element_size() > MAX_TABLE_BYTES:
+            message = f"The launcher sends a tensor of more than {MAX_TABLE_BYTES >> 20} MiB to the GPU."
+            raise fault("launch_error", message, advice="Let a kernel compute it.", cause=BEYOND_LIMITS)
+        located = self.locate(tensor)
+        if located and not self._buffers[located[0].buffer].scratch:
+            raise _torch_does_the_work("copy_")
+        self._write(tensor, values.to(tensor.dtype).expand(tensor.shape))
+
+    def _write(self, tensor: torch.Tensor, pattern: torch.Tensor) -> None:
         if not tensor.is_contiguous():
             raise fault("launch_error", "A launcher can fill only a contiguous tensor.")
-        pattern = bytes(torch.full((1,), value, dtype=tensor.dtype).view(torch.uint8).tolist())
-        located = self.locate(tensor)
+        located, data = self.locate(tensor), pattern.contiguous().flatten().view(torch.uint8).numpy().tobytes()
         assert located is not None
-        self.add(Fill(start=located[0], nbytes=tensor.numel() * tensor.element_size(), pattern=pattern))
+        if data:
+            self.add(Fill(start=located[0], nbytes=tensor.numel() * tensor.element_size(), pattern=data))
 
     def _tensor(self, name: str, spec: TensorSpec) -> torch.Tensor:
         tensor = torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device="meta")
@@ -85,7 +102,8 @@ class Recorder:
     def _new_scratch(self, tensor: torch.Tensor) -> str:
         sizes = [buffer.nbytes for buffer in self._buffers.values() if buffer.scratch]
         if sum(sizes) + tensor.untyped_storage().nbytes() > MAX_SCRATCH_BYTES:
-            raise fault("launch_error", f"The launcher allocates more than {MAX_SCRATCH_BYTES >> 20} MiB of scratch.")
+            message = f"The launcher allocates more than {MAX_SCRATCH_BYTES >> 20} MiB of scratch."
+            raise fault("launch_error", message, cause=BEYOND_LIMITS)
         name = f"scratch#{len(sizes) + 1}"
         self._register(name, tensor, scratch=True)
         return name
@@ -104,8 +122,23 @@ class _CudaMeansMeta(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if str(kwargs.get("device")).startswith("cuda"):
             kwargs["device"] = "meta"
-        if getattr(func, "__name__", "") == "cuda" and args[0].is_meta:
-            return args[0]
+        name = getattr(func, "__name__", "")
+        if name == "cuda":
+            return args[0].to("meta")
+        if name == "to":
+            args = [
+                args[0],
+                *("meta" if isinstance(x, str | torch.device) and "cuda" in str(x) else x for x in args[1:]),
+            ]
+        if name == "new_tensor" and args[0].is_meta:
+            func, name, args, kwargs = (
+                torch.tensor,
+                "tensor",
+                args[1:],
+                {"dtype": args[0].dtype, "device": "meta"} | kwargs,
+            )
+        if name in _MAKES_A_TABLE and str(kwargs.get("device")) == "meta" and not any(map(_is_meta, args)):
+            return func(*args, **kwargs | {"device": "cpu"}).to("meta")  # made on "meta", it would lose its values
         if getattr(getattr(func, "__self__", None), "__name__", "") == "is_cuda":
             return args[0].is_meta
         return func(*args, **kwargs)
@@ -131,18 +164,33 @@ class _OnlyViewsAndFills(TorchDispatchMode):
             return func(*args, **kwargs)
         if name == "scalar_tensor":  # out[0] = 0 arrives as this, then as a fill_ or copy_ of its result
             return func(*args, **kwargs | {"device": torch.device("cpu")})
+        if name == "_to_copy" and not args[0].is_meta:
+            result = func(*args, **kwargs | {"memory_format": torch.contiguous_format})
+            self._recorder.upload(result, args[0])
+            return result
+        if name == "copy_" and not args[1].is_meta and args[1].numel() > 1:
+            self._recorder.upload(args[0], args[1])
+            return args[0]
         value: object = _FILLS.get(name)
         if name in _FILLS_WITH_LAST_ARGUMENT:
             value = _constant(args[1] if name.endswith("_") else args[-1])
         if value is None:
-            raise fault(
-                "no_launch",
-                f"The launcher calls torch's `{name}`, so torch would do the work and not your kernel.",
-                advice="A launcher sees shapes, never values. It may allocate, take views, fill, and launch kernels.",
-            )
+            raise _torch_does_the_work(name)
         result = args[0] if name.endswith("_") else func(*args, **kwargs)
         self._recorder.fill(result, value)
         return result
+
+
+def _torch_does_the_work(name: str) -> AnswerError:
+    return fault(
+        "no_launch",
+        f"The launcher calls torch's `{name}`, so torch would do the work and not your kernel.",
+        advice="A launcher sees shapes, never values. It may allocate, take views, fill, and launch kernels.",
+    )
+
+
+def _is_meta(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_meta
 
 
 def _constant(value: Any) -> object:

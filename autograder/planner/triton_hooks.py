@@ -15,13 +15,14 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
-from triton.compiler.errors import CompilationError
+from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime import cache
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction
 
-from autograder.findings import AnswerError, Site, fault
-from autograder.plan import Kernel, Pointer, Scalar, Target
+from autograder.findings import AnswerError, Finding, Site, fault
+from autograder.plan import MAX_THREADS, Kernel, Pointer, Scalar, Target
 from autograder.planner import stopwatch
 from autograder.planner.launches import NULL, Geometry, make_launch, scalar
 from autograder.planner.protocol import MAX_CONFIGS
@@ -93,30 +94,78 @@ def _cubin(compiled: Any) -> bytes:
 @contextmanager
 def recording(recorder: Recorder) -> Iterator[None]:
     def run(function: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        return _record(recorder, function, args, kwargs, grid)
+        return _record(recorder, function, args, kwargs, grid, warmup)
 
     def run_one_config(tuner: Autotuner, *args: Any, **kwargs: Any) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        configs = tuner.prune_configs(kwargs)
+        configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
         if len(configs) > MAX_CONFIGS:
             raise fault("launch_error", f"triton.autotune has {len(configs)} configs; the limit is {MAX_CONFIGS}.")
+        configs = _fitting(tuner, configs, args, kwargs)
         recorder.config_count = max(recorder.config_count, len(configs))
-        config = configs[recorder.config_index % len(configs)]
-        if config.pre_hook is not None:
-            config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
-        return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+        key = (tuner, *(repr((tuner.nargs | kwargs).get(name)) for name in tuner.keys))
+        if len(tuner.configs) > 1 and key not in recorder.tuned:
+            recorder.tuned.add(key)
+            if recorder.is_tuning:
+                _record_trial_run(tuner, configs[-1], args, kwargs)
+        return _run_config(tuner, configs[recorder.config_index % len(configs)], args, kwargs)
 
     with patch.object(JITFunction, "run", run), patch.object(Autotuner, "run", run_one_config):
         yield
 
 
-def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, grid: Any) -> Any:
+def _fitting(tuner: Autotuner, configs: list[Any], args: Any, kwargs: Any) -> list[Any]:
+    """As Triton does, pass over a config that needs too much of the card or fails a `tl.static_assert`."""
+    fitting = []
+    for config in configs:
+        try:
+            tuner.fn.run(*args, **kwargs | {"warmup": True}, **config.all_kwargs())
+        except _MisfitError:
+            continue
+        fitting.append(config)
+    return fitting or configs[:1]  # whose launch says what is wrong
+
+
+def _run_config(tuner: Autotuner, config: Any, args: Any, kwargs: Any) -> Any:
+    if config.pre_hook is not None:
+        config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
+    return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+
+
+def _record_trial_run(tuner: Autotuner, config: Any, args: Any, kwargs: Any) -> None:
+    """One run stands for the many that time the configs. It gets a stand-in for each argument that Triton restores."""
+    named = {**tuner.nargs, **kwargs, **config.all_kwargs()}
+    stand_ins = {name: torch.zeros_like(named[name]) for name in tuner.restore_value}
+    tuner.pre_hook(named, reset_only=not tuner.user_defined_pre_hook)  # Triton's own would also clone
+    trial_args = [stand_ins.get(name, value) for name, value in tuner.nargs.items()]
+    _run_config(tuner, config, trial_args, {name: stand_ins.get(name, value) for name, value in kwargs.items()})
+    if tuner.user_defined_post_hook:
+        tuner.post_hook(named, exception=None)
+    tuner.pre_hook(named, reset_only=True)
+
+
+class _MisfitError(AnswerError):
+    """A kernel that the autotuner would pass over."""
+
+
+def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, grid: Any, warmup: bool) -> Any:
     try:
         with stopwatch.paused():
             compiled = _compile_only(function, *args, grid=grid, warmup=True, **kwargs)
             cubin = b"" if recorder.target.simulated else _cubin(compiled)
+    except CompileTimeAssertionFailure as error:
+        raise _MisfitError(_compile_error(function, error).finding) from None
     except CompilationError as error:
         raise _compile_error(function, error) from None
+    except (OutOfResources, PTXASError) as error:
+        raise _MisfitError(Finding(kind="compile_error", message=str(error)[:2000])) from None
+    if warmup:
+        if (
+            compiled.metadata.shared > recorder.target.shared_limit
+            or compiled.metadata.num_warps * WARP_SIZE > MAX_THREADS
+        ):
+            raise _MisfitError(Finding(kind="launch_error", message="The kernel needs more than a block can have."))
+        return compiled
     values = {parameter.name: parameter.default for parameter in function.params if parameter.has_default}
     values |= dict(zip(function.arg_names, args, strict=False)) | kwargs
     grid = grid(values) if callable(grid) else grid

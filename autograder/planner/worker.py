@@ -17,7 +17,7 @@ from autograder.findings import AnswerError, Finding, Site, fault
 from autograder.plan import FILE_NAMES, Plan
 from autograder.planner import stopwatch
 from autograder.planner.kernels import serve_kernels
-from autograder.planner.protocol import CallRequest, PlanRequest, PythonRequest, Reply
+from autograder.planner.protocol import Arguments, CallRequest, PlanRequest, PythonRequest, Reply
 
 # What any Python exercise may import, beside the packages that it names.
 BASIC_IMPORTS = frozenset({
@@ -74,16 +74,17 @@ def _plans(request: PlanRequest) -> Iterator[list[Plan]]:
     triton_hooks.aim_at(request.target)
     serve_kernels(Recorder(request.answer.cuda, request.target, 0))
     launcher = _load(request, builtins.__import__)
+
+    def record(arguments: Arguments, config_index: int, is_tuning: bool = False) -> tuple[Plan, Recorder]:
+        recorder = Recorder(request.answer.cuda, request.target, config_index, is_tuning)
+        serve_kernels(recorder)
+        with triton_hooks.recording(recorder):
+            return recorder.record(lambda *args: _call(launcher, *args), arguments), recorder
+
     for arguments in request.calls:
-        variants: list[Plan] = []
-        config_count = 1
-        while len(variants) < config_count:
-            recorder = Recorder(request.answer.cuda, request.target, config_index=len(variants))
-            serve_kernels(recorder)
-            with triton_hooks.recording(recorder):
-                variants.append(recorder.record(lambda *args: _call(launcher, *args), arguments))
-            config_count = recorder.config_count
-        yield variants
+        plan, recorder = record(arguments, 0)
+        variants = [plan, *(record(arguments, index)[0] for index in range(1, recorder.config_count))]
+        yield [*variants, record(arguments, 0, is_tuning=True)[0]] if recorder.tuned else variants
 
 
 def _load(request: PlanRequest | PythonRequest, importer: Callable[..., ModuleType]) -> Callable[..., object]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autograder.exercises.metrics import Budget
-from autograder.exercises.model import Exercise, Speed
+from autograder.exercises.model import Exercise, KernelExercise, Speed
 from autograder.timing import Bare
 
 
@@ -11,11 +11,18 @@ def terms(exercise: Exercise) -> str:
     speed = exercise.speed
     marks = f"**Marks:** {exercise.marks} for correctness"
     paragraphs = [f"{marks}."] if speed is None or not speed.marks else [f"{marks}, {_speed_terms(speed)}"]
+    if isinstance(exercise, KernelExercise) and exercise.shapes:
+        paragraphs.append(_shape_terms(exercise))
     paragraphs += [
         f"<details><summary>Hint {number}</summary>\n\n{hint}\n\n</details>"
         for number, hint in enumerate(exercise.hints, start=1)
     ]
     return "\n\n".join(paragraphs)
+
+
+def _shape_terms(exercise: KernelExercise) -> str:
+    sizes = "; ".join(f"`{name}` {size}" for name, size in exercise.shapes[0].ranges.items())
+    return f"**Shapes:** the check also tries large and ragged ones, with {sizes}."
 
 
 def _speed_terms(speed: Speed) -> str:

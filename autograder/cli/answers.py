@@ -12,6 +12,7 @@ from autograder.cli.options import DeviceOption, JsonOption
 from autograder.course import Course
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.judge import Judge
+from autograder.judge.searching import chosen_points, save_inputs
 from autograder.report.content import correctness_report, speed_report
 from autograder.report.data import as_data
 from autograder.report.text import as_text
@@ -47,21 +48,28 @@ def check(
     ] = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
+    shape: Annotated[str | None, typer.Option(help="Check this shape alone, such as m=33,k=70.")] = None,
+    random: Annotated[int, typer.Option(metavar="N", help="Check N random shapes that the exercise allows.")] = 0,
+    seed: Annotated[int, typer.Option(help="Draw other values, and other random shapes.")] = 0,
+    save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Save a failing case's inputs.")] = None,
 ) -> None:
     """Run an exercise's visible checks on an answer. Exits with 0 if it is correct, and 1 if not."""
     exercise = find_exercise(exercise_id)
     path = file or Course.find().solution_path(exercise_id)
     answer = answer_in(exercise, path)
+    points = chosen_points(exercise, shape, random, seed)
     with Judge(device) as judge:
-        verdict = judge.correctness(exercise, answer)
-        speed = judge.speed(verdict) if verdict.passed and exercise.speed and exercise.speed.marks else None
-    data = as_data(verdict, speed)
+        verdict = judge.check(exercise, answer, points, seed)
+        is_timed = verdict.passed and not points and exercise.speed and exercise.speed.marks
+        speed = judge.speed(verdict) if is_timed else None
+    saved = save_inputs(verdict.failure, save) if save else None
+    data = as_data(verdict, speed) | ({"saved": str(saved)} if saved else {})
     if as_json:
         print(json.dumps(data, indent=1))
     else:
         if file is None:
             print(f"Checking the reference solution, {path}")
-        print(as_text(correctness_report(verdict)))
+        print(as_text(correctness_report(verdict, saved=saved)))
         if speed:
             print(as_text(speed_report(speed)))
     raise typer.Exit(0 if data["passed"] else 1)

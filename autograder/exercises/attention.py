@@ -25,7 +25,7 @@ _SHIFTS: dict[str, Callable[[np.ndarray, float], np.ndarray | float]] = {
 
 def draw_inputs(draw: Draw, q_shape: Shape, kv_shape: Shape, dtype: DTypeLike) -> Inputs:
     q, k, v = (draw(*shape, dtype=dtype, family="normal") for shape in (q_shape, kv_shape, kv_shape))
-    if draw.family in _SHIFTS:
+    if draw.family in _SHIFTS and not draw.shapes_only:
         far = 2 * float(np.log(np.finfo(np.promote_types(dtype, np.float32)).max))
         q[..., 0] = LEVER
         k[..., 0] = _SHIFTS[draw.family](np.linspace(0, 1, k.shape[-2]), far) * np.sqrt(k.shape[-1]) / LEVER

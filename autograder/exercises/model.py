@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from autograder.exercises.cases import Case
 from autograder.exercises.metrics import Budget
 from autograder.exercises.mistakes import Mistake
+from autograder.exercises.shapes import Shapes
 from autograder.exercises.tolerance import Expected
 from autograder.timing import Argument, Baseline, Output
 
@@ -64,6 +65,7 @@ class KernelExercise(_Exercise):
     arguments: Callable[..., Mapping[str, Argument]]
     # (every argument but the outputs) -> what each output should hold
     oracle: Callable[..., Mapping[str, Expected]]
+    shapes: tuple[Shapes, ...] = ()  # all that the statement allows, within what the judge should try
     speed: Speed | None = None
     min_arch: int = 75  # an older card hands the exercise to the simulator
 

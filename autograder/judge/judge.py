@@ -14,13 +14,16 @@ from autograder.exercises.model import Exercise, KernelExercise, PythonExercise
 from autograder.exercises.recordings import is_untouched
 from autograder.findings import Finding
 from autograder.judge import kernel_cases, python_cases
+from autograder.judge.choosing import Point, large_points
+from autograder.judge.large_cases import SEARCH_BUDGET, LargeCases
 from autograder.judge.profiling import profile
 from autograder.judge.speed import judge_speed
 from autograder.judge.verdict import Failure, SpeedVerdict, Verdict
 from autograder.planner.sandbox import Sandbox
 from autograder.startup import fewer_collections
 
-_NOT_ATTEMPTED: tuple[int, Failure | None] = (
+_Outcome = tuple[int, Failure | None]  # how many cases pass, and the failure after them
+_NOT_ATTEMPTED: _Outcome = (
     0,
     Failure(Finding(kind="not_attempted", message="Write your answer above and run its cells, then run this check.")),
 )
@@ -33,6 +36,7 @@ class Judge:
         self._choice = device
         self.sandbox = Sandbox(confined)
         self._counted: SpeedVerdict | None = None  # the simulator's latest, which asking again cannot change
+        self._passed_large: tuple[KernelExercise, Answer] | None = None
 
     @cached_property
     def gpu(self) -> Gpu | None:
@@ -47,7 +51,7 @@ class Judge:
         seed: int = 0,
         reference: Answer | None = None,
     ) -> Verdict:
-        """Run the visible cases and any hidden ones."""
+        """Run the visible cases and any hidden ones, and then a kernel's large shapes."""
         cases = (*exercise.cases, *hidden)
         if is_untouched(exercise.id, answer):
             outcome = _NOT_ATTEMPTED
@@ -55,9 +59,43 @@ class Judge:
             known = python_cases.examples(self.sandbox, exercise, cases, seed, reference)
             outcome = python_cases.first_failure(self.sandbox, exercise, answer, cases, known)
         else:
-            self.sandbox.warm_up()  # torch loads while the GPU starts
-            ordered = sorted(cases, key=lambda case: case.weight)
-            outcome = kernel_cases.first_failure(self.sandbox, self._gpu_for(exercise), exercise, answer, ordered, seed)
+            outcome = self._run_cases(exercise, answer, cases, seed)
+            if outcome[1] is None:
+                failure = self._run_large_cases(exercise, answer, seed)
+                verdict = self._verdict(exercise, answer, seed, (outcome[0], failure))
+                return verdict if failure else replace(verdict, large_shapes=len(large_points(exercise)))
+        return self._verdict(exercise, answer, seed, outcome)
+
+    def check(self, exercise: Exercise, answer: Answer, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
+        """Run a learner's check: on the shapes that they chose or, with none, as `correctness` does."""
+        if not points or not isinstance(exercise, KernelExercise) or is_untouched(exercise.id, answer):
+            return self.correctness(exercise, answer, seed=seed)
+        large = LargeCases(self.sandbox, self._gpu_for(exercise), exercise, answer, seed)
+        for passed, point in enumerate(points):
+            if found := large.failure_at(point, SEARCH_BUDGET):
+                return self._verdict(exercise, answer, seed, (passed, large.explained(*found)))
+        verdict = self._verdict(exercise, answer, seed, (len(points), None))
+        if large.run_in_part and verdict.device == "sim":
+            which = "That shape is" if len(points) == 1 else f"Of those shapes, {len(large.run_in_part)} are"
+            note = f"{which} too large to simulate whole, so a few blocks were run, or a smaller shape like it."
+            return replace(verdict, note=note)
+        return verdict
+
+    def _run_cases(self, exercise: KernelExercise, answer: Answer, cases: Sequence[Case], seed: int) -> _Outcome:
+        self.sandbox.warm_up()  # torch loads while the GPU starts
+        ordered = sorted(cases, key=lambda case: case.weight)
+        return kernel_cases.first_failure(self.sandbox, self._gpu_for(exercise), exercise, answer, ordered, seed)
+
+    def _run_large_cases(self, exercise: KernelExercise, answer: Answer, seed: int) -> Failure | None:
+        """Their shapes never change, so an answer that has just passed them is not run on them again."""
+        if self._passed_large is None or self._passed_large[0] is not exercise or self._passed_large[1] != answer:
+            large = LargeCases(self.sandbox, self._gpu_for(exercise), exercise, answer, seed)
+            if found := large.first_failure():
+                return large.explained(*found)
+            self._passed_large = exercise, answer
+        return None
+
+    def _verdict(self, exercise: Exercise, answer: Answer, seed: int, outcome: _Outcome) -> Verdict:
         device = self._gpu_for(exercise) or Simulator()
         return Verdict(
             exercise=exercise,

@@ -44,6 +44,13 @@ def first_failure(
 ) -> tuple[int, Failure | None]:
     """How many cases pass before one fails, and that failure with its likely cause."""
     trials = [Trial(exercise, case, [seed, index]) for index, case in enumerate(cases)]
+    passed, failure = first_failure_in(sandbox, gpu, exercise, answer, trials)
+    return passed, failure and (replace(failure, inputs=lambda: trials[passed].given) if failure.case else failure)
+
+
+def first_failure_in(
+    sandbox: Sandbox, gpu: Gpu | None, exercise: KernelExercise, answer: Answer, trials: Sequence[Trial]
+) -> tuple[int, Failure | None]:
     simulator = Simulator(counting=False)
     outcome = _on_device(sandbox, gpu or simulator, exercise, answer, trials)
     if gpu is not None:
@@ -98,9 +105,11 @@ def _on_device(
     planning, passed = _Planning(sandbox, device.target, exercise, answer, trials), 0
     for trial, variants in planning.cases():
         for plan in variants:
-            if finding := _other_language(exercise, plan):
+            if finding := other_language(exercise, plan):
                 return _Outcome(passed, Failure(finding))
             if failure := trial.run(plan, device):
+                if plan.is_tuning:
+                    return _Outcome(passed, replace(failure, finding=_spoilt_by_tuning(failure.finding)))
                 finding = _with_warnings(failure.finding, plan)
                 failure = replace(failure, finding=finding, printed=planning.printed + failure.printed)
                 further = FURTHER_CASES if finding.kind == "wrong_value" else 0
@@ -114,6 +123,15 @@ def _on_device(
     return _Outcome(passed, Failure(finding, str(trials[passed].case) if named else "", printed=planning.printed))
 
 
+def _spoilt_by_tuning(finding: Finding) -> Finding:
+    advice = (
+        "Each config is right when it runs once. But on a first call triton.autotune runs the kernel many times on the "
+        "same arguments, so what it adds to is added again. Name such an argument in its `reset_to_zero=[...]` if it "
+        "starts as zeros, and otherwise in `restore_value=[...]`."
+    )
+    return finding.model_copy(update={"advice": advice, "cause": "repeated_by_tuning"})
+
+
 def _with_warnings(finding: Finding, plan: Plan) -> Finding:
     """C++ accepts `x[row, col]` and a sum with no first value. Its warning is often the only pointer to the line."""
     warnings = dict.fromkeys(warning for launch in plan.launches for warning in launch.kernel.warnings)
@@ -121,7 +139,7 @@ def _with_warnings(finding: Finding, plan: Plan) -> Finding:
     return finding.model_copy(update={"sites": (*finding.sites, *sites)})
 
 
-def _other_language(exercise: KernelExercise, plan: Plan) -> Finding | None:
+def other_language(exercise: KernelExercise, plan: Plan) -> Finding | None:
     part, language = ("cuda", "CUDA C++") if exercise.language == "cuda" else ("python", "Triton")
     other = next((launch.kernel.name for launch in plan.launches if launch.kernel.part != part), None)
     message = f"This exercise is for {language}, and {other} is not."

@@ -61,7 +61,7 @@ def plan_variants(sandbox: Sandbox, name: str, answer: Answer, trial: Trial, tar
         raise AnswerError(reply.finding)
     for plan in reply.plans[0]:
         require_same_buffers(trial, plan)
-    return reply.plans[0]
+    return [plan for plan in reply.plans[0] if not plan.is_tuning]
 
 
 def race_answers(

@@ -1,6 +1,7 @@
 """One case of a kernel exercise: its inputs, and the comparison of what a device leaves behind."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +58,13 @@ class Trial:
     @cached_property
     def expected(self) -> Mapping[str, Expected]:
         return self._oracle(**self.given)
+
+    def with_values(self, given: Mapping[str, Any], expected: Callable[[], Mapping[str, Expected]]) -> "Trial":
+        """The same case on other arguments, whose results are known without the oracle."""
+        other = copy(self)
+        other.arguments, other._oracle = {**self.arguments, **given}, lambda **_: expected()
+        other.inputs = {name: given[name] for name in self.inputs}
+        return other
 
     def run(self, plan: Plan, device: Device) -> Failure | None:
         """Outputs and scratch start as NaN, which spreads, and then as random bits, which fmaxf cannot ignore."""
@@ -136,15 +144,19 @@ def outside_bound(got: np.ndarray, expected: Expected) -> np.ndarray:
     return wrong
 
 
+def element_name(name: str, shape: tuple[int, ...], flat_index: int) -> str:
+    return f"{name}[{', '.join(str(index) for index in np.unravel_index(flat_index, shape))}]"
+
+
 def _finding(name: str, got: np.ndarray, expected: Expected, output_map: np.ndarray) -> Finding:
     value = expected.value.reshape(got.shape)
     state = UNWRITTEN if (output_map == UNWRITTEN).any() else WRONG
-    first = np.unravel_index(np.argmax(output_map == state), got.shape)
-    place = f"{name}[{', '.join(str(index) for index in first)}]"
+    first = int(np.argmax(output_map == state))
+    place = element_name(name, got.shape, first)
     count = int(np.count_nonzero(output_map == state))
     share = f" That goes for {count:,} of the {got.size:,} elements." if count > 1 else ""
     if state == UNWRITTEN:
         return Finding(kind="unwritten_output", message=f"{place} is never written.{share}")
     share = f" {count:,} of the {got.size:,} elements are wrong." if count > 1 else ""
-    message = f"{place} is {float(got[first]):.9g}, and should be {float(value[first]):.9g}.{share}"
+    message = f"{place} is {float(got.flat[first]):.9g}, and should be {float(value.flat[first]):.9g}.{share}"
     return Finding(kind="wrong_value", message=message)

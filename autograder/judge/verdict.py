@@ -1,6 +1,8 @@
 """What the judge concludes."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,7 @@ class Failure:
     output_map: np.ndarray | None = None  # RIGHT, WRONG or UNWRITTEN for each element of the output
     printed: str = ""
     output: str = ""  # the name of the output that the map is of
+    inputs: Callable[[], Mapping[str, Any]] | None = field(default=None, compare=False)  # makes the case's arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,8 @@ class Verdict:
     device_name: str
     seed: int
     cases_passed: int = 0
+    large_shapes: int = 0  # that passed after the cases
+    note: str = ""
     failure: Failure | None = None
 
     @property

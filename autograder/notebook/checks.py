@@ -1,9 +1,14 @@
 """The visible checks. They need neither source/ nor kernels_solution/."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
+from autograder.course import CourseError
 from autograder.exercises import find_exercise
 from autograder.exercises.model import Exercise
+from autograder.judge.choosing import Point
+from autograder.judge.searching import Shape, chosen_points, save_inputs
 from autograder.judge.verdict import RegradeError, Verdict
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
@@ -12,8 +17,14 @@ from autograder.report.content import Report, correctness_report, speed_report
 from autograder.report.data import as_data
 
 
-def check(exercise_id: str) -> None:
-    """Run your answer on the visible cases, smallest first, and report the first that fails."""
+def check(
+    exercise_id: str, shape: Shape | None = None, *, random: int = 0, seed: int = 0, save: str | Path | None = None
+) -> None:
+    """Run your answer on the visible cases, smallest first, then on large shapes, and report the first that fails.
+
+    `shape={"m": 33, "k": 70}` checks that shape instead, and `random=50` that many random ones. `seed` draws other
+    values and shapes. `save="case.npz"` writes a failing case's inputs, for `np.load`.
+    """
     exercise = find_exercise(exercise_id)
     if workspace().submission:
         return  # the hidden tests run the visible cases too
@@ -22,8 +33,14 @@ def check(exercise_id: str) -> None:
         cell = f"%%{'launcher' if answer.cuda else 'cuda'} {exercise_id}"
         _conclude(Report("waiting", f"{exercise_id}: not attempted", f"Run the `{cell}` cell first."))
         return
-    verdict = _fresh_verdict(exercise)
-    _conclude(correctness_report(verdict), as_data(verdict))
+    try:
+        points = chosen_points(exercise, shape, random, seed)
+    except CourseError as error:
+        _conclude(Report("waiting", f"{exercise_id}: not checked", str(error)))
+        return
+    verdict = _fresh_verdict(exercise, points, seed)
+    saved = save_inputs(verdict.failure, Path(save)) if save else None
+    _conclude(correctness_report(verdict, saved=saved), as_data(verdict))
 
 
 def check_speed(exercise_id: str) -> None:
@@ -45,11 +62,13 @@ def check_speed(exercise_id: str) -> None:
         _conclude(speed_report(speed), as_data(verdict, speed))
 
 
-def _fresh_verdict(exercise: Exercise) -> Verdict:
+def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
     state = workspace()
-    state.verdicts[exercise.id] = state.judge.correctness(exercise, state.answer(exercise.id))
-    note(state.verdicts[exercise.id])
-    return state.verdicts[exercise.id]
+    verdict = state.judge.check(exercise, state.answer(exercise.id), points, seed)
+    if not (points and verdict.passed):  # a few chosen shapes can show an answer wrong, but not right
+        state.verdicts[exercise.id] = verdict
+        note(verdict)
+    return verdict
 
 
 def _conclude(report: Report, record: dict[str, object] | None = None) -> None:

@@ -1,6 +1,7 @@
 """What a report says, apart from how it looks."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -63,17 +64,20 @@ def failure_report(name: str, answer: Answer, failure: Failure, cases_passed: in
     )
 
 
-def correctness_report(verdict: Verdict, graded: bool = False) -> Report:
-    """`graded` adds the marks, and the seed that repeats the hidden cases."""
+def correctness_report(verdict: Verdict, graded: bool = False, saved: Path | None = None) -> Report:
+    """`graded` adds the marks, and the seed that repeats the hidden cases. `saved` holds the failing case's inputs."""
     name, count = verdict.exercise.id, verdict.cases_passed
     if verdict.failure:
         report = failure_report(name, verdict.answer, verdict.failure, count)
     else:
-        report = Report("pass", f"{name}: passed {'its case' if count == 1 else f'all {count} cases'}")
+        title = f"{name}: passed {'its case' if count == 1 else f'all {count} cases'}"
+        large = f", and {verdict.large_shapes} large shape{'s' * (verdict.large_shapes > 1)}"
+        report = Report("pass", title + large * bool(verdict.large_shapes), verdict.note)
     parts = [f"{verdict.marks:g} of {verdict.exercise.marks} marks"] if graded else []
     if verdict.exercise.language != "python" and report.status != "waiting":
         parts.append(f"run on the {verdict.device_name}")
-    return replace(report, footer=" · ".join([*parts, f"seed {verdict.seed}"] if graded else parts))
+    parts += [f"seed {verdict.seed}"] if graded or verdict.seed else []
+    return replace(report, footer=" · ".join(parts + ([f"inputs saved in {saved}"] if saved else [])))
 
 
 def speed_report(verdict: SpeedVerdict) -> Report:

@@ -8,6 +8,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, output
 from autograder.exercises.nvfp4 import E2M1_VALUES
+from autograder.exercises.shapes import serial, shapes
 from autograder.exercises.tolerance import Expected, exactly
 from autograder.timing import Argument
 
@@ -113,6 +114,8 @@ TABLE_MISTAKES = (
     ),
 )
 
+THREAD_SHAPES = (shapes(blocks=serial(70_000, 700), threads=serial(1024)),)
+
 EXERCISES = (
     KernelExercise(
         id="thread_index",
@@ -121,6 +124,7 @@ EXERCISES = (
         marks=3,
         arguments=an_element_a_thread,
         oracle=places,
+        shapes=THREAD_SHAPES,
         cases=(
             case(blocks=1, threads=1),
             case(blocks=1, threads=70),

@@ -8,6 +8,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import BYTES_PER_BLOCK, LOAD_SECTORS, STORE_SECTORS, THREADS, TRAFFIC
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import Expected, rounded
 from autograder.timing import BARE_COPY, Argument, Library
 
@@ -61,6 +62,8 @@ SILU_MISTAKES = (
     ),
 )
 
+SHAPES = (shapes(n=parallel(70_000_000, 20_000_000)),)
+
 EXERCISES = (
     KernelExercise(
         id="vector_add",
@@ -69,6 +72,7 @@ EXERCISES = (
         marks=4,
         arguments=two_vectors,
         oracle=added,
+        shapes=SHAPES,
         cases=CASES,
         speed=Speed(marks=2, case=TIMED, baseline=BARE_COPY, target=0.80, proxies=STREAMING, beside=(TORCH_ADD,)),
         hints=(
@@ -85,6 +89,7 @@ EXERCISES = (
         marks=3,
         arguments=lambda draw, n: {"x": draw(n + 1), "out": output(n)},
         oracle=lambda x: {"out": rounded(np.diff(x.astype(np.float64)), 1)},
+        shapes=(shapes(n=serial(70_000_000)),),
         cases=(case(n=1), case(n=33), case(n=512), case(n=1000)),
         hints=(
             "Mend one bug at a time. Each report shows the smallest case that still fails.",
@@ -101,6 +106,7 @@ EXERCISES = (
         marks=3,
         arguments=two_vectors,
         oracle=added,
+        shapes=SHAPES,
         cases=CASES,
         speed=Speed(marks=1, case=TIMED, baseline=TORCH_ADD, target=0.80, proxies=STREAMING, beside=(BARE_COPY,)),
         hints=(
@@ -116,6 +122,7 @@ EXERCISES = (
         marks=3,
         arguments=lambda draw, n: {"gate": draw(n), "up": draw(n), "out": output(n)},
         oracle=gated,
+        shapes=SHAPES,
         cases=(*CASES, case("large", n=1001)),
         speed=Speed(
             marks=2,

@@ -7,6 +7,7 @@ import numpy as np
 from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import ATOMICS_PER_MEGABYTE, LOAD_SECTORS, THREADS
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import serial, shapes
 from autograder.exercises.tolerance import Expected, sum_of_products
 from autograder.timing import BARE_READ, Argument, Library
 
@@ -33,6 +34,8 @@ def torch_dot(a: Any, b: Any, out: Any) -> None:
 
 TORCH_DOT = Library("torch.dot", torch_dot)
 
+SHAPES = (shapes("integer", n=serial(70_000_000, 20_000_000)),)
+
 EXERCISES = (
     KernelExercise(
         id="dot_atomic",
@@ -41,6 +44,7 @@ EXERCISES = (
         marks=4,
         arguments=dot_arguments,
         oracle=dot,
+        shapes=SHAPES,
         cases=CASES,
         speed=Speed(marks=0, case=TIMED, baseline=BARE_READ, proxies=FEW_ATOMICS, flops=2 * 2**26, beside=(TORCH_DOT,)),
         hints=(
@@ -58,6 +62,7 @@ EXERCISES = (
         marks=4,
         arguments=dot_arguments,
         oracle=dot,
+        shapes=SHAPES,
         cases=(*CASES, LONGER_THAN_A_GRID),
         speed=Speed(
             marks=2,

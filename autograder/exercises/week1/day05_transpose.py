@@ -7,6 +7,7 @@ import numpy as np
 from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import LOAD_SECTORS, STORE_SECTORS, THREADS
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, shapes
 from autograder.exercises.tolerance import Expected, exactly
 from autograder.timing import BARE_COPY, Argument, Library
 
@@ -36,6 +37,8 @@ def torch_transpose(x: Any, out: Any) -> None:
 
 TORCH_TRANSPOSE = Library("torch's transpose", torch_transpose)
 
+SHAPES = (shapes(rows=parallel(10_000, 6000), cols=parallel(10_000, 5000)),)
+
 EXERCISES = (
     KernelExercise(
         id="transpose_naive",
@@ -44,6 +47,7 @@ EXERCISES = (
         marks=4,
         arguments=transpose_arguments,
         oracle=transposed,
+        shapes=SHAPES,
         cases=CASES,
         speed=Speed(marks=0, case=TIMED, baseline=BARE_COPY, proxies=COALESCED, beside=(TORCH_TRANSPOSE,)),
         hints=(
@@ -60,6 +64,7 @@ EXERCISES = (
         marks=4,
         arguments=transpose_arguments,
         oracle=transposed,
+        shapes=SHAPES,
         cases=CASES,
         speed=Speed(
             marks=3,

@@ -5,6 +5,7 @@ import numpy as np
 from autograder.exercises.cases import case
 from autograder.exercises.metrics import ATOMICS_PER_MEGABYTE, ATOMICS_PER_THREAD, BANK_CONFLICTS, LOAD_SECTORS, THREADS
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import Expected, sum_of_products
 from autograder.exercises.week1 import day04_dot_product as dots
 from autograder.exercises.week1 import day05_transpose as transposes
@@ -26,6 +27,7 @@ EXERCISES = (
         marks=2,
         arguments=transposes.transpose_arguments,
         oracle=transposes.transposed,
+        shapes=transposes.SHAPES,
         cases=transposes.CASES,
         speed=Speed(
             marks=4,
@@ -51,6 +53,7 @@ EXERCISES = (
         marks=4,
         arguments=dots.dot_arguments,
         oracle=dots.dot,
+        shapes=dots.SHAPES,
         cases=(*dots.CASES, dots.LONGER_THAN_A_GRID),
         speed=Speed(
             marks=3,
@@ -80,6 +83,7 @@ EXERCISES = (
         marks=4,
         arguments=lambda draw, rows, cols: {"x": draw(rows, cols), "out": output(rows, cols)},
         oracle=running_totals,
+        shapes=(shapes("integer", rows=parallel(100_000, 20_000), cols=serial(256)),),
         cases=(case(rows=1, cols=1), case(rows=1, cols=5), case(rows=2, cols=100), case(rows=3, cols=256)),
         hints=(
             "Take the rules one at a time. Who wrote the element that a thread reads in the first round? Who else "

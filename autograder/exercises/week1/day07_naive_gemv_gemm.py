@@ -6,6 +6,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.metrics import LOAD_SECTORS
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import Expected, sum_of_products
 from autograder.timing import BARE_READ, Argument
 
@@ -35,6 +36,9 @@ def gemm(a: np.ndarray, b: np.ndarray) -> dict[str, Expected]:
     return {"c": sum_of_products(a, b)}
 
 
+GEMV_SHAPES = (shapes("integer", m=parallel(300_000, 9000), k=serial(300_000, 5000)),)
+GEMM_SHAPES = (shapes("integer", m=parallel(100_000, 4700), n=parallel(100_000, 4400), k=serial(70_000, 1100)),)
+
 EXERCISES = (
     KernelExercise(
         id="gemv_naive",
@@ -43,6 +47,7 @@ EXERCISES = (
         marks=4,
         arguments=gemv_arguments,
         oracle=gemv,
+        shapes=(shapes("integer", m=parallel(10_000), k=serial(10_000, 5000)),),
         cases=GEMV_CASES,
         speed=Speed(
             marks=0,
@@ -67,6 +72,7 @@ EXERCISES = (
         marks=5,
         arguments=gemm_arguments,
         oracle=gemm,
+        shapes=(shapes("integer", m=parallel(10_000, 4700), n=parallel(10_000, 4400), k=serial(10_000, 1100)),),
         cases=GEMM_CASES,
         speed=Speed(
             marks=0,

@@ -4,7 +4,14 @@ from autograder.exercises.cases import case
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.metrics import LOAD_SECTORS, THREADS, Metric, per
 from autograder.exercises.model import KernelExercise, Speed
-from autograder.exercises.week1.day07_naive_gemv_gemm import GEMV_CASES, GEMV_FLOPS, GEMV_TIMED, gemv, gemv_arguments
+from autograder.exercises.week1.day07_naive_gemv_gemm import (
+    GEMV_CASES,
+    GEMV_FLOPS,
+    GEMV_SHAPES,
+    GEMV_TIMED,
+    gemv,
+    gemv_arguments,
+)
 from autograder.timing import BARE_READ
 
 NOTEBOOK = "week2/day08_coalesced_gemv"
@@ -25,6 +32,7 @@ EXERCISES = (
         marks=4,
         arguments=gemv_arguments,
         oracle=gemv,
+        shapes=GEMV_SHAPES,
         cases=(*GEMV_CASES, case("integer", m=5, k=1031)),
         speed=Speed(
             marks=3,
@@ -51,6 +59,7 @@ EXERCISES = (
         marks=4,
         arguments=gemv_arguments,
         oracle=gemv,
+        shapes=GEMV_SHAPES,
         cases=(*GEMV_CASES, case(m=1, k=7), case(m=4, k=6), case("integer", m=5, k=1031), case("integer", m=9, k=1028)),
         speed=Speed(
             marks=3,

@@ -4,7 +4,14 @@ from autograder.exercises.cases import case
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.metrics import TRAFFIC, Metric, per
 from autograder.exercises.model import KernelExercise, Speed
-from autograder.exercises.week1.day07_naive_gemv_gemm import GEMV_CASES, GEMV_FLOPS, GEMV_TIMED, gemv, gemv_arguments
+from autograder.exercises.week1.day07_naive_gemv_gemm import (
+    GEMV_CASES,
+    GEMV_FLOPS,
+    GEMV_SHAPES,
+    GEMV_TIMED,
+    gemv,
+    gemv_arguments,
+)
 from autograder.exercises.week2.day08_coalesced_gemv import COALESCED, ENOUGH_THREADS
 from autograder.timing import BARE_READ
 
@@ -30,6 +37,7 @@ EXERCISES = (
         marks=5,
         arguments=gemv_arguments,
         oracle=gemv,
+        shapes=GEMV_SHAPES,
         cases=(*CASES, LONGER_THAN_SHARED_MEMORY),
         speed=Speed(
             marks=3,
@@ -57,6 +65,7 @@ EXERCISES = (
         marks=4,
         arguments=gemv_arguments,
         oracle=gemv,
+        shapes=GEMV_SHAPES,
         cases=CASES,
         speed=Speed(
             marks=2,

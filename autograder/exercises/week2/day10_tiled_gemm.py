@@ -8,6 +8,7 @@ from autograder.exercises.week1.day07_naive_gemv_gemm import (
     GEMM_CASES,
     GEMM_COUNTED,
     GEMM_FLOPS,
+    GEMM_SHAPES,
     GEMM_TIMED,
     gemm,
     gemm_arguments,
@@ -51,6 +52,7 @@ EXERCISES = (
         marks=5,
         arguments=gemm_arguments,
         oracle=gemm,
+        shapes=GEMM_SHAPES,
         cases=GEMM_CASES,
         speed=beside_cublas(
             marks=2,
@@ -75,6 +77,7 @@ EXERCISES = (
         marks=6,
         arguments=gemm_arguments,
         oracle=gemm,
+        shapes=GEMM_SHAPES,
         cases=CASES,
         speed=beside_cublas(
             marks=4,
@@ -100,6 +103,7 @@ EXERCISES = (
         marks=4,
         arguments=gemm_arguments,
         oracle=gemm,
+        shapes=GEMM_SHAPES,
         cases=CASES,
         speed=beside_cublas(marks=2, target=0.65, techniques=(GLOBAL_BYTES.at_most(0.2),), proxies=()),
         hints=(

@@ -10,6 +10,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import LOAD_SECTORS, STORE_SECTORS, THREADS, Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, FP32_SMALLEST_NORMAL, Expected
 from autograder.timing import BARE_COPY, Argument, Library
 
@@ -183,6 +184,8 @@ MERGE_MISTAKES = (
     ),
 )
 
+LARGE_LOGITS = ("spiked", "masked", "rising", "negative")
+
 EXERCISES = (
     KernelExercise(
         id="softmax_stable",
@@ -191,6 +194,7 @@ EXERCISES = (
         marks=4,
         arguments=softmax_arguments,
         oracle=softmax,
+        shapes=(shapes(*LARGE_LOGITS, rows=parallel(100_000, 5000), cols=serial(16_384, 6000)),),
         cases=CASES,
         speed=Speed(
             marks=2,
@@ -239,6 +243,7 @@ EXERCISES = (
         marks=5,
         arguments=softmax_arguments,
         oracle=softmax,
+        shapes=(shapes(*LARGE_LOGITS, rows=parallel(100_000, 2400), cols=serial(1_100_000, 20_000)),),
         cases=(*CASES, case("rising", rows=2, cols=2500), case("masked", rows=2, cols=60_001)),
         speed=Speed(
             marks=3,

@@ -9,6 +9,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.mistakes import Explained, Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, output
 from autograder.exercises.results import difference
+from autograder.exercises.shapes import parallel, shapes
 from autograder.exercises.tolerance import Expected, exactly
 from autograder.timing import Argument
 
@@ -211,6 +212,7 @@ EXERCISES = (
         marks=4,
         arguments=codes_to_decode,
         oracle=decoded,
+        shapes=(shapes("random", n=parallel(70_000_000), exponent_bits=(4, 5)),),
         cases=(
             case(n=9, exponent_bits=4),
             case("subnormal", n=16, exponent_bits=4),

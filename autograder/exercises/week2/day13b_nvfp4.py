@@ -11,6 +11,7 @@ from autograder.exercises.mistakes import Explained, Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed, output
 from autograder.exercises.nvfp4 import BLOCK, E2M1_VALUES, E4M3_VALUES, decoded, draw_codes, draw_scales
 from autograder.exercises.results import difference
+from autograder.exercises.shapes import parallel, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected, exactly
 from autograder.timing import BARE_COPY, Argument, Library
 
@@ -251,6 +252,7 @@ EXERCISES = (
         marks=4,
         arguments=quantized,
         oracle=dequantized,
+        shapes=(shapes(rows=parallel(300_000, 9000), k=parallel(300_000, 7000, step=BLOCK)),),
         cases=(case("counting", rows=1, k=16), case(rows=3, k=48), case("tiny", rows=5, k=208), case(rows=33, k=272)),
         speed=Speed(
             marks=3,

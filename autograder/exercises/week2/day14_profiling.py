@@ -11,6 +11,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import LOAD_SECTORS, THREADS
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected, exactly
 from autograder.timing import BARE_READ, Argument
 
@@ -126,6 +127,9 @@ EXERCISES = (
         marks=6,
         arguments=nvfp4_gemv_arguments,
         oracle=nvfp4_gemv,
+        shapes=(
+            shapes("summable", m=parallel(100_000, 7500), k=serial(28_000, 4500, step=16), batches=parallel(300, 3)),
+        ),
         cases=(
             case(m=1, k=16, batches=1),
             case(m=5, k=48, batches=1),

@@ -12,6 +12,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import LOAD_SECTORS, THREADS, Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import Expected, sum_of_products
 from autograder.exercises.week2 import day14_profiling as day14
 from autograder.timing import BARE_READ, Argument
@@ -94,6 +95,17 @@ SHUFFLE_MISTAKES = (
     ),
 )
 
+GEMV_SHAPES = tuple(
+    shapes(
+        "summable",
+        m=parallel(100_000, 7500, period=rows),
+        k=serial(28_000, 4500, step=64),
+        batches=parallel(65_535, 5),
+        layout=(layout,),
+    )
+    for layout, rows in (("plain", 1), ("blocked", 128))
+)
+
 EXERCISES = (
     KernelExercise(
         id="warp_reduce",
@@ -102,6 +114,7 @@ EXERCISES = (
         marks=3,
         arguments=warp_reduce_arguments,
         oracle=warp_reduce,
+        shapes=(shapes("integer", n=serial(70_000_000, 20_000_000), width=(1, 2, 4, 16, 8, 32)),),
         cases=(
             case(n=1, width=1),
             case("counting", n=32, width=2),
@@ -126,6 +139,7 @@ EXERCISES = (
         marks=8,
         arguments=gemv_arguments,
         oracle=day14.nvfp4_gemv,
+        shapes=GEMV_SHAPES,
         cases=(
             case(m=1, k=64, batches=1),
             case(m=3, k=64, batches=3),

@@ -8,6 +8,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import BANK_CONFLICTS, LOAD_SECTORS, Budget, Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import Shapes, parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected, exactly
 from autograder.exercises.week1.day07_naive_gemv_gemm import GEMM_FLOPS, GEMM_TIMED
 from autograder.timing import Argument, Library
@@ -101,6 +102,11 @@ def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...], pro
     )
 
 
+def gemm_shapes(m_step: int, n_step: int, k_step: int) -> tuple[Shapes]:
+    m, n = parallel(100_000, 4700, step=m_step), parallel(100_000, 4400, step=n_step)
+    return (shapes("integer", m=m, n=n, k=serial(70_000, 1100, step=k_step)),)
+
+
 EXERCISES = (
     KernelExercise(
         id="mma_tile",
@@ -110,6 +116,7 @@ EXERCISES = (
         marks=4,
         arguments=arguments,
         oracle=product,
+        shapes=gemm_shapes(16, 8, 16),
         cases=(case("identity", m=16, n=8, k=16), case(m=16, n=8, k=32), case(m=48, n=40, k=80)),
         speed=beside_cublas(marks=2, target=0.015, techniques=(TENSOR_CORES.at_least(90),), proxies=()),
         mistakes=(A_ACROSS_FIRST,),
@@ -131,6 +138,7 @@ EXERCISES = (
         marks=6,
         arguments=arguments,
         oracle=product,
+        shapes=gemm_shapes(1, 1, 64),
         cases=(case(m=1, n=1, k=64), case("identity", m=32, n=64, k=64), case(m=131, n=150, k=192)),
         speed=beside_cublas(
             marks=4,
@@ -158,6 +166,7 @@ EXERCISES = (
         marks=4,
         arguments=arguments,
         oracle=product,
+        shapes=gemm_shapes(1, 1, 1),
         cases=(case("identity", m=3, n=5, k=7), case(m=131, n=270, k=75), case(m=256, n=256, k=128)),
         # No techniques: a launch that is tuned for a large card need not fit the simulator's shared memory.
         speed=beside_cublas(

@@ -10,6 +10,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import Metric
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import Shapes, parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected
 from autograder.exercises.unfused import DECODE_CUBLAS_GATE, FP16_CUBLAS_GATE
 from autograder.exercises.week2.day14_profiling import FP16_ROUNDOFF, FP16_SMALLEST
@@ -161,6 +162,15 @@ DUAL_MISTAKES = (
     ),
 )
 
+
+def gemm_shapes(rows: int = 1, **layout: tuple[str]) -> Shapes:
+    """The scales repeat after so many `rows`."""
+    m, n = parallel(70_000, 2400, period=rows), parallel(70_000, 2900, period=rows)
+    return shapes("summable", m=m, n=n, k=serial(28_000, 1800, step=256), batches=parallel(300, 3), **layout)
+
+
+DUAL_SHAPES = (gemm_shapes(layout=("plain",)), gemm_shapes(128, layout=("blocked",)))
+
 EXERCISES = (
     KernelExercise(
         id="nvfp4_gemm",
@@ -169,6 +179,7 @@ EXERCISES = (
         marks=6,
         arguments=gemm_arguments,
         oracle=gemm,
+        shapes=(gemm_shapes(),),
         cases=(*DUAL_CASES[:4], case(m=131, n=70, k=256, batches=2)),
         min_arch=80,
         hints=(
@@ -188,6 +199,7 @@ EXERCISES = (
         marks=8,
         arguments=dual_arguments,
         oracle=dual_gemm,
+        shapes=DUAL_SHAPES,
         cases=DUAL_CASES,
         min_arch=80,
         speed=Speed(

@@ -10,6 +10,7 @@ from autograder.exercises.week3.day17_dual_gemm import (
     DUAL_COUNTED,
     DUAL_FLOPS,
     DUAL_MISTAKES,
+    DUAL_SHAPES,
     DUAL_TIMED,
     NOTEBOOK,
     dual_arguments,
@@ -56,6 +57,7 @@ EXERCISES = (
         marks=8,
         arguments=dual_arguments,
         oracle=dual_gemm,
+        shapes=DUAL_SHAPES,
         cases=(*DUAL_CASES, case(m=33, n=133, k=768, batches=1)),
         min_arch=80,
         speed=Speed(

@@ -8,6 +8,7 @@ from autograder.exercises import nvfp4, planted_bugs
 from autograder.exercises.cases import Draw, case
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected
 from autograder.exercises.week2.day14_profiling import FP16_ROUNDOFF, FP16_SMALLEST, SUMMABLE_SCALES
 from autograder.timing import Argument
@@ -33,7 +34,7 @@ EXACT_ALPHAS = {
 def edges_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, Argument]:
     nbytes, groups = -(-k // 2), -(-k // nvfp4.BLOCK)
     a, b = (nvfp4.draw_codes(draw, *rows, 2 * nbytes) for rows in ((batches, m), (batches,)))
-    if k % 2:  # the spare nibbles are never zero
+    if k % 2 and not draw.shapes_only:  # the spare nibbles are never zero
         a[..., -1] |= 0x10
         b[..., -1] |= 0x10
     if draw.family in EXACT_ALPHAS:
@@ -123,6 +124,7 @@ EXERCISES = (
         marks=8,
         arguments=edges_arguments,
         oracle=nvfp4_gemv_edges,
+        shapes=(shapes("summable", m=parallel(100_000, 7500), k=serial(28_000, 2300), batches=parallel(300, 3)),),
         cases=(
             case(m=2, k=16, batches=1),
             case(m=3, k=18, batches=1),

@@ -11,6 +11,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import Metric, Work, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import Shapes, Size, parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected
 from autograder.exercises.week2.day14_profiling import FP16_ROUNDOFF, FP16_SMALLEST
 from autograder.exercises.week3.day16_tensor_cores import OVERLAP
@@ -226,6 +227,17 @@ INSTRUCTIONS = Metric(
     "Give `tl.dot` FP16 blocks, enlarge the tiles, and spend less on each score: mask only the tiles that need it.",
 )
 
+
+def _shapes(causal: bool, queries: Size, keys: Size) -> Shapes:
+    heads = {"batch": parallel(8, 4), "kv_heads": parallel(32, 5), "heads": serial(8, 3, times="kv_heads")}
+    return shapes("normal", "rising", **heads, queries=queries, keys=keys, dim=(64, 128), causal=(causal,))
+
+
+SHAPES = (
+    _shapes(False, parallel(70_000, 2300), serial(70_000, 1100)),
+    _shapes(True, serial(4200, 700), serial(70_000, 1500, at_least="queries")),
+)
+
 EXERCISES = (
     KernelExercise(
         id="flash_attention",
@@ -235,6 +247,7 @@ EXERCISES = (
         marks=8,
         arguments=arguments,
         oracle=oracle,
+        shapes=SHAPES,
         cases=CASES,
         mistakes=MISTAKES,
         speed=Speed(
@@ -266,6 +279,7 @@ EXERCISES = (
         marks=8,
         arguments=arguments,
         oracle=oracle,
+        shapes=SHAPES,
         cases=CASES,
         mistakes=(*MISTAKES, FRAGMENT_ORDER),
         speed=Speed(marks=0, case=TIMED, baseline=SDPA_FLASH, beside=(SDPA_CUDNN,), counted=COUNTED, flops=TIMED_FLOPS),

@@ -12,6 +12,7 @@ from autograder.exercises.fp16_cache import BEST_SDPA, EACH_SDPA
 from autograder.exercises.metrics import TRAFFIC, Metric
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected
 from autograder.exercises.week2.day14_profiling import FP16_ROUNDOFF, FP16_SMALLEST
 from autograder.timing import BARE_READ, Argument
@@ -24,6 +25,7 @@ COUNTED_VALUES = 2 * math.prod(COUNTED.sizes[name] for name in ("batch", "kv_hea
 
 SCORE_SPREAD = 2.0  # the scores' standard deviation: a few keys lead, and many count
 NAN_CODE = 0xFF
+UNEVEN = "uneven"  # as `lengths`: the first sequence fills the capacity, and each later one is shorter
 # The bits that a key's code may have, and the range of the values' scales.
 ORDINARY = (0xFF, 0.25, 4.0)
 RANGES = {"subnormal": (0x8F, 0.0, 2.0**-6), "large": (0xFF, 32.0, 448.0)}
@@ -41,6 +43,8 @@ def arguments(
     draw: Draw, capacity: int, dim: int, heads: int = 1, kv_heads: int = 1, batch: int = 1, lengths: Any = None
 ) -> dict[str, Argument]:
     """Without `lengths`, each of `batch` sequences fills the capacity. Every head has scales of its own."""
+    if lengths == UNEVEN:
+        lengths = [max(1, capacity * (batch - sequence) ** 2 // batch**2) for sequence in range(batch)]
     lengths = np.array(lengths or [capacity] * batch, np.int32)
     shape = (len(lengths), kv_heads, capacity, dim)
     key_bits, low, high = RANGES.get(draw.family, ORDINARY)
@@ -161,6 +165,26 @@ MISTAKES = (
     ),
 )
 
+SHAPES = (
+    shapes(
+        "normal",
+        "rising",
+        batch=parallel(300, 9),
+        kv_heads=parallel(32, 5),
+        heads=serial(8, times="kv_heads"),
+        capacity=serial(140_000, 9000),
+        dim=(64, 128),
+    ),
+    shapes(
+        batch=serial(32, 5),
+        kv_heads=parallel(32, 3),
+        heads=serial(8, 5, times="kv_heads"),
+        capacity=serial(140_000, 5000),
+        dim=(128, 64),
+        lengths=(UNEVEN,),
+    ),
+)
+
 EXERCISES = (
     KernelExercise(
         id="quantized_decode_attention",
@@ -170,6 +194,7 @@ EXERCISES = (
         marks=10,
         arguments=arguments,
         oracle=oracle,
+        shapes=SHAPES,
         mistakes=MISTAKES,
         cases=(
             case(capacity=1, dim=64),

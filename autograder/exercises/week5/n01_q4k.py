@@ -10,6 +10,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import THREADS, Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected, exactly
 from autograder.exercises.week2.day14_profiling import ORACLE_ELEMENTS
 from autograder.timing import BARE_READ, Argument
@@ -168,6 +169,7 @@ EXERCISES = (
         marks=5,
         arguments=dequantize_arguments,
         oracle=dequantized,
+        shapes=(shapes(m=parallel(100_000, 5000), k=parallel(300_000, 7000, step=q4k.BLOCK)),),
         mistakes=format_mistakes(dequantized),
         cases=(
             case("nibbles", m=1, k=256),
@@ -193,6 +195,14 @@ EXERCISES = (
         marks=8,
         arguments=gemv_arguments,
         oracle=gemv,
+        shapes=(
+            shapes(
+                "summable",
+                m=parallel(100_000, 7500),
+                k=serial(28_000, 4900, step=q4k.BLOCK),
+                n=(2, 3, 4, 6, 1, 5, 8, 7),
+            ),
+        ),
         mistakes=(*format_mistakes(gemv), SCALED_TWICE, SUBTRACTED_TWICE, FIRST_VECTOR),
         cases=(
             case("nibbles", m=1, k=256, n=1),

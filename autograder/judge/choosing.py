@@ -1,0 +1,160 @@
+"""Choose shapes among those that an exercise allows: large ones, smaller ones like them, and random ones."""
+
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from autograder.exercises.cases import Case
+from autograder.exercises.model import KernelExercise
+from autograder.exercises.shapes import Shapes, Size
+
+ALIGNMENT = 16  # a size that is a multiple of this takes the vector paths, and Triton compiles for it anew
+_THIN = (3, 5, 7)  # steps of the sizes beside a long one
+_FEW = 64  # a size with no more steps than this gets no long shape of its own
+_SWEEP_RATIO = 8
+_SHORTEST_SUM = 256  # serial sizes are halved first, down to about this
+
+
+@dataclass(frozen=True)
+class Point:
+    """One of an exercise's shapes."""
+
+    shapes: Shapes
+    own: Mapping[str, Any]
+    values: str
+
+    @property
+    def case(self) -> Case:
+        return self.shapes.case(self.values, self.own)
+
+    def resized(self, **sizes: int) -> "Point":
+        return replace(self, own={**self.own, **sizes})
+
+    def halved(self, serial_first: bool = True) -> "Point | None":
+        """The shape with its longest size halved, and as ragged as before. None if it is as small as can be."""
+        halves = {name: _half(size, self.own[name]) for name, size in self.shapes.ranges.items()}
+        names = [name for name, half in halves.items() if half < self.own[name]]
+        sums = [name for name in names if not self.shapes.ranges[name].period and halves[name] >= _SHORTEST_SUM]
+        longest = max((serial_first and sums) or names, key=self.own.__getitem__, default=None)
+        return self.resized(**{longest: halves[longest]}) if longest else None
+
+    def ladder(self, serial_first: bool = True) -> list["Point"]:
+        """This shape, and each that halving leads to."""
+        points = [self]
+        while smaller := points[-1].halved(serial_first):
+            points.append(smaller)
+        return points
+
+
+def _half(size: Size, value: int) -> int:
+    """It keeps the low bits, which decide what is left over after whole tiles."""
+    steps = value // size.step
+    top = 1 << max(steps.bit_length() - 2, 0)
+    half = (top + steps % top) * size.step
+    return half if half >= max(size.least, 2) and (half % ALIGNMENT == 0) == (value % ALIGNMENT == 0) else value
+
+
+def _ragged(size: Size, about: int, aligned: bool = False) -> int:
+    """An odd number of steps, at most `about`. Aligned, a step is at least ALIGNMENT elements."""
+    step = math.lcm(size.step, ALIGNMENT) if aligned and about >= 3 * ALIGNMENT else size.step
+    steps = max(min(about, size.most) // step, 1)
+    return max((steps - 1 + steps % 2) * step, size.least)
+
+
+def locate(exercise: KernelExercise, sizes: Mapping[str, Any]) -> Point:
+    """Raises ValueError, with the reason, for a shape that the exercise does not allow."""
+    parameters = list(inspect.signature(exercise.arguments).parameters.values())[1:]
+    given = {each.name: each.default for each in parameters if each.default is not each.empty} | dict(sizes)
+    reasons = []
+    for shapes in exercise.shapes:
+        if sizes.keys() - shapes.sizes.keys() or shapes.sizes.keys() - given.keys():
+            reasons.append(f"its sizes are {', '.join(shapes.sizes)}")
+            continue
+        try:
+            return Point(shapes, shapes.own_sizes(given), shapes.values[0])
+        except ValueError as error:
+            reasons.append(str(error))
+    raise ValueError(reasons[0] if reasons else "it lists no `shapes` beyond its cases")
+
+
+def timed_points(exercise: KernelExercise) -> Iterator[Point]:
+    for case in exercise.speed.cases if exercise.speed else ():
+        point = Point(Shapes({name: (size,) for name, size in case.sizes.items()}), case.sizes, case.values)
+        with suppress(ValueError):
+            point = locate(exercise, case.sizes)
+        yield point
+
+
+def _point(shapes: Shapes, turn: int, sizes: Mapping[str, int]) -> Point:
+    """Listed values and families take turns, the last listed first."""
+    own = {
+        name: sizes[name] if isinstance(rule, Size) else rule[~(turn % len(rule))]
+        for name, rule in shapes.sizes.items()
+    }
+    return Point(shapes, own, shapes.values[turn % len(shapes.values)])
+
+
+def _thin(shapes: Shapes) -> dict[str, int]:
+    """A few steps of each size, or one where steps are long or the size never is."""
+    sizes = {}
+    for index, (name, size) in enumerate(shapes.ranges.items()):
+        steps = _THIN[index % len(_THIN)] if size.step <= ALIGNMENT and _can_be_long(size) else 1
+        sizes[name] = _ragged(size, steps * size.step)
+    return sizes
+
+
+def _can_be_long(size: Size) -> bool:
+    return size.most > _FEW * size.step
+
+
+def large_points(exercise: KernelExercise) -> list[Point]:
+    """Ragged shapes that are large every way, the same with one long size, and the timed shapes."""
+    points = list[Point]()
+    for shapes in exercise.shapes:
+        ranges = shapes.ranges
+        divisors = range(2, len(ranges) + 2) if len(ranges) > 1 else (_SWEEP_RATIO,)
+        aligned = {
+            name: _ragged(x, x.large // by, True) for by, (name, x) in zip(divisors, ranges.items(), strict=False)
+        }
+        long = [name for name, size in ranges.items() if _can_be_long(size) and len(ranges) > 1 and not points]
+        thin = [_thin(shapes) | {name: _ragged(ranges[name], ranges[name].most)} for name in long]
+        wanted = [aligned, *thin, {name: _ragged(size, size.large) for name, size in ranges.items()}]
+        points += [_point(shapes, len(wanted) - 1 - index, sizes) for index, sizes in enumerate(wanted)]
+    return [*points, *timed_points(exercise)]
+
+
+def sweep(exercise: KernelExercise) -> list[Point]:
+    """Shapes between the small and the large, for which a launcher may choose other kernels."""
+    points = list[Point]()
+    for shapes in exercise.shapes:
+        ranges = shapes.ranges
+        alone = [(name,) for name in ranges if shapes is exercise.shapes[0]]
+        for names in dict.fromkeys([tuple(ranges), *alone]):
+            ends = {name: ranges[name].most if len(names) == 1 else ranges[name].large for name in names}
+            ratio = _SWEEP_RATIO if len(names) == 1 else 3
+            while max((ends := {name: end // ratio for name, end in ends.items()}).values(), default=0) >= _FEW:
+                sizes = {name: _ragged(ranges[name], max(end, 3 * ranges[name].step)) for name, end in ends.items()}
+                points.append(_point(shapes, len(points), _thin(shapes) | sizes))
+    return points
+
+
+def random_point(exercise: KernelExercise, rng: np.random.Generator, room: int) -> Point:
+    """Each size is spread evenly over its powers of two, and is often at or beside one. Their product fits `room`."""
+    shapes = exercise.shapes[rng.integers(len(exercise.shapes))]
+    own: dict[str, Any] = {
+        name: rule if isinstance(rule, Size) else rule[rng.integers(len(rule))] for name, rule in shapes.sizes.items()
+    }
+    for name in rng.permutation(list(shapes.ranges)):
+        size = shapes.ranges[name]
+        most = max(min(size.most, room) // size.step, 1)
+        steps = int((most + 1) ** rng.random())
+        if rng.random() < 0.5:
+            steps = (1 << steps.bit_length() - 1) * int(rng.choice([1, 1, 3])) + int(rng.integers(-1, 2))
+        own[name] = max(min(max(steps, 1), most) * size.step, size.least)
+        room //= own[name]
+    return Point(shapes, own, shapes.values[rng.integers(len(shapes.values))])

@@ -1,0 +1,67 @@
+"""Compare what a survey of a large plan shows with what the exercise asks for."""
+
+import numpy as np
+
+from autograder.devices.simulator.sampling import Places, Survey, Surveyor
+from autograder.exercises.tolerance import Expected
+from autograder.findings import Finding
+from autograder.judge.tiled_trial import TiledTrial
+from autograder.judge.trial import element_name, outside_bound
+from autograder.judge.verdict import UNWRITTEN, Failure
+
+_SPREAD_OUT = (0.137, 0.382, 0.871)  # shares of an output's length, none near a simple fraction
+GRID_ADVICE = "Check that the grid, with any loop over tiles, reaches every element, and that no index wraps around."
+
+
+def targets(trial: TiledTrial) -> dict[str, Places]:
+    """The last element of each output, the last along each of its axes, and a few in between."""
+    found = {}
+    for name, out in trial.layout.outputs.items():
+        size, strides = int(np.prod(out.shape)), np.cumprod((1, *out.shape[:0:-1]))[::-1]
+        ends = (np.array(out.shape) - 1) * strides
+        found[name] = np.unique([size - 1, *ends[-2:], *(int(share * size) for share in _SPREAD_OUT)])
+    return found
+
+
+def unwritten(trial: TiledTrial, surveyor: Surveyor, survey: Survey) -> Failure | None:
+    for name, out in trial.layout.outputs.items():
+        if (missing := surveyor.unwritten(survey, name)) is not None:
+            output_map, count = (missing * np.uint8(UNWRITTEN)).reshape(out.shape), np.count_nonzero(missing)
+            share = f" That goes for {count:,} of the {missing.size:,} elements." if count > 1 else ""
+            message = f"{element_name(name, out.shape, int(missing.argmax()))} is never written.{share}"
+            return Failure(Finding(kind="unwritten_output", message=message), output_map=output_map, output=name)
+    return None
+
+
+def wrong_values(trial: TiledTrial, surveyor: Surveyor, survey: Survey, budget: float) -> Failure | None:
+    results, printed = surveyor.run(survey, budget)
+    for name, out in trial.layout.outputs.items():
+        places, got = survey.settled[name], results[name].view(out.dtype)
+        expected = trial.expected_at(name, places)
+        if (wrong := outside_bound(got, expected)).any():
+            first = int(wrong.argmax())
+            message = (
+                f"{element_name(name, out.shape, int(places[first]))} is {float(got[first]):.9g}, and should be "
+                f"{float(expected.value[first]):.9g}. Of {len(got):,} elements tried, {wrong.sum():,} went wrong."
+            )
+            return Failure(Finding(kind="wrong_value", message=message), printed=printed)
+    return None
+
+
+def unread(trial: TiledTrial, surveyor: Surveyor, survey: Survey) -> Failure | None:
+    """Check the addresses of the loads. Where a survey takes in every output, they must also cover the inputs."""
+    loaded = surveyor.loaded(survey)
+    if any(len(survey.settled[name]) < np.prod(out.shape) for name, out in trial.layout.outputs.items()):
+        return None
+    for name, places in ((name, np.flatnonzero(~flags)) for name, flags in loaded.items() if not flags.all()):
+        whole = trial.whole()
+        changed = whole.inputs[name].copy()
+        changed.reshape(-1)[places] = changed.reshape(-1)[places[:1]] if len(places) > 1 else 0
+        other = trial.exercise.oracle(**whole.given | {name: changed})
+        both = ((x.value, Expected(other[out].value, x.bound + other[out].bound)) for out, x in whole.expected.items())
+        if any(outside_bound(*pair).any() for pair in both):
+            first = element_name(name, changed.shape, int(places[0]))
+            share = f" That goes for {len(places):,} of its {changed.size:,} elements." if len(places) > 1 else ""
+            message = f"{first} never reaches the result, which depends on it.{share}"
+            return Failure(Finding(kind="wrong_value", message=message, advice=GRID_ADVICE))
+    return None

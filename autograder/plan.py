@@ -1,7 +1,8 @@
 """The launch plan: what a launcher asks a device to do, as validated plain data."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
@@ -14,9 +15,17 @@ FILE_NAMES: dict[Part, str] = {"cuda": "answer.cu", "python": "answer.py"}
 MAX_THREADS = 1024  # of a block
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_CLUSTER = 16  # blocks; more than 8 is not portable, and the GPU device opts in to it
 MAX_STEPS = 256
 MAX_SCRATCH_BYTES = 1 << 30
 MAX_TABLE_BYTES = 1 << 20  # of the values that a launcher sends to the card in one tensor
+
+TENSOR_MAP_BYTES = 128  # of a CUtensorMap
+# The element types of a tensor map, in the order of CUtensorMapDataType, each with its size in bytes.
+MAP_ELEMENTS = {
+    "uint8": 1, "uint16": 2, "uint32": 4, "int32": 4, "uint64": 8, "int64": 8, "float16": 2, "float32": 4,
+    "float64": 8, "bfloat16": 2, "float32_ftz": 4, "tfloat32": 4, "tfloat32_ftz": 4,
+}  # fmt: skip
 
 
 def is_usual_block(sizes: Sequence[int]) -> bool:
@@ -63,12 +72,97 @@ class Scalar(Record):
     data: bytes  # little-endian, as wide as the kernel's parameter
 
 
+class TensorMap(Record):
+    """A CUtensorMap passed by value: the arguments of cuTensorMapEncodeTiled, with the innermost dimension first.
+
+    As on a card, the sizes may claim more than the buffer holds, and only a copy that goes there is a fault.
+    """
+
+    start: Pointer
+    element: str  # one of MAP_ELEMENTS
+    sizes: tuple[int, ...]  # elements
+    strides: tuple[int, ...]  # bytes, for each dimension but the innermost
+    box: tuple[int, ...]  # elements
+    element_strides: tuple[int, ...]
+    interleave: int = 0  # bytes: 0, 16 or 32
+    swizzle: int = 0  # bytes: 0, 32, 64 or 128
+    l2_promotion: int = 0  # bytes: 0, 64, 128 or 256
+    fill: str = "zero"  # or "nan": what a load gives outside the sizes
+
+    @property
+    def itemsize(self) -> int:
+        return MAP_ELEMENTS[self.element]
+
+    @model_validator(mode="after")
+    def _can_be_encoded(self) -> Self:
+        if problem := next(self._problems(), None):
+            raise ValueError(problem)
+        return self
+
+    def _problems(self) -> Iterator[str]:
+        """Yield each reason for which cuTensorMapEncodeTiled would refuse these. Only the first can be relied on."""
+        for label, value, allowed in (
+            ("element type", self.element, tuple(MAP_ELEMENTS)),
+            ("interleave", self.interleave, (0, 16, 32)),
+            ("swizzle", self.swizzle, (0, 32, 64, 128)),
+            ("L2 promotion", self.l2_promotion, (0, 64, 128, 256)),
+            ("fill", self.fill, ("zero", "nan")),
+        ):
+            if value not in allowed:
+                yield f"Its {label} is {value!r}, and must be one of {', '.join(map(repr, allowed))}."
+        rank, alignment = len(self.sizes), max(16, self.interleave)
+        if not 1 <= rank <= 5:
+            yield f"The tensor has {rank} dimensions, and a tensor map can have 1 to 5."
+        for label, values in (("box", self.box), ("list of element strides", self.element_strides)):
+            if len(values) != rank:
+                yield f"The tensor has {rank} dimensions, and the {label} has {len(values)}."
+        if len(self.strides) != rank - 1:
+            yield f"A tensor of {rank} dimensions needs {rank - 1} strides, and there are {len(self.strides)}."
+        for label, values, most in (
+            ("A dimension of the tensor", self.sizes, 1 << 32),
+            ("A side of the box", self.box, 256),
+            ("An element stride", self.element_strides, 8),
+        ):
+            yield from (f"{label} is {x}, and must be from 1 to {most}." for x in values if not 1 <= x <= most)
+        if self.start.offset % alignment:
+            yield f"The tensor starts {self.start.offset} bytes into its buffer, which is no multiple of {alignment}."
+        for stride in self.strides:
+            if stride % alignment or not 0 <= stride < 1 << 40:
+                yield f"A stride of the tensor is {stride} bytes, and must be a multiple of {alignment} below 2**40."
+        row_bytes = self.box[0] * self.itemsize
+        if not self.interleave and row_bytes % 16:
+            yield f"A row of the box has {row_bytes} bytes, and must have a multiple of 16."
+        if not self.interleave and 0 < self.swizzle < row_bytes:
+            yield f"A row of the box has {row_bytes} bytes, more than the {self.swizzle} that its swizzle spans."
+        if self.interleave and rank < 3:
+            yield f"An interleaved tensor needs at least 3 dimensions, and this one has {rank}."
+        if self.interleave == 32 and self.swizzle != 32:
+            yield "An interleave of 32 bytes needs a swizzle of 32 bytes."
+        if self.fill == "nan" and "float" not in self.element:
+            yield f"It fills with NaN, which {self.element} cannot hold."
+
+
+Argument = Pointer | Scalar | TensorMap
+
+
 class Launch(Record):
     kernel: Kernel
-    grid: Dim3
+    grid: Dim3  # blocks, never clusters
     block: Dim3
-    args: tuple[Pointer | Scalar, ...]
+    args: tuple[Argument, ...]
     shared_mem: NonNegativeInt = 0  # dynamic shared memory, bytes
+    cluster: Dim3 = (1, 1, 1)  # blocks, whether the launch or the kernel itself asks for them
+
+    @property
+    def pointers(self) -> list[Pointer]:
+        """Every address that the kernel is given, those inside tensor maps included."""
+        return [arg.start if isinstance(arg, TensorMap) else arg for arg in self.args if not isinstance(arg, Scalar)]
+
+    @model_validator(mode="after")
+    def _has_whole_clusters(self) -> Self:
+        if math.prod(self.cluster) > MAX_CLUSTER or any(map(operator.mod, self.grid, self.cluster)):
+            raise ValueError(f"a grid of {self.grid} cannot be divided into clusters of {self.cluster}")
+        return self
 
 
 class Fill(Record):
@@ -90,7 +184,7 @@ class Plan(Record):
 
     @model_validator(mode="after")
     def _stays_inside_its_buffers(self) -> Self:
-        spans = [(arg, 0) for launch in self.launches for arg in launch.args if isinstance(arg, Pointer)]
+        spans = [(arg, 0) for launch in self.launches for arg in launch.pointers]
         spans += [(step.start, step.nbytes) for step in self.steps if isinstance(step, Fill)]
         for start, nbytes in spans:
             if start.buffer not in self.buffers or start.offset + nbytes > self.buffers[start.buffer].nbytes:

@@ -199,7 +199,7 @@ def test_a_timed_shape_is_diagnosed_from_its_output_alone():
 class MockCard:
     """Like a GPU, it counts nothing and names no line."""
 
-    kind, name, target = "gpu", "mock", Simulator.target
+    kind, name, target = "gpu", "mock", Simulator().target
 
     def __init__(self, scale=1):
         self.scale = scale

@@ -63,12 +63,12 @@ class _Probe:
 
     @cached_property
     def forecast(self) -> Forecast:
-        return forecast(self.plan, self.memory.fresh(), self.memory.inputs)
+        return forecast(self.plan, self.memory.fresh(), self.memory.inputs, TARGET)
 
     @cached_property
     def survey(self) -> Survey | None:
         """None where slices cannot tell what the plan stores. Raises _FailedError if it misses some output."""
-        surveyor = Surveyor(self.memory)
+        surveyor = Surveyor(self.memory, TARGET)
         try:
             survey = surveyor.survey(sampled.targets(self.trial))
         except UnknownFootprintError:
@@ -92,13 +92,13 @@ class _Probe:
             self.fail(self.trial.whole().run(self.plan, Simulator(counting=False)))
         else:
             room = _FORECAST_MARGIN * max(budget, self.cost(budget))
-            self.fail(sampled.wrong_values(self.trial, Surveyor(self.memory), self.survey, room))
+            self.fail(sampled.wrong_values(self.trial, Surveyor(self.memory, TARGET), self.survey, room))
 
     def glance(self) -> None:
         """For a shape that costs too much to run: check its loads, and run its blocks for a short while."""
         if self.survey is None:
             return
-        surveyor = Surveyor(self.memory)
+        surveyor = Surveyor(self.memory, TARGET)
         with suppress(UnknownFootprintError):
             self.fail(sampled.unread(self.trial, surveyor, self.survey))
         if self.trial.tile_bytes <= _GLANCE_BYTES:

@@ -260,7 +260,7 @@ def test_what_is_unsupported_is_named_only_when_reached(statement, named):
 
 @pytest.mark.parametrize(
     ("grid", "block", "shared_mem", "n"),
-    [(1, (33, 32), 0, 0), ((1, 65536), 1, 0, 0), (1, 1, 100 << 10, 0), (1, 1, 0, np.int64(0))],
+    [(1, (33, 32), 0, 0), ((1, 65536), 1, 0, 0), (1, 1, 228 << 10, 0), (1, 1, 0, np.int64(0))],
 )
 def test_launches_that_a_gpu_would_refuse(grid, block, shared_mem, n):
     assert finding(kernel("a[0] = n;"), grid, block, shared_mem, a=zeros(1), n=n).kind == "launch_error"

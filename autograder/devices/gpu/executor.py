@@ -15,7 +15,7 @@ from autograder.devices.gpu.card import Card
 from autograder.devices.gpu.variables import Variable, hand_over, variables_of
 from autograder.devices.simulator.parser import Declaration
 from autograder.findings import Kind, fault
-from autograder.plan import Fill, Kernel, Launch, Plan, Pointer, Target
+from autograder.plan import Fill, Kernel, Launch, Plan, Pointer, Target, TensorMap
 
 KERNEL_SECONDS = 10
 GUARD_BYTES = 1 << 16  # of NaN on each side of a buffer: a stray read poisons the result, a stray write shows
@@ -115,6 +115,7 @@ def _launch(launch: Launch, addresses: Mapping[str, int]) -> None:
         if isinstance(arg, Pointer)
         else np.frombuffer(arg.data, f"u{len(arg.data)}")[0]
         for arg in launch.args
+        if not isinstance(arg, TensorMap)
     )
     function, _ = _load(launch.kernel)
     try:

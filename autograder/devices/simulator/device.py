@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
+from autograder.cards import Card, card_named
 from autograder.counters import Counters, Counts
 from autograder.devices.base import Bytes, DeviceKind, Memory, Run
 from autograder.devices.simulator.launch import Grid, Session
@@ -19,7 +20,7 @@ from autograder.findings import AnswerError, Site, fault
 from autograder.plan import Fill, Launch, Plan, Target
 from autograder.startup import fewer_collections
 
-TARGET = Target(arch=80, sm_count=108, shared_limit=99 << 10, simulated=True)
+TARGET = card_named().target
 
 # In the units of Machine.work. An endless loop holds up the first batch that enters it, so the budget of a batch
 # finds it in the same time on any grid.
@@ -38,11 +39,12 @@ _DEFAULT_PATTERN_BYTES = 4096
 class Simulator:
     kind: DeviceKind = "sim"
     name = "simulator"
-    target = TARGET
 
-    def __init__(self, counting: bool = True) -> None:
+    def __init__(self, counting: bool = True, card: Card | None = None) -> None:
         """Without `counting` a run finds the same faults sooner, and its counters hold only the `requests`."""
         self._counting = counting
+        self.card = card or card_named()
+        self.target = self.card.target
 
     @fewer_collections()
     def run(self, plan: Plan, memory: Memory) -> Run:
@@ -51,9 +53,9 @@ class Simulator:
             if memory[name].shape != (buffer.nbytes,) or memory[name].dtype != np.uint8:
                 raise ValueError(f"the memory for {name!r} is not {buffer.nbytes} flat bytes")
         before = {name: memory[name].copy() for name in plan.buffers}
-        session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self._counting)
+        session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self.target, self._counting)
         run_steps(plan, session)
-        session.undefined.require_unused(partial(_differs, plan, before, memory))
+        session.undefined.require_unused(partial(_differs, plan, self.target, before, memory))
         if not self._counting:
             session.counts.clear()
         return Run(session.output.text(), _counters(session, complete=True))
@@ -65,13 +67,15 @@ class Simulator:
         Each pattern stands for its buffer, repeated; a buffer with no pattern holds zeros. None is changed.
         """
         data = {name: _own_copy(patterns.get(name)) for name in plan.buffers}
-        session = Session.on(plan, {name: Storage(pattern, repeats=True) for name, pattern in data.items()}, True)
+        session = Session.on(
+            plan, {name: Storage(pattern, repeats=True) for name, pattern in data.items()}, self.target, True
+        )
         complete = True
         for step in plan.steps:
             if isinstance(step, Fill):
                 session.fill(step)
                 continue
-            grid = Grid(step, session, TARGET)
+            grid = Grid(step, session)
             try:
                 grid.run(*sample(grid.size), COUNT_BUDGET, checked=False)
             except OutOfWorkError:
@@ -96,11 +100,11 @@ def run_steps(
         raise session.undefined.first_race or error from None  # what a racing read returned may have led to the fault
 
 
-def _differs(plan: Plan, before: Memory, after: Memory, undefined: UndefinedValues) -> bool:
+def _differs(plan: Plan, target: Target, before: Memory, after: Memory, undefined: UndefinedValues) -> bool:
     """Whether the results change with filler in place of undefined values."""
     again = {name: data.copy() for name, data in before.items()}
     try:
-        session = Session.on(plan, {name: Storage(data) for name, data in again.items()})
+        session = Session.on(plan, {name: Storage(data) for name, data in again.items()}, target)
         run_steps(plan, replace(session, undefined=undefined))
     except AnswerError:
         return True
@@ -116,7 +120,7 @@ def _own_copy(pattern: Bytes | None) -> Bytes:
 
 
 def _run_blocks(launch: Launch, session: Session, chosen: range | NDArray[np.int64], batch_budget: float) -> None:
-    grid, checked = Grid(launch, session, TARGET), not session.undefined.filled
+    grid, checked = Grid(launch, session), not session.undefined.filled
     starts = range(0, len(chosen), grid.batch_size)
     cheapest = float("inf")
     for done, start in enumerate(starts):

@@ -8,7 +8,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from autograder.devices.simulator.device import TARGET, sample
+from autograder.devices.simulator.device import sample
 from autograder.devices.simulator.footprint import Footprint, Marks
 from autograder.devices.simulator.launch import Grid, Session
 from autograder.devices.simulator.layout import round_up
@@ -19,7 +19,7 @@ from autograder.devices.simulator.scheduler import OutOfWorkError, Scheduler
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import WARP
 from autograder.findings import ENDLESS_LOOP, AnswerError, Site, fault
-from autograder.plan import Fill, Launch, Plan
+from autograder.plan import Fill, Launch, Plan, Target
 
 # A kernel, a line of it, and either an instruction that ran there or a number of turns that its loop made.
 Covered = tuple[int, int, str | int]
@@ -51,14 +51,14 @@ class Forecast:
         return sum(ceil(count / cost.batch_size) * cost.of_a_batch + count * cost.of_a_block for cost, count in counts)
 
 
-def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str]) -> Forecast:
+def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str], target: Target) -> Forecast:
     """Raises AnswerError for a loop that is sure never to end. Other faults only cut the forecast short."""
-    session, coverage, costs = Session.on(plan, storages), set[Covered](), []
+    session, coverage, costs = Session.on(plan, storages, target), set[Covered](), []
     for step in plan.steps:
         if isinstance(step, Fill):
             session.fill(step)
             continue
-        whole, trace = Grid(step, session, TARGET), _trace(step, session, inputs)
+        whole, trace = Grid(step, session), _trace(step, session, inputs)
         kernel = hash(design(step))
         visited = [(whole.program.blocks[rank], visits) for rank, visits in trace.visits.items()]
         coverage |= {(kernel, each.line, each.name) for block, _ in visited for each in block.body}
@@ -122,7 +122,7 @@ class _Tracer(Scheduler):
 
 
 def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
-    grid, trace = Grid(launch, session, TARGET, "branches"), _Trace()
+    grid, trace = Grid(launch, session, "branches"), _Trace()
     footprint = session.footprint = Footprint(Marks(), unknown=())
     # Blocks that share out their work as they go would do all of it if only a few ran.
     blocks = (

@@ -24,7 +24,7 @@ from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
 from autograder.devices.simulator.values import WARP, UnsupportedError
 from autograder.findings import fault
-from autograder.plan import MAX_BLOCK, MAX_GRID, MAX_THREADS, Fill, Launch, Plan, Pointer, Target
+from autograder.plan import MAX_BLOCK, MAX_GRID, MAX_THREADS, Fill, Launch, Plan, Pointer, Scalar, Target, TensorMap
 
 _BATCH_LANES = 1 << 15  # enough to hide NumPy's overhead, and few enough to stay in the cache
 _BATCH_BYTES = 128 << 20
@@ -38,6 +38,7 @@ _HEAP_BYTES = 24 << 20
 class Session:
     """What lasts from one launch of a plan to the next."""
 
+    target: Target
     buffers: dict[str, tuple[Region, Storage]]
     # By name and first content, as each kernel of an answer is compiled into a module of its own.
     variables: dict[tuple[str, bytes], Storage] = field(default_factory=dict)
@@ -50,12 +51,12 @@ class Session:
     undefined: UndefinedValues = field(default_factory=UndefinedValues)
 
     @classmethod
-    def on(cls, plan: Plan, storages: Mapping[str, Storage], counting: bool = False) -> Self:
+    def on(cls, plan: Plan, storages: Mapping[str, Storage], target: Target, counting: bool = False) -> Self:
         regions = [
             Region(name, "global", buffer_address(number), buffer.nbytes, buffer.itemsize, is_buffer=True)
             for number, (name, buffer) in enumerate(plan.buffers.items())
         ]
-        return cls({region.name: (region, storages[region.name]) for region in regions}, counting=counting)
+        return cls(target, {region.name: (region, storages[region.name]) for region in regions}, counting=counting)
 
     def fill(self, fill: Fill) -> None:
         """Wraps around in a pattern that stands for a longer buffer."""
@@ -69,13 +70,15 @@ class Session:
 
 
 class Grid:
-    def __init__(self, launch: Launch, session: Session, target: Target, criterion: Criterion | None = None) -> None:
+    def __init__(self, launch: Launch, session: Session, criterion: Criterion | None = None) -> None:
         kernel = launch.kernel
+        if prod(launch.cluster) > 1 or any(isinstance(argument, TensorMap) for argument in launch.args):
+            raise fault("unsupported", "The simulator cannot run clusters or tensor maps.")
         try:
             program = load_program(kernel.ptx, kernel.entry, kernel.part, criterion)
         except UnsupportedError as error:
             raise fault("unsupported", f"The simulator cannot run {error}.") from None
-        _check_limits(launch, program, target)
+        _check_limits(launch, program, session.target)
         self.size = prod(launch.grid)
         self._launch, self._session, self.program = launch, session, program
         self._row_bytes = dict(program.layout.row_bytes)
@@ -132,6 +135,7 @@ class Grid:
             if isinstance(argument, Pointer):
                 data = (session.buffers[argument.buffer][0].address + argument.offset).to_bytes(8, "little")
             else:
+                assert isinstance(argument, Scalar)
                 data = argument.data
             mapped.append((region, Storage(np.frombuffer(data, np.uint8).copy())))
         for region in program.layout.regions:
@@ -152,7 +156,7 @@ class Grid:
 def _check_limits(launch: Launch, program: Program, target: Target) -> None:
     """Refuse what a GPU would refuse."""
     static = program.layout.declared_shared_bytes
-    passed = [8 if isinstance(argument, Pointer) else len(argument.data) for argument in launch.args]
+    passed = [len(argument.data) if isinstance(argument, Scalar) else 8 for argument in launch.args]
     expected = [parameter.nbytes for parameter in program.parameters]
     if prod(launch.block) > MAX_THREADS or np.greater(launch.block, MAX_BLOCK).any():
         problem = f"has blocks of {launch.block} threads"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograder.devices.base import NAN_BYTE, Bytes
-from autograder.devices.simulator.device import TARGET, run_steps
+from autograder.devices.simulator.device import run_steps
 from autograder.devices.simulator.footprint import Footprint, Marks, UnknownFootprintError
 from autograder.devices.simulator.launch import Grid, Session
 from autograder.devices.simulator.layout import ROW_ALIGNMENT
@@ -19,7 +19,7 @@ from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UndefinedValues
 from autograder.findings import AnswerError
-from autograder.plan import Buffer, Fill, Launch, Plan, Pointer
+from autograder.plan import Buffer, Fill, Launch, Plan, Target
 
 Blocks = NDArray[np.int64]
 Places = NDArray[np.int64]  # flat indices of elements
@@ -69,8 +69,8 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, memory: SparseMemory) -> None:
-        self._memory, self._plan = memory, memory.plan
+    def __init__(self, memory: SparseMemory, target: Target) -> None:
+        self._memory, self._plan, self._target = memory, memory.plan, target
         self._launches = [index for index, step in enumerate(self._plan.steps) if isinstance(step, Launch)]
 
     def survey(self, targets: Mapping[str, Places]) -> Survey:
@@ -126,7 +126,7 @@ class Surveyor:
         """Run the last of the survey's blocks in the first launch, for the faults that it meets within the budget."""
         first = self._plan.model_copy(update={"steps": self._plan.steps[: self._launches[0] + 1]})
         if not self._grid(self._launches[0], "stores").program.blocks_interact:
-            run_steps(first, Session.on(first, self._memory.fresh()), [survey.blocks[0][-1:]], budget)
+            run_steps(first, Session.on(first, self._memory.fresh(), self._target), [survey.blocks[0][-1:]], budget)
 
     def _results(self, survey: Survey, budget: float, undefined: UndefinedValues) -> tuple[Session, dict[str, Bytes]]:
         storages = self._memory.fresh()
@@ -135,7 +135,7 @@ class Surveyor:
         }
         for name, rows in elements.items():
             rows[survey.settled.get(name, np.flatnonzero(self._flags(survey.needed, name)))] = NAN_BYTE
-        session = replace(Session.on(self._plan, storages), undefined=undefined)
+        session = replace(Session.on(self._plan, storages, self._target), undefined=undefined)
         run_steps(self._plan, session, survey.blocks, budget)
         return session, {name: elements[name][places].reshape(-1) for name, places in survey.settled.items()}
 
@@ -160,7 +160,7 @@ class Surveyor:
         return launch
 
     def _buffers(self, index: int) -> set[str]:
-        return {argument.buffer for argument in self._launch(index).args if isinstance(argument, Pointer)}
+        return {pointer.buffer for pointer in self._launch(index).pointers}
 
     def _unknown(self, index: int) -> set[str]:
         """What an earlier launch may have written."""
@@ -169,11 +169,11 @@ class Surveyor:
         return variables.union(*map(self._buffers, earlier)) - self._memory.inputs.keys()
 
     def _grid(self, index: int, criterion: Criterion, footprint: Footprint | None = None) -> Grid:
-        session = replace(Session.on(self._plan, self._memory.fresh()), footprint=footprint)
+        session = replace(Session.on(self._plan, self._memory.fresh(), self._target), footprint=footprint)
         for step in self._plan.steps[: index if footprint else 0]:
             if isinstance(step, Fill):
                 session.fill(step)
-        return Grid(self._launch(index), session, TARGET, criterion)
+        return Grid(self._launch(index), session, criterion)
 
     def _seeded(self, index: int, size: int, outputs: Collection[str]) -> dict[str, Places]:
         """What the last block of a launch, and one within it, store in the outputs."""

@@ -1,0 +1,44 @@
+"""The cards that the simulator can play, as data."""
+
+from dataclasses import dataclass
+
+from autograder.plan import Target
+
+HOPPER = 90  # the first architecture with clusters and tensor maps
+DEFAULT_CARD = "a100"
+# The architectures whose instructions the simulator runs. Beside a GPU it plays the nearest of these.
+SIMULATED_ARCHS = (80,)
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str  # as a report shows it
+    arch: int  # 80 for sm_80
+    sm_count: int
+    shared_limit: int  # bytes of shared memory that one block can have
+
+    @property
+    def target(self) -> Target:
+        """What a launcher sees when the simulator plays this card."""
+        return Target(arch=self.arch, sm_count=self.sm_count, shared_limit=self.shared_limit, simulated=True)
+
+
+# By the name that `--card` takes, oldest first.
+CARDS = {
+    "a100": Card("A100", arch=80, sm_count=108, shared_limit=163 << 10),
+    "h100": Card("H100", arch=HOPPER, sm_count=132, shared_limit=227 << 10),
+}
+
+
+def card_named(name: str | None = None) -> Card:
+    """Return the card of this name, in either case, or the default card for None."""
+    key = DEFAULT_CARD if name is None else str(name).strip().lower()
+    if key not in CARDS:
+        raise ValueError(f"There is no simulated card named {name!r}; choose {' or '.join(CARDS)}.")
+    return CARDS[key]
+
+
+def card_of(name: str, gpu: Target) -> Card:
+    """Return the card that stands for a real GPU: its SMs and limits, and the nearest simulated architecture."""
+    arch = max((arch for arch in SIMULATED_ARCHS if arch <= gpu.arch), default=min(SIMULATED_ARCHS))
+    return Card(name, arch, gpu.sm_count, gpu.shared_limit)

@@ -28,6 +28,11 @@ CARDS = {
     "a100": Card("A100", arch=80, sm_count=108, shared_limit=163 << 10),
     "h100": Card("H100", arch=HOPPER, sm_count=132, shared_limit=227 << 10),
 }
+# The compilers know these, so an answer that is written for one is not taken for a misspelt one.
+UNSIMULATED_CARDS = (
+    Card("B200", arch=100, sm_count=148, shared_limit=227 << 10),
+    Card("RTX 5090", arch=120, sm_count=170, shared_limit=99 << 10),
+)
 
 
 def card_named(name: str | None = None) -> Card:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from autograder.cards import card_named
 from autograder.counters import Counters
 from autograder.devices.arrays import in_place
-from autograder.devices.simulator import TARGET, Simulator
+from autograder.devices.simulator import Simulator
 from autograder.planner.direct import plan_launch
 from autograder.planner.launches import Geometry
 
@@ -16,15 +17,18 @@ def simulate(
     block: int | Sequence[int],
     args: Sequence[object],
     shared_mem: int = 0,
+    *,
+    card: str | None = None,
 ) -> Counters:
     """Run the CUDA C++ kernel `name` on NumPy arrays, in place, and return what was counted.
 
     The result has `global_load_sectors`, `global_store_sectors`, `shared_bank_conflicts` and more, and the same for
     each source line in `lines`. A compile error or a fault raises `autograder.findings.AnswerError`.
     """
-    plan, arrays = plan_launch(source, name, Geometry(grid, block, shared_mem), args, TARGET)
+    simulator = Simulator(card=card_named(card))
+    plan, arrays = plan_launch(source, name, Geometry(grid, block, shared_mem), args, simulator.target)
     with in_place(plan, arrays) as memory:
-        run = Simulator().run(plan, memory)
+        run = simulator.run(plan, memory)
     print(run.printed, end="")
     assert run.counters is not None
     return run.counters

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from proof_files import Attempt, named_by
 
+from autograder.cards import card_named
 from autograder.devices.base import Run
 from autograder.devices.simulator import Simulator
 from autograder.exercises import find_exercise
@@ -215,7 +216,7 @@ class MockCard:
 
 def on_a_card(judge, card, answer):
     exercise = find_exercise("gemv_naive")
-    return kernel_cases.first_failure(judge.sandbox, card, exercise, answer, exercise.cases, 0)[1].finding
+    return kernel_cases.first_failure(judge.sandbox, card, card_named(), exercise, answer, exercise.cases, 0)[1].finding
 
 
 def test_a_fault_on_a_gpu_is_rerun_for_its_line(judge):

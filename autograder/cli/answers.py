@@ -8,8 +8,8 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from autograder.cli.options import DeviceOption, JsonOption
-from autograder.course import Course
+from autograder.cli.options import CardOption, DeviceOption, JsonOption
+from autograder.course import Course, CourseError
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.judge import Judge
 from autograder.judge.searching import chosen_points, save_inputs
@@ -47,6 +47,7 @@ def check(
         typer.Argument(help="FILE.py with FILE.cu beside it, or a saved notebook. Default: the reference."),
     ] = None,
     device: DeviceOption = "auto",
+    card: CardOption = None,
     as_json: JsonOption = False,
     shape: Annotated[str | None, typer.Option(help="Check this shape alone, such as m=33,k=70.")] = None,
     random: Annotated[int, typer.Option(metavar="N", help="Check N random shapes that the exercise allows.")] = 0,
@@ -58,7 +59,9 @@ def check(
     path = file or Course.find().solution_path(exercise_id)
     answer = answer_in(exercise, path)
     points = chosen_points(exercise, shape, random, seed)
-    with Judge(device) as judge:
+    with Judge(device, card=card) as judge:
+        if device == "gpu" and card and judge.gpu is None:
+            raise CourseError(f"This GPU is no {judge.card().name}. Leave out --card, or --device gpu.")
         verdict = judge.check(exercise, answer, points, seed)
         is_timed = verdict.passed and not points and exercise.speed and exercise.speed.marks
         speed = judge.speed(verdict) if is_timed else None

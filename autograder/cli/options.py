@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from autograder.cards import CARDS, card_named
 from autograder.devices.choice import DeviceChoice
 
 
@@ -15,6 +16,22 @@ def week_name(typed: str) -> str:
     return f"week{number[1]}" if number else typed
 
 
+def _known_card(typed: str | None) -> str | None:
+    try:
+        card_named(typed)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return typed
+
+
+CardOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="|".join(CARDS),
+        callback=_known_card,
+        help="The card that the simulator plays. It stands in for a GPU of another architecture.",
+    ),
+]
 Week = Annotated[str, typer.Argument(metavar="WEEK", callback=week_name, help="Such as week1, or 1.")]
 DeviceOption = Annotated[DeviceChoice, typer.Option(help="Where kernels run; auto takes a GPU if one works.")]
 FolderOption = Annotated[Path | None, typer.Option(help="Your working copy. Default: work/ in the course.")]

@@ -1,11 +1,13 @@
 """The one path that every answer takes, in a notebook, on the command line and under nbgrader."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 from autograder.answer import Answer
+from autograder.cards import Card, card_named, card_of
 from autograder.devices.choice import DeviceChoice, open_gpu
 from autograder.devices.gpu import Gpu
 from autograder.devices.simulator import Simulator
@@ -32,15 +34,46 @@ _NOT_ATTEMPTED: _Outcome = (
 class Judge:
     """Owns a sandbox and, if there is one, the GPU. Both start when they are first needed."""
 
-    def __init__(self, device: DeviceChoice = "auto", confined: bool = False) -> None:
+    def __init__(self, device: DeviceChoice = "auto", confined: bool = False, card: str | None = None) -> None:
         self._choice = device
+        self._chosen_card = None if card is None else card_named(card)
         self.sandbox = Sandbox(confined)
         self._counted: SpeedVerdict | None = None  # the simulator's latest, which asking again cannot change
-        self._passed_large: tuple[KernelExercise, Answer] | None = None
+        self._passed_large: tuple[KernelExercise, Answer, Card] | None = None
+
+    @cached_property
+    def _installed_gpu(self) -> Gpu | None:
+        return open_gpu(self._choice)
 
     @cached_property
     def gpu(self) -> Gpu | None:
-        return open_gpu(self._choice)
+        """The GPU that runs kernels. There is none where the chosen card has another architecture."""
+        gpu, card = self._installed_gpu, self._chosen_card
+        return None if gpu and card and gpu.target.arch != card.arch else gpu
+
+    def card(self, exercise: Exercise | None = None) -> Card:
+        """Return the card that the simulator plays: the GPU if that runs the exercise, or else the chosen one."""
+        gpu = self._gpu_for(exercise)
+        return card_of(gpu.name, gpu.target) if gpu else self._chosen_card or card_named()
+
+    def choose_card(self, name: str | None) -> None:
+        """Choose the simulated card. With None it is the GPU, or else the default."""
+        self._choose(None if name is None else card_named(name))
+
+    @contextmanager
+    def on_card(self, name: str | None) -> Iterator[None]:
+        """Choose a card for the length of a `with` block. None keeps the present choice."""
+        before = self._chosen_card
+        self._choose(before if name is None else card_named(name))
+        try:
+            yield
+        finally:
+            self._choose(before)
+
+    def _choose(self, card: Card | None) -> None:
+        if card != self._chosen_card:
+            self._chosen_card = card
+            vars(self).pop("gpu", None)
 
     @fewer_collections()
     def correctness(
@@ -70,7 +103,7 @@ class Judge:
         """Run a learner's check: on the shapes that they chose or, with none, as `correctness` does."""
         if not points or not isinstance(exercise, KernelExercise) or is_untouched(exercise.id, answer):
             return self.correctness(exercise, answer, seed=seed)
-        large = LargeCases(self.sandbox, self._gpu_for(exercise), exercise, answer, seed)
+        large = LargeCases(self.sandbox, self._gpu_for(exercise), self.card(exercise), exercise, answer, seed)
         for passed, point in enumerate(points):
             if found := large.failure_at(point, SEARCH_BUDGET):
                 return self._verdict(exercise, answer, seed, (passed, large.explained(*found)))
@@ -84,15 +117,22 @@ class Judge:
     def _run_cases(self, exercise: KernelExercise, answer: Answer, cases: Sequence[Case], seed: int) -> _Outcome:
         self.sandbox.warm_up()  # torch loads while the GPU starts
         ordered = sorted(cases, key=lambda case: case.weight)
-        return kernel_cases.first_failure(self.sandbox, self._gpu_for(exercise), exercise, answer, ordered, seed)
+        return kernel_cases.first_failure(
+            self.sandbox, self._gpu_for(exercise), self.card(exercise), exercise, answer, ordered, seed
+        )
 
     def _run_large_cases(self, exercise: KernelExercise, answer: Answer, seed: int) -> Failure | None:
         """Their shapes never change, so an answer that has just passed them is not run on them again."""
-        if self._passed_large is None or self._passed_large[0] is not exercise or self._passed_large[1] != answer:
-            large = LargeCases(self.sandbox, self._gpu_for(exercise), exercise, answer, seed)
+        card = self.card(exercise)
+        if (
+            self._passed_large is None
+            or self._passed_large[0] is not exercise
+            or self._passed_large[1:] != (answer, card)
+        ):
+            large = LargeCases(self.sandbox, self._gpu_for(exercise), self.card(exercise), exercise, answer, seed)
             if found := large.first_failure():
                 return large.explained(*found)
-            self._passed_large = exercise, answer
+            self._passed_large = exercise, answer, card
         return None
 
     def _verdict(self, exercise: Exercise, answer: Answer, seed: int, outcome: _Outcome) -> Verdict:
@@ -102,6 +142,7 @@ class Judge:
             answer=answer,
             device=device.kind,
             device_name=device.name,
+            card=self.card(exercise),
             seed=seed,
             cases_passed=outcome[0],
             failure=outcome[1],
@@ -112,12 +153,12 @@ class Judge:
         """No speed marks without correctness. With a reference, the target adapts to the card."""
         if not correctness.passed:
             return SpeedVerdict(correctness=correctness)
-        gpu = self._gpu_for(correctness.exercise)
+        gpu = self.gpu if correctness.device == "gpu" else None
         known = self._counted
         if (
             known
             and known.correctness.exercise is correctness.exercise
-            and known.correctness.answer == correctness.answer
+            and (known.correctness.answer, known.correctness.card) == (correctness.answer, correctness.card)
         ):
             return replace(known, correctness=correctness)
         verdict = judge_speed(self.sandbox, gpu, correctness, reference)
@@ -128,7 +169,7 @@ class Judge:
 
     def close(self) -> None:
         self.sandbox.close()
-        if gpu := vars(self).get("gpu"):
+        if gpu := vars(self).get("_installed_gpu"):
             gpu.close()
 
     def __enter__(self) -> Self:
@@ -137,6 +178,6 @@ class Judge:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _gpu_for(self, exercise: Exercise) -> Gpu | None:
+    def _gpu_for(self, exercise: Exercise | None) -> Gpu | None:
         too_old = self.gpu and isinstance(exercise, KernelExercise) and self.gpu.target.arch < exercise.min_arch
         return None if too_old else self.gpu

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 
 from autograder.answer import Answer
+from autograder.cards import Card
 from autograder.devices.gpu import Gpu
 from autograder.devices.simulator import Simulator
 from autograder.exercises.cases import Case
@@ -14,6 +15,7 @@ from autograder.findings import Finding, Site
 from autograder.judge.diagnosis.kernels import diagnosed
 from autograder.judge.diagnosis.rewrites import Source
 from autograder.judge.diagnosis.source import with_source_cause
+from autograder.judge.other_cards import REFUSALS, with_other_card
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.plan import Plan, Target
@@ -40,25 +42,39 @@ class _Outcome:
 
 
 def first_failure(
-    sandbox: Sandbox, gpu: Gpu | None, exercise: KernelExercise, answer: Answer, cases: Sequence[Case], seed: int
+    sandbox: Sandbox,
+    gpu: Gpu | None,
+    card: Card,
+    exercise: KernelExercise,
+    answer: Answer,
+    cases: Sequence[Case],
+    seed: int,
 ) -> tuple[int, Failure | None]:
     """How many cases pass before one fails, and that failure with its likely cause."""
     trials = [Trial(exercise, case, [seed, index]) for index, case in enumerate(cases)]
-    passed, failure = first_failure_in(sandbox, gpu, exercise, answer, trials)
+    passed, failure = first_failure_in(sandbox, gpu, card, exercise, answer, trials)
     return passed, failure and (replace(failure, inputs=lambda: trials[passed].given) if failure.case else failure)
 
 
 def first_failure_in(
-    sandbox: Sandbox, gpu: Gpu | None, exercise: KernelExercise, answer: Answer, trials: Sequence[Trial]
+    sandbox: Sandbox, gpu: Gpu | None, card: Card, exercise: KernelExercise, answer: Answer, trials: Sequence[Trial]
 ) -> tuple[int, Failure | None]:
-    simulator = Simulator(counting=False)
+    simulator = Simulator(counting=False, card=card)
     outcome = _on_device(sandbox, gpu or simulator, exercise, answer, trials)
     if gpu is not None:
         # A GPU names no line, and often lets a race or a stray read go unpunished. The simulator does both.
         simulated = _on_device(sandbox, simulator, exercise, answer, trials[: outcome.passed + 1 + FURTHER_CASES])
-        if simulated.passed <= outcome.passed and simulated.kind in (*PROOF_OF_A_BUG, outcome.kind):
+        if (
+            simulated.device
+            and simulated.passed <= outcome.passed
+            and simulated.kind in (*PROOF_OF_A_BUG, outcome.kind)
+        ):
             outcome = simulated
-    if outcome.failure and outcome.device:
+    if outcome.failure and outcome.kind in REFUSALS:
+        calls = [trial.call for trial in trials[outcome.passed :][:1]]
+        plan_for = partial(sandbox.plan, answer, exercise.id, calls=calls)
+        outcome = replace(outcome, failure=with_other_card(outcome.failure, (gpu or simulator).target, plan_for))
+    if outcome.failure and outcome.device and not outcome.failure.needs_card:
         source = Source(answer, partial(_first_plan, sandbox, outcome.device.target, exercise))
         return outcome.passed, diagnosed(outcome.failure, exercise, outcome.runs, outcome.device, source)
     return outcome.passed, outcome.failure

@@ -8,11 +8,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from autograder.answer import Answer
+from autograder.cards import Card
 from autograder.devices.gpu import Gpu
-from autograder.devices.simulator import TARGET, Simulator
+from autograder.devices.simulator import Simulator
 from autograder.devices.simulator.footprint import UnknownFootprintError
 from autograder.devices.simulator.forecast import Covered, Forecast, design, forecast
 from autograder.devices.simulator.sampling import SparseMemory, Survey, Surveyor
@@ -23,6 +24,7 @@ from autograder.judge.choosing import Point
 from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.launching import unwritten_pattern
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, other_language, require_same_buffers
+from autograder.judge.other_cards import REFUSALS, with_other_card
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.verdict import Failure
 from autograder.plan import Launch, Plan, Target
@@ -56,6 +58,7 @@ class _Probe:
 
     trial: TiledTrial
     plan: Plan
+    card: Card
 
     @cached_property
     def memory(self) -> SparseMemory:
@@ -63,12 +66,12 @@ class _Probe:
 
     @cached_property
     def forecast(self) -> Forecast:
-        return forecast(self.plan, self.memory.fresh(), self.memory.inputs, TARGET)
+        return forecast(self.plan, self.memory.fresh(), self.memory.inputs, self.card.target)
 
     @cached_property
     def survey(self) -> Survey | None:
         """None where slices cannot tell what the plan stores. Raises _FailedError if it misses some output."""
-        surveyor = Surveyor(self.memory, TARGET)
+        surveyor = Surveyor(self.memory, self.card.target)
         try:
             survey = surveyor.survey(sampled.targets(self.trial))
         except UnknownFootprintError:
@@ -89,16 +92,16 @@ class _Probe:
 
     def run(self, budget: float) -> None:
         if self.fits_whole(budget) or not self.survey:
-            self.fail(self.trial.whole().run(self.plan, Simulator(counting=False)))
+            self.fail(self.trial.whole().run(self.plan, Simulator(counting=False, card=self.card)))
         else:
             room = _FORECAST_MARGIN * max(budget, self.cost(budget))
-            self.fail(sampled.wrong_values(self.trial, Surveyor(self.memory, TARGET), self.survey, room))
+            self.fail(sampled.wrong_values(self.trial, Surveyor(self.memory, self.card.target), self.survey, room))
 
     def glance(self) -> None:
         """For a shape that costs too much to run: check its loads, and run its blocks for a short while."""
         if self.survey is None:
             return
-        surveyor = Surveyor(self.memory, TARGET)
+        surveyor = Surveyor(self.memory, self.card.target)
         with suppress(UnknownFootprintError):
             self.fail(sampled.unread(self.trial, surveyor, self.survey))
         if self.trial.tile_bytes <= _GLANCE_BYTES:
@@ -113,8 +116,11 @@ class _Probe:
 
 
 class LargeCases:
-    def __init__(self, sandbox: Sandbox, gpu: Gpu | None, exercise: KernelExercise, answer: Answer, seed: int) -> None:
+    def __init__(
+        self, sandbox: Sandbox, gpu: Gpu | None, card: Card, exercise: KernelExercise, answer: Answer, seed: int
+    ) -> None:
         self._sandbox, self._gpu, self._exercise, self._answer, self._seed = sandbox, gpu, exercise, answer, seed
+        self._card = card
         self._covered = set[Covered]()
         self._designs = set[object]()  # of the plans that have been tried
         self.run_in_part = set[str]()  # the cases that were not simulated whole
@@ -143,8 +149,13 @@ class LargeCases:
         """With its inputs and its likely cause. The experiments that find a cause mislead on a case that is large."""
         trial = self._trial(point)
         if bytes_moved(trial.layout.arguments) <= _DIAGNOSED_BYTES:
-            again = first_failure_in(self._sandbox, self._gpu, self._exercise, self._answer, [trial.whole()])[1]
+            again = first_failure_in(
+                self._sandbox, self._gpu, self._card, self._exercise, self._answer, [trial.whole()]
+            )[1]
             failure = again if again and not again.finding.is_a_limit else failure
+        elif failure.finding.kind in REFUSALS:
+            plan_for = partial(self._sandbox.plan, self._answer, self._exercise.id, calls=[trial.call])
+            failure = with_other_card(failure, (self._gpu or self._card).target, plan_for)
         elif not failure.finding.advice:
             failure = replace(failure, finding=_advised(failure))
         return replace(failure, case=str(point.case), inputs=lambda: trial.whole().given)
@@ -214,7 +225,7 @@ class LargeCases:
     def _with_other_kernels(self, points: Sequence[Point]) -> Iterator[Point]:
         """The shapes for which the launcher does something that it has done for no other."""
         trials = [self._trial(point) for point in points]
-        target = self._gpu.target if self._gpu else TARGET
+        target = (self._gpu or self._card).target
         reply = self._sandbox.plan(self._answer, self._exercise.id, target, [trial.call for trial in trials])
         for point, plans in zip(points, reply.plans, strict=False):
             if not self._designs.issuperset(_design(plan) for plan in plans if not plan.is_tuning):
@@ -226,7 +237,7 @@ class LargeCases:
 
     def _probes(self, point: Point) -> list[_Probe]:
         trial = self._trial(point)
-        return [_Probe(trial, plan) for plan in self._plans(trial, TARGET)]
+        return [_Probe(trial, plan, self._card) for plan in self._plans(trial, self._card.target)]
 
     def _plans(self, trial: TiledTrial, target: Target) -> list[Plan]:
         reply = self._sandbox.plan(self._answer, self._exercise.id, target, [trial.call])

@@ -4,7 +4,6 @@ from contextlib import suppress
 from statistics import geometric_mean
 
 from autograder.devices.gpu import Gpu
-from autograder.devices.simulator import TARGET
 from autograder.exercises.metrics import Work
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.findings import AnswerError
@@ -18,24 +17,23 @@ from autograder.planner.sandbox import Sandbox
 from autograder.results import recorded_bench
 from autograder.timing import bytes_moved
 
-SIMULATED_CARD = "an A100"  # which has the simulator's architecture
 KERNELS_SHOWN = 3
 
 
 def profile(sandbox: Sandbox, gpu: Gpu | None, verdict: SpeedVerdict) -> Profile:
-    exercise, answer = verdict.correctness.exercise, verdict.correctness.answer
+    exercise, answer, card = verdict.correctness.exercise, verdict.correctness.answer, verdict.correctness.card
     assert isinstance(exercise, KernelExercise) and exercise.speed is not None
     work, kernels = verdict.work, dict[str, Usage | None]()
-    target = gpu.target if gpu else TARGET.model_copy(update={"simulated": False})
+    target = gpu.target if gpu else card.target.model_copy(update={"simulated": False})
     with suppress(AnswerError):
         timed = Trial(exercise, exercise.speed.case, [0], shapes_only=True)
         plans = plan_variants(sandbox, exercise.id, answer, timed, target)
         launches = {launch.kernel.entry: launch for launch in plans[verdict.variant % len(plans)].launches}
         kernels = {entry: usage(launches[entry], target) for entry in list(launches)[:KERNELS_SHOWN]}
-        work = work or counted_work(sandbox, exercise, answer, verdict.variant)[0]
+        work = work or counted_work(sandbox, card, exercise, answer, verdict.variant)[0]
     return Profile(
         work=work if work and work.counters.complete else None,
-        compiled_for=f"the {gpu.name}" if gpu else SIMULATED_CARD,
+        compiled_for=f"the {(gpu or card).name}",
         kernels=tuple(filter(None, kernels.values())),
         place=_place(gpu, exercise, exercise.speed, verdict, work) if exercise.speed.flops else None,
     )

@@ -7,15 +7,17 @@ from statistics import geometric_mean
 import numpy as np
 
 from autograder.answer import Answer
+from autograder.cards import Card
 from autograder.counters import Counters
 from autograder.devices.base import as_bytes
 from autograder.devices.gpu import Gpu
-from autograder.devices.simulator import TARGET, Simulator
+from autograder.devices.simulator import Simulator
 from autograder.exercises.metrics import Budget, Work
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.findings import AnswerError, Finding, fault
 from autograder.judge.diagnosis.kernels import diagnosed_from_output
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, require_same_buffers
+from autograder.judge.other_cards import REFUSALS
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Count, Failure, RegradeError, SpeedVerdict, Timing, Verdict
 from autograder.plan import Plan, Target
@@ -41,14 +43,16 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
                 timed.append(_time(sandbox, gpu, exercise, speed, trial, answer, reference))
             except AnswerError as error:
                 return SpeedVerdict(
-                    correctness=correct, failure=Failure(_traced(sandbox, exercise, answer, trial, error), str(case))
+                    correctness=correct,
+                    failure=Failure(_traced(sandbox, correct.card, exercise, answer, trial, error), str(case)),
                 )
         verdict = replace(verdict, timing=_overall([shape for shape, _ in timed], speed), variant=timed[0][1])
     budgets = speed.techniques + (() if verdict.timing else speed.proxies)
     try:
         return _count(sandbox, exercise, verdict, budgets) if budgets else verdict
     except AnswerError as error:
-        if verdict.timing and error.finding.kind == "unsupported":
+        differs = gpu is not None and gpu.target.arch != correct.card.arch  # so it compiles other code than the GPU
+        if verdict.timing and error.finding.kind in ("unsupported", *(REFUSALS if differs else ())):
             note = f"The counters are waived, since the GPU verified the answer. {error.finding.message}"
             return replace(verdict, note=note)
         return SpeedVerdict(correctness=correct, failure=Failure(error.finding, str(speed.counted or speed.case)))
@@ -87,26 +91,30 @@ def race_answers(
     return Laps(seconds | {baseline.name: laps.seconds[baseline.name] for baseline in baselines}), fastest
 
 
-def sample_counts(plan: Plan, inputs: Mapping[str, np.ndarray]) -> Counters:
+def sample_counts(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card) -> Counters:
     """Count a few blocks of a plan of any size. The start of each input stands for all of it."""
     patterns = {name: np.zeros(PATTERN_BYTES, np.uint8) for name in plan.buffers}
     patterns |= {name: np.resize(as_bytes(array.flat[:PATTERN_BYTES]), PATTERN_BYTES) for name, array in inputs.items()}
-    return Simulator().count(plan, patterns)
+    return Simulator(card=card).count(plan, patterns)
 
 
-def counted_work(sandbox: Sandbox, exercise: KernelExercise, answer: Answer, variant: int | None) -> list[Work]:
+def counted_work(
+    sandbox: Sandbox, card: Card, exercise: KernelExercise, answer: Answer, variant: int | None
+) -> list[Work]:
     """Of one autotune config, or of each."""
     assert exercise.speed is not None
     trial = Trial(exercise, exercise.speed.counted or exercise.speed.case, [0], shapes_only=True)
-    plans = plan_variants(sandbox, exercise.id, answer, trial, TARGET)
+    plans = plan_variants(sandbox, exercise.id, answer, trial, card.target)
     chosen = plans if variant is None else [plans[variant % len(plans)]]
-    return [Work(sample_counts(plan, trial.inputs), plan, bytes_moved(trial.arguments)) for plan in chosen]
+    return [Work(sample_counts(plan, trial.inputs, card), plan, bytes_moved(trial.arguments)) for plan in chosen]
 
 
-def _traced(sandbox: Sandbox, exercise: KernelExercise, answer: Answer, trial: Trial, error: AnswerError) -> Finding:
+def _traced(
+    sandbox: Sandbox, card: Card, exercise: KernelExercise, answer: Answer, trial: Trial, error: AnswerError
+) -> Finding:
     """A GPU names no line. A timed shape is too large to simulate, but a stray access may show in a few blocks."""
     try:
-        sample_counts(plan_variants(sandbox, exercise.id, answer, trial, TARGET)[0], trial.inputs)
+        sample_counts(plan_variants(sandbox, exercise.id, answer, trial, card.target)[0], trial.inputs, card)
     except AnswerError as simulated:
         if simulated.finding.kind in PROOF_OF_A_BUG:
             return simulated.finding
@@ -183,7 +191,7 @@ def _count(
     sandbox: Sandbox, exercise: KernelExercise, verdict: SpeedVerdict, budgets: Sequence[Budget]
 ) -> SpeedVerdict:
     """Of several autotune configs, count the one that the GPU chose, or else take the best."""
-    chosen = verdict.variant if verdict.timing else None
+    chosen, correct = verdict.variant if verdict.timing else None, verdict.correctness
     results = [
         replace(
             verdict,
@@ -191,7 +199,7 @@ def _count(
             variant=chosen or index,
             work=work,
         )
-        for index, work in enumerate(counted_work(sandbox, exercise, verdict.correctness.answer, chosen))
+        for index, work in enumerate(counted_work(sandbox, correct.card, exercise, correct.answer, chosen))
         if work.counters.complete
     ]
     if not results:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograder.answer import Answer
+from autograder.cards import Card, card_named
 from autograder.exercises.metrics import Budget, Work
 from autograder.exercises.model import Exercise
 from autograder.findings import Finding
@@ -27,6 +28,7 @@ class Failure:
     printed: str = ""
     output: str = ""  # the name of the output that the map is of
     inputs: Callable[[], Mapping[str, Any]] | None = field(default=None, compare=False)  # makes the case's arguments
+    needs_card: str | None = None  # one of CARDS, which has what the card in use refused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,7 @@ class Verdict:
     answer: Answer
     device: str  # "gpu" or "sim"
     device_name: str
+    card: Card = field(default_factory=card_named)  # that the simulator played, alone or beside the GPU
     seed: int
     cases_passed: int = 0
     large_shapes: int = 0  # that passed after the cases

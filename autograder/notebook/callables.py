@@ -12,7 +12,7 @@ from autograder.answer import Answer
 from autograder.counters import Counters
 from autograder.devices.arrays import in_place
 from autograder.devices.base import Device
-from autograder.devices.simulator import TARGET, Simulator
+from autograder.devices.simulator import Simulator
 from autograder.exercises.recordings import load_recording
 from autograder.findings import AnswerError, fault
 from autograder.judge.speed import sample_counts
@@ -75,12 +75,13 @@ class Runnable(ABC):
             raise
 
     def _count(self, args: Any, options: Any) -> CountTable:
-        plan, arrays = self._plan(TARGET, *args, **options)
+        card = workspace().judge.card()
+        plan, arrays = self._plan(card.target, *args, **options)
         if sum(array.nbytes for array in arrays.values()) > COUNTED_IN_FULL_BYTES:
-            counters = sample_counts(plan, arrays)
+            counters = sample_counts(plan, arrays, card)
         else:
             with in_place(plan, {name: array.copy() for name, array in arrays.items()}) as memory:
-                counters = Simulator().run(plan, memory).counters or Counters()
+                counters = Simulator(card=card).run(plan, memory).counters or Counters()
         source = getattr(self._answer, plan.launches[0].kernel.part).split("\n")
         return CountTable(**vars(counters), name=self.name, source=source)
 
@@ -157,4 +158,5 @@ class NotebookHost:
 
 
 def current_device() -> Device:
-    return workspace().judge.gpu or Simulator()
+    judge = workspace().judge
+    return judge.gpu or Simulator(card=judge.card())

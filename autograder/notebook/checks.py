@@ -18,12 +18,19 @@ from autograder.report.data import as_data
 
 
 def check(
-    exercise_id: str, shape: Shape | None = None, *, random: int = 0, seed: int = 0, save: str | Path | None = None
+    exercise_id: str,
+    shape: Shape | None = None,
+    *,
+    random: int = 0,
+    seed: int = 0,
+    save: str | Path | None = None,
+    card: str | None = None,
 ) -> None:
     """Run your answer on the visible cases, smallest first, then on large shapes, and report the first that fails.
 
     `shape={"m": 33, "k": 70}` checks that shape instead, and `random=50` that many random ones. `seed` draws other
-    values and shapes. `save="case.npz"` writes a failing case's inputs, for `np.load`.
+    values and shapes. `save="case.npz"` writes a failing case's inputs, for `np.load`. `card="h100"` chooses the
+    simulated card for this check.
     """
     exercise = find_exercise(exercise_id)
     if workspace().submission:
@@ -38,20 +45,27 @@ def check(
     except CourseError as error:
         _conclude(Report("waiting", f"{exercise_id}: not checked", str(error)))
         return
-    verdict = _fresh_verdict(exercise, points, seed)
+    with workspace().judge.on_card(card):
+        verdict = _fresh_verdict(exercise, points, seed)
     saved = save_inputs(verdict.failure, Path(save)) if save else None
     _conclude(correctness_report(verdict, saved=saved), as_data(verdict))
 
 
-def check_speed(exercise_id: str) -> None:
+def check_speed(exercise_id: str, *, card: str | None = None) -> None:
     """Time your answer on a GPU, or count what it does on the simulator, and compare that with its targets."""
     exercise, state = find_exercise(exercise_id), workspace()
     if exercise.speed is None:
         raise ValueError(f"{exercise_id} has no speed target")
     if state.submission:
         return
+    with state.judge.on_card(card):
+        _check_speed(exercise)
+
+
+def _check_speed(exercise: Exercise) -> None:
+    exercise_id, state = exercise.id, workspace()
     verdict = state.verdicts.get(exercise_id)
-    if verdict is None or verdict.answer != state.answer(exercise_id):
+    if verdict is None or (verdict.answer, verdict.card) != (state.answer(exercise_id), state.judge.card(exercise)):
         verdict = _fresh_verdict(exercise)
     try:
         speed = state.speeds[exercise_id] = state.judge.speed(verdict)

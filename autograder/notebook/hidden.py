@@ -19,6 +19,9 @@ def grade(exercise_id: str, *cases: Case) -> float:
     seed = state.submission.seed if state.submission else secrets.randbits(32)
     reference = state.reference(exercise_id)
     verdict = state.judge.correctness(exercise, state.answer(exercise_id), cases, seed, reference)
+    if verdict.failure and verdict.failure.needs_card and verdict.device == "sim":
+        with state.judge.on_card(verdict.failure.needs_card):  # no answer loses marks for what a simulated card lacks
+            verdict = state.judge.correctness(exercise, state.answer(exercise_id), cases, seed, reference)
     show(correctness_report(verdict, graded=True), as_data(verdict))
     _leave_to_the_instructor(verdict.failure)
     state.graded[exercise_id] = verdict

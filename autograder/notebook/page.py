@@ -14,9 +14,13 @@ from autograder.planner.kernels import serve_kernels
 from autograder.report.html import render
 
 
-def setup(chapter: int, min_arch: int = KernelExercise.min_arch) -> None:
-    """Add the cell magics, and say where kernels will run: on the simulator, if the card is older than `min_arch`."""
+def setup(chapter: int, min_arch: int = KernelExercise.min_arch, card: str | None = None) -> None:
+    """Add the cell magics, and say where kernels will run: on the simulator, if the card is older than `min_arch`.
+
+    `card` chooses the simulated card, which also stands in for a GPU of another architecture.
+    """
     state = workspace()
+    state.judge.choose_card(card)
     if state.submission:
         return
     shell = get_ipython()
@@ -26,11 +30,14 @@ def setup(chapter: int, min_arch: int = KernelExercise.min_arch) -> None:
     serve_kernels(NotebookHost())
     if (gpu := state.judge.gpu) and gpu.target.arch < min_arch:
         state.judge.close()
-        state.judge = Judge("sim")
+        state.judge = Judge("sim", card=card)
     if gpu := state.judge.gpu:
         device = f"Kernels run on your {gpu.name}."
     else:
-        device = "Kernels run on the simulator, on your CPU. Timings come from a recorded GPU, which each plot names."
+        device = (
+            f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}. "
+            "Timings come from a recorded GPU, which each plot names."
+        )
     page = render("welcome.html", device=device, chapter=CHAPTERS[chapter], link=CHAPTERS[chapter].link())
     display({"text/plain": device, "text/html": page}, raw=True)
 

@@ -75,7 +75,7 @@ def correctness_report(verdict: Verdict, graded: bool = False, saved: Path | Non
         report = Report("pass", title + large * bool(verdict.large_shapes), verdict.note)
     parts = [f"{verdict.marks:g} of {verdict.exercise.marks} marks"] if graded else []
     if verdict.exercise.language != "python" and report.status != "waiting":
-        parts.append(f"run on the {verdict.device_name}")
+        parts.append(f"run on the {verdict.device_name}" + f" ({verdict.card.name})" * (verdict.device == "sim"))
     parts += [f"seed {verdict.seed}"] if graded or verdict.seed else []
     return replace(report, footer=" · ".join(parts + ([f"inputs saved in {saved}"] if saved else [])))
 
@@ -108,7 +108,7 @@ def speed_report(verdict: SpeedVerdict) -> Report:
         footer = f"timed on the {correctness.device_name}, at {speed.shape}"
     else:
         message = ""
-        footer = f"counted on the simulator, in place of a timing, at {counted}"
+        footer = f"counted on the simulator ({correctness.card.name}), in place of a timing, at {counted}"
     advice = dict.fromkeys(count.budget.metric.advice for count in verdict.counts if count.share < 1)
     return Report(
         status="pass" if verdict.share == 1 else "partial",

@@ -13,6 +13,7 @@ def as_data(verdict: Verdict, speed: SpeedVerdict | None = None) -> dict[str, An
         "passed": failure is None,
         "device": verdict.device,
         "device_name": verdict.device_name,
+        "simulated_card": verdict.card.name if verdict.device == "sim" else None,
         "seed": verdict.seed,
         "findings": [],
     }

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from autograder.answer import Answer
+from autograder.cards import Card
 from autograder.course import Course, CourseError
 from autograder.devices.arrays import in_place
-from autograder.devices.simulator import TARGET, Simulator
+from autograder.devices.simulator import Simulator
 from autograder.exercises import find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.findings import AnswerError
@@ -26,6 +27,7 @@ class TensorLauncher:
 
     def __init__(self, judge: Judge, name: str, answer: Answer) -> None:
         self._judge, self._name, self._answer = judge, name, answer
+        self._card = judge.card()
         self._plans: dict[tuple[Any, ...], Plan] = {}  # the launcher runs once for each set of shapes
 
     def __call__(self, *args: Any) -> None:
@@ -37,14 +39,17 @@ class TensorLauncher:
         key = (device, *((value.shape, value.dtype) if torch.is_tensor(value) else value for value in args))
         if key not in self._plans:
             self._plans[key] = self._plan(args, device)
-        (_simulate if device.type == "cpu" else _enqueue)(self._plans[key], tensors)
+        if device.type == "cpu":
+            _simulate(self._plans[key], tensors, self._card)
+        else:
+            _enqueue(self._plans[key], tensors)
 
     def _plan(self, args: tuple[Any, ...], device: Any) -> Plan:
         gpu = self._judge.gpu
         if device.type != "cpu" and (gpu is None or device != torch.device("cuda:0")):
             raise ValueError(f"{self._name} cannot run on {device}: the course is not using that device.")
         call = {f"args[{index}]": _spec(value) for index, value in enumerate(args)}
-        target = gpu.target if gpu and device.type == "cuda" else TARGET
+        target = gpu.target if gpu and device.type == "cuda" else self._card.target
         reply = self._judge.sandbox.plan(self._answer, self._name, target, [call])
         if reply.finding:
             raise AnswerError(reply.finding)
@@ -57,9 +62,9 @@ def _spec(value: Any) -> Any:
     return TensorSpec(shape=tuple(value.shape), dtype=str(value.dtype).removeprefix("torch."))
 
 
-def _simulate(plan: Plan, tensors: dict[str, Any]) -> None:
+def _simulate(plan: Plan, tensors: dict[str, Any], card: Card) -> None:
     with in_place(plan, {name: tensor.detach().numpy() for name, tensor in tensors.items()}) as memory:
-        Simulator().run(plan, memory)
+        Simulator(card=card).run(plan, memory)
 
 
 def _enqueue(plan: Plan, tensors: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import stat
 import subprocess
 import sys
 import time
@@ -15,11 +16,12 @@ import pytest
 
 from autograder import exercises, values
 from autograder.answer import Answer, Reference
+from autograder.child_process import ChildProcess
 from autograder.course import PACKAGE
 from autograder.devices.simulator import TARGET
 from autograder.judge.judge import Judge
 from autograder.planner import confinement, enclosure
-from autograder.planner.protocol import CallRequest, Request, TensorSpec
+from autograder.planner.protocol import CallRequest, Envelope, TensorSpec
 from autograder.planner.sandbox import Sandbox
 
 OFFERED = ("ctypes", "fcntl", "importlib", "mmap", "numpy", "os", "resource", "socket", "time")
@@ -122,15 +124,14 @@ def test_the_course_inside_a_wheel_and_a_hidden_file_cannot_be_read(mechanism, t
     monkeypatch.setattr(confinement, "_visible", lambda usual=confinement._visible(): [*usual, package])  # noqa: B008
     environment = confinement.environment()
     monkeypatch.setattr(confinement, "PACKAGE", package)
-    handover = socket.socket(socket.AF_UNIX)
-    command = [sys.executable, "-m", "autograder.planner.server", str(handover.fileno())]
+    command = [sys.executable, "-m", "autograder.planner.server"]
     command = confinement.confined(command, mechanism, [package / "oracle.py"])
     body = f"return [open(p).read() for p in {list(map(str, package.rglob('*.py')))} if works(open, p)]"
-    request = Request(request=CallRequest(answer=answer(body), function="f", imports=OFFERED, calls=["[]"]))
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [handover.fileno()]}
-    with handover, subprocess.Popen(command, env=environment, text=True, **pipes) as server:
-        print(request.model_dump_json(), file=server.stdin, flush=True)
-        assert values.loads(json.loads(server.stdout.readline())["values"][0]) == ["module.py"]
+    request = Envelope(request=CallRequest(answer=answer(body), function="f", imports=OFFERED, calls=["[]"]))
+    with closing(ChildProcess("the sandbox", command, environment)) as server, server.exchange() as channel:
+        channel.send_descriptors([])
+        channel.send_line(request.model_dump_json())
+        assert values.loads(json.loads(channel.receive_line())["values"][0]) == ["module.py"]
 
 
 def test_an_include_reads_no_course_file_and_kernels_compile(sandbox, course):
@@ -221,7 +222,10 @@ def test_an_answer_shares_no_file_with_the_reference_or_another_student(sandbox)
 
 def test_an_answer_can_neither_stop_its_server_nor_write_its_replies(sandbox):
     server = run(sandbox, "for signal in (2, 9, 19): works(os.kill, os.getppid(), signal)\nreturn os.getppid()")
-    assert working(sandbox, f"open('/proc/{server}/fd/1', 'w')", f"open('/proc/{server}/mem')") == []
+    its_files = [f"open('/proc/{server}/fd/{number}', 'w')" for number in range(1, 6)]
+    assert working(sandbox, *its_files, f"open('/proc/{server}/mem')") == []
+    modes = run(sandbox, "return [os.fstat(n).st_mode for n in range(256) if works(os.fstat, n)]")
+    assert not any(map(stat.S_ISSOCK, modes))
     assert run(sandbox, "return os.getppid()") == server
 
 

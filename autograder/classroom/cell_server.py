@@ -1,7 +1,6 @@
 """The process that runs test cells. It holds answers only as text, and hands them to the sandbox."""
 
-import os
-import sys
+import contextlib
 from typing import Any
 
 from IPython.core.displaypub import CapturingDisplayPublisher
@@ -10,6 +9,7 @@ from IPython.utils.capture import capture_output
 from pydantic import TypeAdapter
 from traitlets.config import Config
 
+from autograder.child_process import parent_channel
 from autograder.notebook.workspace import Submission, workspace
 from autograder.plan import Record
 
@@ -22,16 +22,15 @@ class CellRequest(Record):
 
 
 def main() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints stays out of the replies
+    parent = parent_channel()
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), colors="nocolor")
-    for line in sys.stdin.buffer:
-        request = CellRequest.model_validate_json(line)
-        if request.submission:
-            shell.reset(new_session=False)
-            workspace().begin(request.submission)
-        replies.write(OUTPUTS.dump_json(_outputs(shell, request.source)) + b"\n")
-        replies.flush()
+    with contextlib.suppress(EOFError):
+        while True:
+            request = CellRequest.model_validate_json(parent.receive_line())
+            if request.submission:
+                shell.reset(new_session=False)
+                workspace().begin(request.submission)
+            parent.send_line(OUTPUTS.dump_json(_outputs(shell, request.source)).decode())
 
 
 def _outputs(shell: InteractiveShell, source: str) -> list[dict[str, Any]]:

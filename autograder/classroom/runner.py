@@ -4,8 +4,6 @@ import contextlib
 import copy
 import os
 import secrets
-import select
-import subprocess
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +11,7 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_output
 
+from autograder.child_process import ChildProcess
 from autograder.classroom.cell_server import OUTPUTS, CellRequest
 from autograder.classroom.cells import SETUP, answers_in, grade_id, is_test
 from autograder.course import Course, CourseError
@@ -61,7 +60,7 @@ class Runner:
     """Keeps one process, and so its imports, from notebook to notebook. A crash or a hang there costs one test."""
 
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process = _cell_server(None)
         self._folder: Path | None = None
 
     def run(self, job: Job) -> NotebookNode:
@@ -69,6 +68,7 @@ class Runner:
         if self._folder != job.submission.course_root:
             self.close()
             self._folder = job.submission.course_root
+            self._process = _cell_server(self._folder)
         setup = "\n".join(cell.source for cell in notebook.cells if grade_id(cell) == SETUP)
         begun = False
         for cell in filter(is_test, notebook.cells):
@@ -83,11 +83,7 @@ class Runner:
         return notebook
 
     def close(self) -> None:
-        """The process cleans up and exits when its input closes."""
-        process, self._process = self._process, None
-        if process is not None:
-            with contextlib.suppress(BrokenPipeError), process:
-                pass
+        self._process.close()
 
     def __enter__(self) -> Self:
         return self
@@ -96,28 +92,20 @@ class Runner:
         self.close()
 
     def _ask(self, request: CellRequest, timeout: int | None) -> list[NotebookNode]:
-        process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
         try:
-            with contextlib.suppress(BrokenPipeError):
-                process.stdin.write(request.model_dump_json().encode() + b"\n")
-                process.stdin.flush()
-            if not select.select([process.stdout], [], [], timeout)[0]:
-                raise TimeoutError(f"the test was still running after {timeout} seconds")
-            line = process.stdout.readline()
-            if not line.endswith(b"\n"):
-                raise ChildProcessError(f"the grader's process ended with status {process.wait()}")
-        except BaseException:
-            process.kill()
-            self.close()
-            raise
+            with self._process.exchange(timeout) as channel:
+                channel.send_line(request.model_dump_json())
+                line = channel.receive_line()
+        except TimeoutError:
+            raise TimeoutError(f"the test was still running after {timeout} seconds") from None
         return [nbformat.from_dict(output) for output in OUTPUTS.validate_json(line)]
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        return subprocess.Popen(
-            module_command("autograder.classroom.cell_server"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=self._folder if self._folder and self._folder.is_dir() else None,
-            env={name: value for name, value in os.environ.items() if name != "NBGRADER_EXECUTION"},
-        )
+
+def _cell_server(folder: Path | None) -> ChildProcess:
+    return ChildProcess(
+        "the grader's process",
+        module_command("autograder.classroom.cell_server"),
+        {name: value for name, value in os.environ.items() if name != "NBGRADER_EXECUTION"},
+        folder=folder if folder and folder.is_dir() else None,
+        own_session=False,
+    )

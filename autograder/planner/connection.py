@@ -1,18 +1,18 @@
-"""The trusted side's hold on one sandbox server: starting it, a request and its reply, and a refereed run."""
+"""The trusted side's connection to one sandbox server, for a single request or for a refereed run."""
 
 import contextlib
 import os
 import socket
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from autograder.answer import MAX_ANSWER_CHARACTERS
+from autograder.child_process import Channel, ChildProcess
 from autograder.findings import AnswerError, Finding
 from autograder.planner import confinement
-from autograder.planner.protocol import CACHE_VARIABLE, CRASHED, AnyRequest, RefereedRequest, Reply, Request
+from autograder.planner.protocol import CACHE_VARIABLE, CRASHED, AnyRequest, Envelope, RefereedRequest, Reply
 from autograder.planner.refereed import RefereedProcess
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "TMPDIR", CACHE_VARIABLE)
@@ -36,32 +36,15 @@ class ServerKind:
 
 class ServerConnection:
     def __init__(self, kind: ServerKind, confined: bool) -> None:
-        self._kind, self._confined = kind, confined
-        self._process: subprocess.Popen[str] | None = None
-        self._handover: socket.socket  # carries the sockets of refereed processes
-
-    def start(self) -> "subprocess.Popen[str]":
-        if self._process is None:
-            self._handover, theirs = socket.socketpair()
-            command = [sys.executable, "-P", "-W", "ignore::DeprecationWarning", "-m", "autograder.planner.server"]
-            command += [str(theirs.fileno()), *(["--torch"] if self._kind.torch else [])]
-            if self._confined:
-                command = confinement.confined(command, confinement.require_confinement(), self._kind.hidden)
-                environment = confinement.environment()
-            else:
-                environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-                environment["PYTHONPATH"] = os.pathsep.join(path for path in sys.path if path)
-            with theirs:
-                self._process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    pass_fds=[theirs.fileno()],
-                    encoding="utf-8",
-                    env=environment | _SETTINGS,
-                    start_new_session=True,  # out of reach of the notebook's interrupt button
-                )
-        return self._process
+        command = [sys.executable, "-P", "-W", "ignore::DeprecationWarning", "-m", "autograder.planner.server"]
+        command += ["--torch"] if kind.torch else []
+        if confined:
+            command = confinement.confined(command, confinement.require_confinement(), kind.hidden)
+            environment = confinement.environment()
+        else:
+            environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+            environment["PYTHONPATH"] = os.pathsep.join(path for path in sys.path if path)
+        self.process = ChildProcess("the sandbox", command, environment | _SETTINGS, cleans_up=True)
 
     def ask(self, request: AnyRequest) -> Reply:
         if _is_too_long(request):
@@ -70,35 +53,22 @@ class ServerConnection:
         return self.reply()
 
     def submit(self, request: AnyRequest, sockets: Sequence[socket.socket] = ()) -> None:
-        with self._stopped_on_error():
-            print(Request(request=request).model_dump_json(), file=self.start().stdin, flush=True)
-            if sockets:
-                socket.send_fds(self._handover, [b"."], [each.fileno() for each in sockets])
+        with self._exchange() as channel:
+            channel.send_descriptors([each.fileno() for each in sockets])
+            channel.send_line(Envelope(request=request).model_dump_json())
 
     def reply(self) -> Reply:
-        assert self._process and self._process.stdout
-        with self._stopped_on_error():
-            if not (line := self._process.stdout.readline()):
-                raise RuntimeError("the sandbox stopped; `kernel-course doctor` looks for the cause")
+        with self._exchange() as channel:
+            line = channel.receive_line()
         return Reply.model_validate_json(line)
 
-    def stop(self) -> None:
-        """The server cleans up and exits when its input closes."""
-        process, self._process = self._process, None
-        if process is not None:
-            assert process.stdin and process.stdout
-            with contextlib.suppress(BrokenPipeError):
-                process.stdin.close()
-            process.stdout.close()
-            self._handover.close()
-
     @contextlib.contextmanager
-    def _stopped_on_error(self) -> Iterator[None]:
+    def _exchange(self) -> Iterator[Channel]:
         try:
-            yield
-        except BaseException:  # after an interrupt too, or the next request would read this one's reply
-            self.stop()
-            raise
+            with self.process.exchange() as channel:
+                yield channel
+        except ChildProcessError as error:
+            raise RuntimeError("the sandbox stopped; `kernel-course doctor` looks for the cause") from error
 
 
 class RefereedRun:
@@ -119,11 +89,11 @@ class RefereedRun:
             raise AnswerError(_TOO_LONG)
         self.close()
         (hold, *ours), theirs = zip(*(socket.socketpair() for _ in range(count + 1)), strict=True)
-        self._server.submit(self._request.model_copy(update={"processes": count}), theirs)
+        self._server.submit(self._request, theirs)
         self._hold = hold
         for each in theirs:
             each.close()
-        processes = [RefereedProcess(each, lambda: self._end() or CRASHED) for each in ours]
+        processes = [RefereedProcess(Channel(each), lambda: self._end() or CRASHED) for each in ours]
         self._processes += processes
         for process in processes:
             process.wait_until_ready()

@@ -3,12 +3,12 @@
 import io
 import os
 import pkgutil
-import socket
 import sys
 from pathlib import Path
 from typing import Any
 
 from autograder import values
+from autograder.child_process import Channel
 from autograder.planner import stopwatch, worker
 from autograder.planner.protocol import PRINTED_CHARACTERS, RefereedRequest
 from autograder.planner.seal import seal
@@ -17,14 +17,14 @@ from autograder.planner.seal import seal
 class RefereeLine:
     """What a driver is given. Messages are the values that `autograder.values` can encode."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._incoming = connection, connection.makefile("rb")
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
 
     def send(self, value: object, topic: str = "value") -> None:
-        self._connection.sendall(values.dumps([topic, value]).encode() + b"\n")
+        self._channel.send_line(values.dumps([topic, value]))
 
     def receive(self) -> Any:
-        return values.loads(self._incoming.readline().decode())
+        return values.loads(self._channel.receive_line().decode())
 
 
 class _Printer(io.TextIOBase):
@@ -40,9 +40,9 @@ class _Printer(io.TextIOBase):
         return len(text)
 
 
-def drive(request: RefereedRequest, connection: socket.socket) -> None:
+def drive(request: RefereedRequest, channel: Channel) -> None:
     """Seal this process, load the answer once every process is ready, and run the driver."""
-    line = RefereeLine(connection)
+    line = RefereeLine(channel)
     sys.stdout = sys.stderr = _Printer(line)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path.cwd())  # or some of torch's modules make a folder as they load
     try:
@@ -50,9 +50,9 @@ def drive(request: RefereedRequest, connection: socket.socket) -> None:
         if request.seal:
             seal(request.seal)
     except Exception as error:
-        connection.sendall(f"{error!r}\n".encode())
+        channel.send_line(repr(error))
         return
-    connection.sendall(b"ready\n")
+    channel.send_line("ready")
     line.receive()
     stopwatch.start()
     try:

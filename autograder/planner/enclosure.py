@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import psutil
+
 from autograder.planner import landlock
 
 MEMORY_BYTES = 4 << 30
@@ -71,7 +73,7 @@ class _Bubblewrap(Enclosure):
         _prctl(_PR_SET_DUMPABLE, 0)  # closes its memory and its pipes to its children
 
     def excess(self, child: int) -> str:
-        return _too_much_running([_live_thread(pid) for pid in _processes() if pid != 1])
+        return _too_much_running([_live_thread(pid) for pid in psutil.pids() if pid != 1])
 
     def end(self, child: int) -> None:
         _kill(-1)
@@ -94,7 +96,7 @@ class _Landlock(Enclosure):
         self._rules.enforce()
 
     def excess(self, child: int) -> str:
-        threads = [_live_thread(pid) for pid in _processes() if _group_of(pid) == child]
+        threads = [_live_thread(pid) for pid in psutil.pids() if _group_of(pid) == child]
         if running := _too_much_running(threads):
             return running
         if self._overfull(threads):
@@ -151,7 +153,10 @@ def from_arguments(scratch: Path) -> Enclosure:
 
 
 def _too_much_running(threads: Sequence[Path]) -> str:
-    """Resource limits would miss root, and count no sum of processes."""
+    """Say which limit these processes pass together, if any.
+
+    Resource limits do not bind root, and do not add up processes. psutil cannot tell shared memory from mapped files.
+    """
     count = kilobytes = 0
     for thread in threads:
         with contextlib.suppress(OSError):  # it has just ended
@@ -165,12 +170,8 @@ def _too_much_running(threads: Sequence[Path]) -> str:
     return ""
 
 
-def _processes() -> list[int]:
-    return [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()]
-
-
 def _live_thread(pid: int) -> Path:
-    """A process's newest thread in /proc. Its first may have ended, and then shows neither memory nor files."""
+    """Return the /proc folder of a process's newest thread. psutil reads the first, which may have ended."""
     with contextlib.suppress(OSError, IndexError):
         return list(Path(f"/proc/{pid}/task").iterdir())[-1]
     return Path(f"/proc/{pid}")

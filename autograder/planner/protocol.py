@@ -53,17 +53,18 @@ class CallRequest(PythonRequest):
 
 
 class RefereedRequest(PythonRequest):
-    """A socket for each process comes apart from it, and one more that the referee closes when it has finished."""
+    """Sent with a socket that the referee closes when it has finished, and then a socket for each process."""
 
     job: Literal["refereed"] = "refereed"
-    processes: int = 1
     seal: bytes  # a seccomp filter
 
 
 AnyRequest = PlanRequest | CallRequest | RefereedRequest
 
 
-class Request(Record):
+class Envelope(Record):
+    """A request of any kind, as it is sent."""
+
     request: AnyRequest = Field(discriminator="job")
 
 

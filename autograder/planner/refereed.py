@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-import socket
 from collections.abc import Callable
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
 from autograder import values
+from autograder.child_process import Channel, MessageTooLongError
 from autograder.findings import AnswerError, Finding, fault
 from autograder.planner.process_memory import ProcessMemory
 from autograder.planner.protocol import PRINTED_CHARACTERS
@@ -19,24 +19,28 @@ RECEIVED_BYTES = 64 << 20  # from one process, in all
 class RefereedProcess:
     """Nothing that comes from it is trusted. `why_ended` returns the finding for a process that has gone."""
 
-    def __init__(self, connection: socket.socket, why_ended: Callable[[], Finding]) -> None:
-        self._connection, self._why_ended = connection, why_ended
-        self._incoming = connection.makefile("rb")
+    def __init__(self, channel: Channel, why_ended: Callable[[], Finding]) -> None:
+        self._channel, self._why_ended = channel, why_ended
         self._allowance = RECEIVED_BYTES
         self.printed = ""
-        _, files, _, _ = socket.recv_fds(connection, 1, 2)
-        if not files:
-            raise RuntimeError("the sandbox could not start a process; `kernel-course doctor` looks for the cause")
-        self.memory = ProcessMemory(*files)
+        try:
+            self.memory = ProcessMemory(*channel.receive_descriptors())
+        except EOFError:
+            message = "the sandbox could not start a process; `kernel-course doctor` looks for the cause"
+            raise RuntimeError(message) from None
 
     def wait_until_ready(self) -> None:
-        """No answer has run yet, so whatever goes wrong here is the grader's fault."""
-        if (line := self._incoming.readline()) != b"ready\n":
+        """Wait until the process is sealed. No answer has run yet, so a failure here is the grader's."""
+        try:
+            line = self._channel.receive_line()
+        except EOFError:
+            line = b"its process ended"
+        if line != b"ready\n":
             raise RuntimeError(f"the sandbox could not start a driver: {line.decode().strip()}")
 
     def send(self, value: object) -> None:
-        with contextlib.suppress(ConnectionError):  # `receive` says why
-            self._connection.sendall(values.dumps(value).encode() + b"\n")
+        with contextlib.suppress(EOFError):  # `receive` says why
+            self._channel.send_line(values.dumps(value))
 
     def receive(self, kind: Any) -> Any:
         """Return the driver's next message, validated as a `kind`. If the answer has failed, raise its AnswerError."""
@@ -52,20 +56,17 @@ class RefereedProcess:
                 raise out_of_turn() from None
 
     def close(self) -> None:
-        self._incoming.close()
-        self._connection.close()
+        self._channel.close()
         self.memory.close()
 
     def _next_line(self) -> str:
         try:
-            line = self._incoming.readline(self._allowance)
-        except ConnectionError:
-            line = b""
+            line = self._channel.receive_line(self._allowance)
+        except MessageTooLongError:
+            raise fault("python_error", f"The answer handed back over {RECEIVED_BYTES >> 20} MiB.") from None
+        except EOFError:
+            raise AnswerError(self._why_ended()) from None
         self._allowance -= len(line)
-        if not self._allowance:
-            raise fault("python_error", f"The answer handed back over {RECEIVED_BYTES >> 20} MiB.")
-        if not line.endswith(b"\n"):
-            raise AnswerError(self._why_ended())
         return line.decode()
 
 

@@ -28,7 +28,7 @@ class Sandbox:
 
     def warm_up(self) -> None:
         """Start importing torch now, while the learner reads."""
-        self._server(Answer(), _TORCH).start()
+        self._server(Answer(), _TORCH).process.start()
 
     def plan(self, answer: Answer, function: str, target: Target, calls: Sequence[Arguments]) -> Reply:
         server = self._server(answer, _TORCH)
@@ -76,13 +76,15 @@ class Sandbox:
 
     def close(self) -> None:
         for server in self._servers.values():
-            server.stop()
+            server.process.close(wait=False)
 
     def _server(self, answer: Answer, imports: tuple[str, ...], any_library: bool = False) -> ServerConnection:
         torch, reference = "torch" in imports, isinstance(answer, Reference)
         offered = confinement.LIBRARIES if torch or any_library else imports
         kind = ServerKind(torch, reference, confinement.shortcuts(offered) if self._confined and not reference else ())
-        return self._servers.setdefault(kind, ServerConnection(kind, self._confined))
+        if kind not in self._servers:
+            self._servers[kind] = ServerConnection(kind, self._confined)
+        return self._servers[kind]
 
 
 def _accounted_for(reply: Reply, complete: bool) -> Reply:

@@ -1,4 +1,4 @@
-"""The sandbox's parent process: import once, then fork a limited child for each request on standard input."""
+"""The sandbox's parent process: import once, then fork a limited child for each request."""
 
 import contextlib
 import gc
@@ -14,8 +14,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import psutil
 from pydantic import ValidationError
 
+from autograder.child_process import Channel, parent_channel
 from autograder.findings import Finding
 from autograder.planner import driving, worker
 from autograder.planner.driver_sources import make_importable
@@ -26,11 +28,11 @@ from autograder.planner.protocol import (
     CRASHED,
     PRINTED_CHARACTERS,
     CallRequest,
+    Envelope,
     PlanRequest,
     PythonRequest,
     RefereedRequest,
     Reply,
-    Request,
 )
 from autograder.startup import tune_process
 
@@ -40,19 +42,19 @@ _WATCH_SECONDS = 0.05
 
 def main() -> None:
     gc.disable()  # this process does little but import
-    handover = socket.socket(fileno=int(sys.argv[1]))
-    os.register_at_fork(after_in_child=handover.close)
+    parent = parent_channel()
     if "--torch" in sys.argv:
         from autograder.planner import nvrtc, triton_hooks
 
         nvrtc.warm_up()
         triton_hooks.warm_up()
-    with contextlib.suppress(BrokenPipeError), tempfile.TemporaryDirectory(prefix="kernel-course-") as home:
+    with contextlib.suppress(EOFError), tempfile.TemporaryDirectory(prefix="kernel-course-") as home:
         enclosure = from_arguments(Path(home, "scratch"))
         cache = enclosure.cache(os.environ.get(CACHE_VARIABLE))
         os.environ |= {"HOME": home, CACHE_VARIABLE: str(cache), "TRITON_CACHE_DIR": str(cache / "triton")}
-        for line in sys.stdin:
-            request = Request.model_validate_json(line).request
+        while True:
+            sockets = parent.receive_descriptors()
+            request = Envelope.model_validate_json(parent.receive_line()).request
             if isinstance(request, PythonRequest):
                 _import_for(request)
             gc.freeze()  # or a child's collector would touch, and so copy, every page of these modules
@@ -60,23 +62,22 @@ def main() -> None:
                 cache.mkdir(0o700, parents=True)
             with tempfile.TemporaryDirectory(dir=enclosure.scratch, ignore_cleanup_errors=True) as folder:
                 if isinstance(request, RefereedRequest):
-                    _, sockets, _, _ = socket.recv_fds(handover, 1, request.processes + 1)
-                    reply = _run_refereed(request, Path(folder), enclosure, sockets)
+                    reply = _run_refereed(request, Path(folder), enclosure, parent, sockets)
                 else:
-                    reply = _run_child(request, Path(folder), enclosure)
-            print(reply.model_dump_json(), flush=True)
+                    reply = _run_child(request, Path(folder), enclosure, parent)
+            parent.send_line(reply.model_dump_json())
     os._exit(0)  # unloading torch would take another half second
 
 
 def _import_for(request: PythonRequest) -> None:
-    """What the exercise names, and never what the answer does. If one fails, the child will fail too and say why."""
+    """Import what the exercise names, never what the answer does. If one fails, the child fails too and says why."""
     make_importable(request.sources)
     for name in filter(None, (*request.imports, request.driver)):
         with contextlib.suppress(Exception):
             pkgutil.resolve_name(name)
 
 
-def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Enclosure) -> Reply:
+def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Enclosure, parent: Channel) -> Reply:
     with tempfile.TemporaryFile(dir=enclosure.spool) as printed, tempfile.TemporaryFile(dir=enclosure.spool) as result:
         ended, held_by_child = os.pipe()
         pid = os.fork()
@@ -84,7 +85,7 @@ def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Encl
             _child(request, folder, enclosure, printed.fileno(), result.fileno(), held_by_child)
         os.close(held_by_child)
         try:
-            excess = _watch(ended, [pid], enclosure)
+            excess = _watch(ended, [pid], enclosure, parent)
         finally:
             os.close(ended)
             enclosure.end(pid)
@@ -97,7 +98,9 @@ def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Encl
         return reply.model_copy(update={"printed": printed.read(PRINTED_CHARACTERS).decode(errors="replace")})
 
 
-def _run_refereed(request: RefereedRequest, folder: Path, enclosure: Enclosure, sockets: Sequence[int]) -> Reply:
+def _run_refereed(
+    request: RefereedRequest, folder: Path, enclosure: Enclosure, parent: Channel, sockets: Sequence[int]
+) -> Reply:
     """Fork a child for each socket but the first, which the referee closes when it has finished with them."""
     hold, *waiting = sockets
     children = []
@@ -108,20 +111,20 @@ def _run_refereed(request: RefereedRequest, folder: Path, enclosure: Enclosure, 
         os.close(own)
         children.append(pid)
     try:
-        return Reply(finding=_watch(hold, children, enclosure))
+        return Reply(finding=_watch(hold, children, enclosure, parent))
     finally:
         os.close(hold)
         for pid in children:
             enclosure.end(pid)
 
 
-def _watch(ended: int, children: Sequence[int], enclosure: Enclosure) -> Finding | None:
+def _watch(ended: int, children: Sequence[int], enclosure: Enclosure, parent: Channel) -> Finding | None:
     """Wait for `ended` to be readable, or for a child to pass a limit."""
     deadline = time.monotonic() + WALL_SECONDS
     while True:
-        ready = select.select([ended, sys.stdin], [], [], _WATCH_SECONDS)[0]
-        if sys.stdin in ready:  # no request comes before this one's reply, so whoever sent it has gone
-            raise BrokenPipeError
+        ready = select.select([ended, parent.fileno()], [], [], _WATCH_SECONDS)[0]
+        if parent.fileno() in ready:  # no request comes before this one's reply, so whoever sent it has gone
+            raise EOFError
         if excess := next(filter(None, map(enclosure.excess, children)), ""):
             return Finding(kind="python_error", message=excess)
         if ready:
@@ -134,7 +137,7 @@ def _child(
     request: PlanRequest | CallRequest, folder: Path, enclosure: Enclosure, printed: int, result: int, ended: int
 ) -> NoReturn:
     try:
-        _settle_in(folder, printed)
+        _prepare_child(folder, printed)
         enclosure.enter()
         reply = worker.handle(request)
         with open(result, "w", encoding="utf-8") as file:
@@ -149,27 +152,26 @@ def _refereed_child(
     request: RefereedRequest, folder: Path, enclosure: Enclosure, own: int, others: Sequence[int]
 ) -> NoReturn:
     try:
-        _settle_in(folder, os.open(os.devnull, os.O_WRONLY))
+        _prepare_child(folder, os.open(os.devnull, os.O_WRONLY))
         worker.save(request.answer)
-        connection, files = socket.socket(fileno=own), own_memory_files()
-        socket.send_fds(connection, [b"."], files)
+        referee, files = Channel(socket.socket(fileno=own)), own_memory_files()
+        referee.send_descriptors(files)
         for descriptor in (*files, *others):
             os.close(descriptor)
         enclosure.enter()
-        driving.drive(request, connection)
+        driving.drive(request, referee)
     finally:
         os._exit(0)
 
 
-def _settle_in(folder: Path, printed: int) -> None:
+def _prepare_child(folder: Path, printed: int) -> None:
     """Give a new child its folder, its standard streams and its limits."""
     gc.enable()
     os.chdir(folder)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(printed, 1)
     os.dup2(printed, 2)
-    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    mapped = psutil.Process().memory_info().vms
     limits = {resource.RLIMIT_AS: mapped + MEMORY_BYTES, resource.RLIMIT_FSIZE: FILE_BYTES, resource.RLIMIT_CORE: 0}
     for kind, limit in limits.items():
         resource.setrlimit(kind, (limit, limit))

@@ -1,14 +1,12 @@
-"""Workers on this machine: child processes that are spoken to through pipes, so nobody else can reach them."""
+"""Workers on this machine: child processes that open no port, so nobody else can reach them."""
 
 import contextlib
 import os
-import pickle
 import signal
-import subprocess
-import sys
 from collections.abc import Mapping
 from typing import Any
 
+from autograder.child_process import ChildProcess, parent_channel
 from autograder.classroom.batch.task import Task, clear_desk, perform
 from autograder.course import CourseError
 from autograder.startup import module_command
@@ -18,23 +16,20 @@ _ATTEMPTS = 2  # a worker that dies is replaced, and its task tried again
 
 class Worker:
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self._environment = os.environ | variables
+        self._process = ChildProcess("a worker", module_command(__name__), os.environ | variables, cleans_up=True)
+        self._process.start()
         self._interrupted = False
-        self._process = self._start()
 
     def perform(self, task: Task) -> dict[str, dict[str, Any]]:
         """Return what `perform(task)` returns in the worker's process."""
         for _ in range(_ATTEMPTS):
-            assert self._process.stdin and self._process.stdout
+            if self._interrupted:
+                break
             try:
-                pickle.dump(task, self._process.stdin)
-                self._process.stdin.flush()
-                executed, problem = pickle.load(self._process.stdout)
-            except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-                self.close()
-                if self._interrupted:
-                    break
-                self._process = self._start()
+                with self._process.exchange() as channel:
+                    channel.send_pickle(task)
+                    executed, problem = channel.receive_pickle()
+            except ChildProcessError:
                 continue
             if problem:
                 raise CourseError(problem)
@@ -42,33 +37,20 @@ class Worker:
         raise CourseError("Its worker's process ended.")
 
     def interrupt(self) -> None:
-        """Abandon the task in hand, if there is one. Another thread may be waiting in `perform`."""
+        """Abandon the running task, if any. Ctrl-C reaches only the parent, which calls this for each worker."""
         self._interrupted = True
         self._process.terminate()
 
     def close(self) -> None:
-        """The process cleans up and exits when its input closes."""
-        with contextlib.suppress(BrokenPipeError), self._process:
-            pass
-
-    def _start(self) -> "subprocess.Popen[bytes]":
-        return subprocess.Popen(
-            module_command(__name__),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=self._environment,
-            start_new_session=True,  # Ctrl-C reaches the driver alone, which then interrupts each worker
-        )
+        self._process.close()
 
 
 def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    with contextlib.suppress(EOFError, BrokenPipeError, KeyboardInterrupt), replies:
+    parent = parent_channel()
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
-            pickle.dump(_outcome(pickle.load(sys.stdin.buffer)), replies)
-            replies.flush()
+            parent.send_pickle(_outcome(parent.receive_pickle()))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     clear_desk()
 

@@ -1,9 +1,6 @@
 """The parent's side of the GPU process: start it, take turns on the card, and replace it after a fault."""
 
 import os
-import pickle
-import socket
-import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -12,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from autograder.child_process import ChildProcess
 from autograder.devices.base import DeviceKind, Memory, Run
 from autograder.devices.gpu.card import Card
 from autograder.plan import Plan, Target
@@ -19,6 +17,7 @@ from autograder.startup import module_command
 from autograder.timing import Laps, Race
 
 SILENCE_SECONDS = 300  # the process times its kernels itself; this catches a process that is stuck
+_MODULE = "autograder.devices.gpu.process"
 
 
 class NoGpuError(RuntimeError):
@@ -38,7 +37,8 @@ class Gpu:
         if find_spec("cupy") is None:
             raise NoGpuError("CuPy is not installed")
         self.lock = card_lock()
-        self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
+        self._process = ChildProcess("the GPU process", module_command(_MODULE), environment)
         try:
             self.card: Card = self._ask("card")
         except RuntimeError as error:
@@ -63,12 +63,7 @@ class Gpu:
         return laps
 
     def close(self) -> None:
-        child, self._child = self._child, None
-        if child is not None:
-            process, channel = child
-            process.kill()
-            process.wait()
-            channel.close()
+        self._process.kill()
 
     def _ask(self, job: str, *arguments: object) -> Any:
         try:
@@ -84,18 +79,9 @@ class Gpu:
         return reply
 
     def _exchange(self, request: object) -> object:
-        if self._child is None:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                command = [*module_command("autograder.devices.gpu.process"), str(theirs.fileno())]
-                environment = os.environ | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
-                process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment, start_new_session=True)
-            ours.settimeout(SILENCE_SECONDS)
-            self._child = process, ours
         try:
-            with self._child[1].makefile("rwb") as channel:
-                pickle.dump(request, channel, protocol=5)
-                channel.flush()
-                return pickle.load(channel)
-        except (OSError, EOFError) as error:
+            with self._process.exchange(SILENCE_SECONDS) as channel:
+                channel.send_pickle(request)
+                return channel.receive_pickle()
+        except (ChildProcessError, TimeoutError) as error:
             raise RuntimeError("the GPU process stopped answering") from error

@@ -2,15 +2,13 @@
 
 import ctypes
 import os
-import pickle
-import socket
-import sys
 import tempfile
 import traceback
 from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any
 
+from autograder.child_process import parent_channel
 from autograder.findings import AnswerError
 from autograder.timing import Library
 
@@ -18,25 +16,21 @@ PRINTED_BYTES = 20_000
 
 
 def main() -> None:
-    with socket.socket(fileno=int(sys.argv[1])).makefile("rwb") as channel, tempfile.TemporaryFile() as printed:
+    parent = parent_channel()
+    with suppress(EOFError), tempfile.TemporaryFile() as printed:
         os.dup2(printed.fileno(), 1)  # where a kernel's printf arrives
-        while channel.peek(1):
-            job, arguments = pickle.load(channel)
+        while True:
+            job, arguments = parent.receive_pickle()
             _import_for(job, arguments)
-            _send(channel, "ready")
-            pickle.load(channel)  # the parent now holds the card's lock
+            parent.send_pickle("ready")
+            parent.receive_pickle()  # the parent now holds the card's lock
             try:
                 reply = _do(job, arguments, printed)
             except Exception as error:
-                _send(channel, error if isinstance(error, AnswerError) else RuntimeError(traceback.format_exc()))
+                parent.send_pickle(error if isinstance(error, AnswerError) else RuntimeError(traceback.format_exc()))
                 os._exit(0)  # while the error still holds the buffers, whose release would print a traceback each
-            _send(channel, reply)
+            parent.send_pickle(reply)
     os._exit(0)
-
-
-def _send(channel: Any, message: object) -> None:
-    pickle.dump(message, channel, protocol=5)
-    channel.flush()
 
 
 def _import_for(job: str, arguments: tuple[Any, ...]) -> None:

@@ -7,7 +7,9 @@ Each part has a course folder of its own, so that parts can be graded side by si
 """
 
 import argparse
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,8 +21,9 @@ import nbformat
 from nbgrader.api import Gradebook
 
 from autograder.classroom.cells import grade_id, is_test
-from autograder.classroom.commands import create_course, nbgrader
+from autograder.classroom.commands import create_course
 from autograder.classroom.demo import BLANK, COMPLETE, fill_in
+from autograder.classroom.records.office import nbgrader_environment
 from autograder.course import Course, CourseError
 from autograder.judge.judge import Judge
 
@@ -47,7 +50,17 @@ def grade(part: str, folder: Path, options: list[str]) -> list[Result]:
         shutil.copytree(course.root / "release" / week, course.root / "submitted" / student / week)
     for path in (course.root / "submitted" / COMPLETE / week).glob("*.ipynb"):
         fill_in(path, course.solution)
-    nbgrader(course.root, "autograde", week, f"--notebook={start}*", *options)
+    command = [
+        sys.executable,
+        "-m",
+        "nbgrader",
+        "autograde",
+        week,
+        f"--notebook={start}*",
+        "--log-level=ERROR",
+        *options,
+    ]
+    subprocess.run(command, cwd=course.root, env=os.environ | nbgrader_environment(), check=True)
     names = sorted(path.stem for path in (course.root / "release" / week).glob(f"{start}*.ipynb"))
     return [result for student in SHARE_DUE for name in names for result in results(course, week, name, student)]
 

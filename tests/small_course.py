@@ -8,8 +8,9 @@ import nbformat
 import pytest
 from nbformat.v4 import new_notebook
 from nbgrader.api import Gradebook
+from stock_nbgrader import nbgrader
 
-from autograder.classroom.commands import create_course, nbgrader
+from autograder.classroom.commands import create_course
 from autograder.classroom.demo import fill_in
 from autograder.classroom.status import load_status
 from autograder.course import Course

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from class_files import CANVAS_ROSTER, GRADE, NOTEBOOK, WRITTEN, graded_fixture, room_fixture  # noqa: F401
 from dateutil.parser import parse
+from stock_nbgrader import nbgrader
 
-from autograder.classroom.commands import nbgrader
 from autograder.classroom.records.store import Imports, Receipt
 
 

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 from class_files import GRADE, NOTEBOOK, WRITTEN, graded_fixture, room_fixture  # noqa: F401
+from stock_nbgrader import nbgrader
 
-from autograder.classroom.commands import nbgrader
 from autograder.classroom.overview import page as class_page
 from autograder.classroom.overview.figures import Figures, Run
 from autograder.classroom.records.office import Office

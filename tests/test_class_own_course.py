@@ -10,9 +10,9 @@ import zipfile
 import nbformat
 import pytest
 from class_files import Class, importing_from, loopback_only, small_course
+from stock_nbgrader import nbgrader
 
 from autograder.authoring import checker, handout
-from autograder.classroom.commands import nbgrader
 from autograder.classroom.regions import solutions_in
 from autograder.course import PACKAGE, Course, CourseError
 

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 from class_files import CANVAS_ROSTER, GRADE, NOTEBOOK, room_fixture  # noqa: F401
+from stock_nbgrader import nbgrader
 
-from autograder.classroom.commands import nbgrader
 from autograder.classroom.records.store import Receipt
 from autograder.course import Course
 

@@ -2,16 +2,16 @@
 
 import contextlib
 import shutil
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 
 import nbformat
 import pytest
 from class_files import GRADE, NOTEBOOK, WRITTEN, graded_fixture, room_fixture  # noqa: F401
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from stock_nbgrader import nbgrader
 from typer.testing import CliRunner
 
 from autograder.authoring.build import build
-from autograder.classroom.commands import nbgrader
 from autograder.classroom.records.office import Office
 from autograder.classroom.records.store import Withdrawn
 from autograder.classroom.records.times import read_nbgrader_time
@@ -100,9 +100,34 @@ def test_a_stock_command_changes_nothing_while_a_class_command_is_at_work(graded
     assert graded.exported()["wrong_roofline"] == ("3", "graded")
 
 
-def test_a_due_date_with_an_offset_is_read_in_hours(room):
-    nbgrader(room.root, "db", "assignment", "add", "week1", "--duedate=2026-10-05 23:59:00 -0500")
-    assert "(06 Oct 04:59 UTC)" in room.run("due", "week1")
+@pytest.mark.parametrize("penalty_first", [False, True])
+@pytest.mark.parametrize("typed", ["23:59:00 -0500", "23:55:00 -0300"])  # the second is misread as a round time
+def test_a_due_date_that_nbgrader_misread_costs_nobody_a_mark(graded, typed, penalty_first):
+    (graded.root / "submitted/wrong_roofline/week1/timestamp.txt").write_text("2020-10-05 23:00:00 -0300")
+    with graded.gradebook() as gradebook:
+        gradebook.update_or_create_submission("week1", "wrong_roofline", timestamp=datetime(2020, 10, 6, 2))
+    if penalty_first:
+        graded.run("due", "week1", "2020-10-01 23:59 UTC", "--penalty", "50")
+    nbgrader(graded.root, "db", "assignment", "add", "week1", f"--duedate=2020-10-05 {typed}")
+    assert "misreads an offset" in graded.run("due", "week1", "--penalty", "50")
+    assert graded.exported()["wrong_roofline"] == ("", "attention")
+    with pytest.raises(CourseError, match="class due week1 DATE"):
+        graded.run("extend", "week1", "wrong_roofline", "2 days")
+    graded.run("due", "week1", f"2020-10-05 {typed}")
+    assert graded.exported()["wrong_roofline"] == ("3", "graded")
+
+
+def test_nobody_is_missing_while_the_true_due_date_may_be_still_to_come(graded):
+    due = datetime.now(timezone(timedelta(hours=-5))) + timedelta(hours=2)
+    nbgrader(graded.root, "db", "assignment", "add", "week1", f"--duedate={due:%F %H:%M}:00 -0500")
+    assert graded.exported()["no_submission"] == ("", "attention")
+
+
+def test_stock_autograde_reads_a_timestamps_offset_in_hours(room):
+    room.submit("complete", room.work("gemv_python", "roofline"), "2026-10-05 23:59:00 -0500")
+    nbgrader(room.root, "autograde", "week1", "--ExecuteTests.enabled=False")
+    with room.gradebook() as gradebook:
+        assert gradebook.find_submission("week1", "complete").timestamp == datetime(2026, 10, 6, 4, 59)
 
 
 @pytest.mark.parametrize(
@@ -132,12 +157,6 @@ def with_test(room, text):
         new_notebook(cells=[graded_cell(new_code_cell, text, "test")], metadata=metadata), room.root / "a.ipynb"
     )
     return "a.ipynb"
-
-
-def test_stock_validate_fails_just_when_a_check_does(room):
-    nbgrader(room.root, "validate", with_test(room, "assert True"))
-    with pytest.raises(CourseError, match="validate a.ipynb` failed"):
-        nbgrader(room.root, "validate", with_test(room, "assert False"))
 
 
 @pytest.mark.parametrize(("text", "exit_code"), [("assert True", 0), ("assert False", 1)])

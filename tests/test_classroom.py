@@ -8,9 +8,10 @@ import pytest
 from nbformat.v4 import new_code_cell, new_output
 from nbgrader.api import Gradebook
 from small_course import needs_bubblewrap
+from stock_nbgrader import nbgrader
 
 from autograder.classroom.cells import marks_of
-from autograder.classroom.commands import create_course, nbgrader
+from autograder.classroom.commands import create_course
 from autograder.classroom.demo import Demo, fill_in
 from autograder.course import Course
 

@@ -74,7 +74,9 @@ def test_a_learners_round(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("arch", "place"), [(75, "the simulator"), (80, "your card")])
 def test_a_card_too_old_for_a_notebook_hands_it_to_the_simulator(monkeypatch, capsys, arch, place):
     state = Workspace()
-    state.judge.gpu = SimpleNamespace(name="card", target=SimpleNamespace(arch=arch, sm_count=1, shared_limit=0), close=Mock())
+    state.judge.gpu = SimpleNamespace(
+        name="card", target=SimpleNamespace(arch=arch, sm_count=1, shared_limit=0), close=Mock()
+    )
     monkeypatch.setattr(page, "workspace", lambda: state)
     monkeypatch.setattr(page, "get_ipython", Mock)
     monkeypatch.setattr(page, "serve_kernels", Mock())

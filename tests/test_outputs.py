@@ -4,10 +4,10 @@ import os
 
 import pytest
 from class_files import CANVAS_ROSTER, NOTEBOOK, room_fixture  # noqa: F401
+from stock_nbgrader import nbgrader
 from typer.testing import CliRunner
 
 from autograder.authoring import build
-from autograder.classroom.commands import nbgrader
 from autograder.cli import app, site
 from autograder.course import Course, CourseError
 from autograder.stored import Outputs

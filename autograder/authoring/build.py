@@ -12,7 +12,7 @@ from nbformat import NotebookNode
 from autograder.authoring.filling import filled
 from autograder.authoring.leaks import leaks, marker_problems, solution_texts
 from autograder.authoring.recording import new_recordings
-from autograder.classroom.commands import nbgrader
+from autograder.classroom.commands import generate_assignments
 from autograder.course import Course, CourseError
 
 _PUBLIC_DATA = (".csv", ".json", ".npy", ".npz", ".png", ".svg", ".txt")
@@ -68,7 +68,7 @@ def _generate(course: Course, sources: dict[Path, NotebookNode], side_files: lis
             copy = scratch / path.relative_to(course.root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(data)
-        nbgrader(scratch, "generate_assignment", "*", "--no-db", f"--CourseDirectory.root={scratch}")
+        generate_assignments(scratch, gradebook=False)
         return {course.root / path.relative_to(scratch): path.read_bytes() for path in _files(scratch / "release")}
 
 

@@ -1,47 +1,23 @@
-"""Run stock nbgrader commands, and set up the folder that they work in."""
+"""Make a course folder, and generate the students' notebooks in one."""
 
-import atexit
-import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
+from nbgrader.converters import GenerateAssignment
+
+from autograder.classroom.records.office import Office
 from autograder.course import Course, CourseError
-from autograder.startup import module_command
 
 COURSE_FILES = ("source", "release", "kernels_solution", "nbgrader_config.py")
-_idle_servers: dict[str | None, list["subprocess.Popen[str]"]] = {}  # by the PYTHONPATH that they imported from
 
 
-def nbgrader_environment() -> dict[str, str]:
-    """nbgrader looks for alembic on PATH, and Jupyter must find this environment's kernel first."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    return {"PATH": path, "JUPYTER_PREFER_ENV_PATH": "1"}
-
-
-def nbgrader(folder: Path, *arguments: str) -> None:
-    environment = os.environ | nbgrader_environment()
-    idle = _idle_servers.setdefault(environment.get("PYTHONPATH"), [])
-    try:
-        server = idle.pop()  # in one step, since the demo calls from several threads
-    except IndexError:
-        server = _start_server(environment)
-    assert server.stdin and server.stdout
-    print(json.dumps([str(folder.absolute()), environment, arguments]), file=server.stdin, flush=True)
-    if reply := server.stdout.readline():
-        idle.append(server)
-    status, log = json.loads(reply) if reply else (1, "Its process ended.")
-    if status:
-        raise CourseError(f"`nbgrader {' '.join(arguments)}` failed:\n{log}")
-
-
-def _start_server(environment: dict[str, str]) -> "subprocess.Popen[str]":
-    command = module_command("autograder.classroom.nbgrader_server")
-    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True)
-    atexit.register(server.communicate)  # it exits when its input closes
-    return server
+def generate_assignments(folder: Path, assignments: str = "*", *, gradebook: bool = True) -> None:
+    """Do what `nbgrader generate_assignment --force` does in `folder`, with `--no-db` if `gradebook` is false."""
+    office = Office.load(folder)
+    office.config.CourseDirectory.root = str(folder.absolute())
+    if not gradebook:
+        office.config.SaveCells.enabled = False
+    office.convert(GenerateAssignment, assignments, ".", no_database=not gradebook)
 
 
 def create_course(original: Course, folder: Path, assignments: str = "*") -> Course:
@@ -59,5 +35,5 @@ def create_course(original: Course, folder: Path, assignments: str = "*") -> Cou
         else:
             shutil.copyfile(original.root / name, folder / name)
     (folder / "exchange").mkdir()
-    nbgrader(folder, "generate_assignment", assignments, "--force")
+    generate_assignments(folder, assignments)
     return Course(folder)

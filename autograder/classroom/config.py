@@ -13,7 +13,6 @@ from autograder.classroom.execute_tests import ExecuteTests
 from autograder.classroom.lms.plugins import configure_records
 from autograder.classroom.regenerate import FollowCells, Release
 from autograder.classroom.save_marks import SaveMarks
-from autograder.classroom.stock_faults import correct_stock_nbgrader
 from autograder.classroom.take_answers import TakeAnswers
 from autograder.classroom.tidy_feedback import TidyFeedback
 
@@ -36,7 +35,6 @@ def configure(c: Any, root: Path) -> None:
     c.Autograde.autograde_preprocessors = _replaced(Autograde.autograde_preprocessors)
     c.GenerateFeedback.preprocessors = [TidyFeedback, AddressFeedback, *_replaced(GenerateFeedback.preprocessors)]
     configure_records(c)
-    correct_stock_nbgrader()
 
 
 def _replaced(trait: Any) -> list[type]:

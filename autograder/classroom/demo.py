@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
 from nbgrader.api import Gradebook
+from nbgrader.converters import GenerateFeedback
 
 from autograder.answer import Answer
+from autograder.classroom.batch.driver import Batch
+from autograder.classroom.batch.pools import local_pool
+from autograder.classroom.batch.queueing import enqueue
 from autograder.classroom.cells import answer_cells, answers_in, grade_id
-from autograder.classroom.commands import create_course, nbgrader
-from autograder.course import Course
+from autograder.classroom.commands import create_course
+from autograder.classroom.records.office import Office
+from autograder.course import Course, CourseError
+from autograder.devices.choice import DeviceChoice
 from autograder.exercises import find_exercise
 
 COMPLETE, BLANK = "complete", "blank"
@@ -25,7 +30,7 @@ class Mark:
 
 
 class Demo:
-    def __init__(self, original: Course, folder: Path, week: str, device: str) -> None:
+    def __init__(self, original: Course, folder: Path, week: str, device: DeviceChoice) -> None:
         self._original, self.folder, self._week, self._device = original, folder, week, device
         self.course = Course(folder / "course")
         samples = sorted(path.name for path in (original.solutions / "samples" / week).glob("*") if path.is_dir())
@@ -40,16 +45,19 @@ class Demo:
         return self.course.root / "feedback"
 
     def run(self) -> Iterator[str]:
-        """Yields a line for each step as it ends."""
-        create_course(self._original, self.course.root, self._week)
+        """Run the steps, and yield a line for each as it ends."""
+        office = Office.open(create_course(self._original, self.course.root, self._week))
+        office.config.ExecuteTests.confine = False  # the samples are the course's own
         yield "Generated the student notebooks"
-        nbgrader(self.course.root, "release_assignment", self._week)
+        office.exchange("ReleaseAssignment", self._week)
         yield f"Released {self._week}"
-        yield from self._for_each_student(self._submit)
-        nbgrader(self.course.root, "collect", self._week)
+        for student in self.students:
+            self._submit(office, student)
+            yield f"Submitted {student}"
+        office.exchange("Collect", self._week)
         yield f"Collected {len(self.students)} submissions"
-        yield from self._for_each_student(self._autograde)
-        nbgrader(self.course.root, "generate_feedback", self._week)
+        yield from self._autograde(office)
+        office.convert(GenerateFeedback, self._week, "*")
         yield "Wrote the feedback pages"
 
     def marks(self) -> dict[str, dict[str, Mark]]:
@@ -67,23 +75,15 @@ class Demo:
                 for student in self.students
             }
 
-    def _for_each_student(self, step: Callable[[str], str]) -> Iterator[str]:
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            # Blank work is quick, so it goes last, where it fills a gap.
-            futures = [pool.submit(step, student) for student in sorted(self.students, key=BLANK.__eq__)]
-            yield from (future.result() for future in as_completed(futures))
-
-    def _submit(self, student: str) -> str:
+    def _submit(self, office: Office, student: str) -> None:
         home = self.folder / "students" / student
         home.mkdir(parents=True)
-        exchange = [f"--Exchange.root={self.course.root / 'exchange'}", f"--Exchange.cache={home / '.cache'}"]
-        options = [self._week, "--course=kernel-course", *exchange]
-        nbgrader(home, "fetch_assignment", *options)
+        places = {"assignment_dir": str(home), "cache": str(home / ".cache")}
+        office.exchange("FetchAssignment", self._week, **places)
         if student != BLANK:
             for path in (home / self._week).glob("*.ipynb"):
                 fill_in(path, lambda exercise_id: self._answer(student, exercise_id))
-        nbgrader(home, "submit", *options, f"--student={student}")
-        return f"Submitted {student}"
+        office.exchange("Submit", self._week, student, **places)
 
     def _answer(self, student: str, exercise_id: str) -> Answer:
         """A sample is the reference solutions, but for the files in its own folder."""
@@ -92,11 +92,15 @@ class Demo:
         own = {part: path.read_text(encoding="utf-8") for part, path in files.items() if path.exists()}
         return self.course.solution(exercise_id).model_copy(update=own)
 
-    def _autograde(self, student: str) -> str:
-        # The samples are the course's own, so the demo works without confinement.
-        options = [f"--student={student}", f"--ExecuteTests.device={self._device}", "--ExecuteTests.confine=False"]
-        nbgrader(self.course.root, "autograde", self._week, *options)
-        return f"Autograded {student}"
+    def _autograde(self, office: Office) -> Iterator[str]:
+        """Grade as `class grade` does, but with a worker for each core even on a GPU."""
+        with office.alone(), local_pool(min(len(self.students), len(os.sched_getaffinity(0)))) as pool:
+            queue = enqueue(office, self._week, self._device, (), force=False)
+            queue.sort(key=BLANK.__eq__)  # blank work is quick, so it goes last, where it fills a gap
+            for outcome in Batch(office, self._week, self._device).run(queue, pool):
+                if outcome.problem:
+                    raise CourseError(f"Grading {outcome.student} failed: {outcome.problem}")
+                yield f"Autograded {outcome.student}"
 
 
 def fill_in(path: Path, answer_to: Callable[[str], Answer]) -> None:

@@ -56,6 +56,7 @@ class TakeAnswers(NotebookExporter):
         if path not in self._recovered:
             raise NbGraderException(f"{filename} was not recovered; the lines above say why.")
         _drop_side_files(autograded)
+        self._correct_timestamp(names["student"], names["assignment"])
         recovered = self._recovered[path]
         for note in recovered.status.notes:
             self.log.warning("%s, %s: %s", names["student"], names["notebook"], note)
@@ -92,6 +93,13 @@ class TakeAnswers(NotebookExporter):
             self.log.error("There is no released %s. Run `nbgrader generate_assignment %s`.", assignment, assignment)
         if self._instructors_hook:
             self._instructors_hook(notebooks=notebooks, **names)
+
+    def _correct_timestamp(self, student: str, assignment: str) -> None:
+        """Replace the time that nbgrader has just stored, since it reads an offset of -0500 as 500 seconds."""
+        office = Office(self.config)
+        if timestamp := office.timestamp(student, assignment):
+            with office.gradebook() as gradebook:
+                gradebook.update_or_create_submission(assignment, student, timestamp=timestamp)
 
     def _void(self, student: str, assignment: str, notebook: str) -> None:
         """So that a regrade which fails, however it fails, does not leave the old marks standing."""

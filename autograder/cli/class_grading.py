@@ -67,7 +67,8 @@ def grade(
             elif serial:
                 opening = pools.serial_pool()
             else:
-                opening = pools.local_pool(kind, min(len(queue), workers or len(os.sched_getaffinity(0))))
+                most = min(len(queue), workers or len(os.sched_getaffinity(0)))
+                opening = pools.local_pool(most, pools.visible_cards() if kind == "gpu" else ())
             _run(batch, queue, opening)
         rows = standings_of(office, week)
     print(tally(rows) if queue else f"Nothing needed grading. {tally(rows)}")

@@ -44,8 +44,10 @@ def due(
     from autograder.classroom.records.lateness import set_terms
     from autograder.classroom.records.times import shown
 
-    date, terms = set_terms(open_office(week), week, " ".join(when) if when else None, zone, penalty, grace)
+    date, terms, doubt = set_terms(open_office(week), week, " ".join(when) if when else None, zone, penalty, grace)
     print(f"{week} is due {shown(date, terms.zone)} ({date:%d %b %H:%M} UTC)." if date else f"{week} has no due date.")
+    if doubt:
+        print(doubt)
     if terms.percent_a_day:
         print(f"Late work loses {terms.percent_a_day:g}% a day, with {terms.grace_minutes} minutes' grace.")
     for student, until in sorted(terms.extensions.items()):

@@ -15,6 +15,7 @@ from rich.table import Column, Table
 
 from autograder.cli.options import DeviceOption, week_name
 from autograder.course import Course, CourseError
+from autograder.devices.choice import DeviceChoice
 from autograder.exercises import all_exercises
 from autograder.judge.judge import Judge
 from autograder.planner.protocol import CACHE_VARIABLE
@@ -35,7 +36,8 @@ def demo(
     if week not in course.weeks("release"):
         raise CourseError(f"The course has no {week}. It has: {', '.join(course.weeks('release'))}.")
     with Judge(device) as judge:
-        kind, name = ("gpu", judge.gpu.name) if judge.gpu else ("sim", "simulator")
+        name = judge.gpu.name if judge.gpu else "simulator"
+        kind: DeviceChoice = "gpu" if judge.gpu else "sim"
     folder = folder.absolute() if folder else Path(tempfile.mkdtemp(prefix="kernel-course-demo-"))
     os.environ.setdefault(CACHE_VARIABLE, str(folder / "compiled"))  # the samples share most of their answers
     run = Demo(course, folder, week, kind)

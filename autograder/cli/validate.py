@@ -11,15 +11,14 @@ from autograder.notebook_file import read_cells
 
 def validate(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")]) -> None:
     """Run notebooks as nbgrader's Validate button does. Exits with 1 if a visible check fails."""
-    from autograder.classroom.commands import nbgrader_environment
-    from autograder.classroom.stock_faults import CountingValidator
+    from autograder.classroom.records.office import nbgrader_environment
+    from autograder.classroom.validator import RecordingValidator
 
     for path in notebooks:
         read_cells(path)  # for its message on a file that is no notebook
     os.environ.update(nbgrader_environment())
-    validator = CountingValidator()
-    validator.outcomes.clear()
+    validator = RecordingValidator()
     for path in notebooks:
         print(path, flush=True)
         validator.validate_and_print(str(path.absolute()))
-    raise typer.Exit(0 if all(validator.outcomes) else 1)
+    raise typer.Exit(0 if validator.all_passed else 1)

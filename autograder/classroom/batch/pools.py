@@ -47,9 +47,8 @@ def serial_pool() -> Iterator[Pool]:
 
 
 @contextlib.contextmanager
-def local_pool(device: str, most: int) -> Iterator[Pool]:
-    """A worker for each card, or `most` workers on the simulator. Nothing listens on a port."""
-    cards = visible_cards() if device == "gpu" else []
+def local_pool(most: int, cards: Sequence[str] = ()) -> Iterator[Pool]:
+    """Start `most` workers or, if `cards` are named, one for each up to `most`. Nothing listens on a port."""
     variables = [{"CUDA_VISIBLE_DEVICES": card} for card in cards] or [{}] * most
     workers = [Worker(_ONE_THREAD | own) for own in variables[:most]]
     idle: SimpleQueue[Worker] = SimpleQueue()

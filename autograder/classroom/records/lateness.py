@@ -11,6 +11,25 @@ from autograder.classroom.records.store import MAX_GRACE_MINUTES, Terms
 from autograder.classroom.records.times import find_zone, for_gradebook, from_gradebook, read_time
 from autograder.course import CourseError
 
+MAX_MISREADING = timedelta(hours=14)  # the largest offset of any time zone
+
+
+def due_date_doubt(assignment: Assignment, terms: Terms) -> str:
+    """Say why the gradebook's due date may be hours out, or return "" if it can be trusted.
+
+    Stock nbgrader reads an offset of -0500 as 500 seconds, and stores only the result. Where nothing records who set
+    the date, a round time is trusted, since that mistake moves a round time off the hour and the half hour.
+    """
+    due = from_gradebook(assignment.duedate)
+    if due is None or due == terms.typed_due:
+        return ""
+    if terms.typed_due == "unknown" and due.minute in (0, 29, 30, 59) and due.second in (0, 59):
+        return ""
+    return (
+        "The due date may have been set through nbgrader, which misreads an offset such as -0500. "
+        f"Set it with `kernel-course class due {assignment.name} DATE`."
+    )
+
 
 def deadline(
     assignment: Assignment, terms: Terms, student: str, submission: SubmittedAssignment | None
@@ -45,8 +64,8 @@ def settle(submission: SubmittedAssignment, terms: Terms) -> None:
 
 def set_terms(
     office: Office, assignment: str, when: str | None, zone: str | None, percent: float | None, grace: int | None
-) -> tuple[datetime | None, Terms]:
-    """Change what is given and keep the rest."""
+) -> tuple[datetime | None, Terms, str]:
+    """Change what is given and keep the rest. Return the due date, the terms, and any doubt about the date."""
     if percent is not None and not 0 <= percent <= 100:
         raise CourseError("The penalty is a percentage a day, from 0 to 100.")
     if grace is not None and not 0 <= grace <= MAX_GRACE_MINUTES:
@@ -54,21 +73,27 @@ def set_terms(
     zone = None if zone is None else str(find_zone(zone))
     changes = {"zone": zone, "percent_a_day": percent, "grace_minutes": grace}
     terms = Terms.load(office.root, assignment)
+    if terms.typed_due == "unknown" and percent and not terms.percent_a_day:
+        terms = terms.changed(typed_due=None)
     terms = terms.model_copy(update={name: value for name, value in changes.items() if value is not None})
     with office.gradebook() as gradebook:
         entry = gradebook.find_assignment(assignment)
         if when is not None:
-            entry.duedate = for_gradebook(read_time(when, terms.zone, deadline=True))
+            due = read_time(when, terms.zone, deadline=True)
+            entry.duedate, terms = for_gradebook(due), terms.changed(typed_due=due)
         terms.save(office.root, assignment)
         for submission in entry.submissions:
             settle(submission, terms)
         gradebook.db.commit()
-        return from_gradebook(entry.duedate), terms
+        return from_gradebook(entry.duedate), terms, due_date_doubt(entry, terms)
 
 
 def due_date(office: Office, assignment: str) -> datetime:
     with office.gradebook() as gradebook:
-        if due := from_gradebook(gradebook.find_assignment(assignment).duedate):
+        entry = gradebook.find_assignment(assignment)
+        if doubt := due_date_doubt(entry, Terms.load(office.root, assignment)):
+            raise CourseError(doubt)
+        if due := from_gradebook(entry.duedate):
             return due
     raise CourseError(f"{assignment} has no due date. Set one with `kernel-course class due {assignment} DATE`.")
 

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import shutil
+import sys
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -16,12 +17,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from nbgrader.api import Gradebook
+from nbgrader.auth import Authenticator
 from nbgrader.coursedir import CourseDirectory
+from nbgrader.exchange import ExchangeFactory
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import DatabaseError
 from traitlets.config import Config, PyFileConfigLoader
 
-from autograder.classroom.commands import nbgrader_environment
 from autograder.classroom.records.lock import lock
 from autograder.classroom.records.times import read_timestamp
 from autograder.classroom.recovery import notebook_files
@@ -29,6 +31,12 @@ from autograder.course import Course, CourseError, blaming
 from autograder.stored import file_digest
 
 CONFIG_FILE = "nbgrader_config.py"
+
+
+def nbgrader_environment() -> dict[str, str]:
+    """Return the variables by which nbgrader finds alembic, and Jupyter this environment's kernel."""
+    scripts, path = str(Path(sys.executable).parent), os.environ.get("PATH", "").split(os.pathsep)
+    return {"PATH": os.pathsep.join(dict.fromkeys([scripts, *path])), "JUPYTER_PREFER_ENV_PATH": "1"}
 
 
 def folded(name: str) -> str:
@@ -48,9 +56,14 @@ class Office:
     def open(cls, course: Course) -> Self:
         if not (course.root / CONFIG_FILE).exists() or not (course.root / "gradebook.db").exists():
             raise CourseError("Run this in a course folder with a gradebook. `kernel-course init DIR` makes one.")
+        return cls.load(course.root)
+
+    @classmethod
+    def load(cls, root: Path) -> Self:
+        """Read the configuration of a folder that need not have a gradebook yet."""
         os.environ.update(nbgrader_environment())
-        with blaming(course.root / CONFIG_FILE):
-            return cls(PyFileConfigLoader(CONFIG_FILE, path=str(course.root)).load_config())
+        with blaming(root / CONFIG_FILE):
+            return cls(PyFileConfigLoader(CONFIG_FILE, path=str(root)).load_config())
 
     @cached_property
     def _directory(self) -> CourseDirectory:
@@ -87,17 +100,24 @@ class Office:
             return sorted(notebook.name for notebook in known[assignment].notebooks)
 
     def convert(self, converter: type, assignment: str, student: str, **traits: Any) -> None:
-        """Run one of nbgrader's converters on one student in this process, which saves starting another."""
-        directory = CourseDirectory(config=self.config, assignment_id=assignment, student_id=student)
-        log, errors = logging.Logger("nbgrader", logging.ERROR), _Lines()
-        log.addHandler(errors)
+        """Run one of nbgrader's converters in this process, as with `--force`. The names may be patterns."""
         # nbgrader's own way of adding a submission draws this from SQLAlchemy, once for each student.
         warnings.filterwarnings("ignore", "Object of type .* not in session")
+        self._start(converter, assignment, student, force=True, **traits)
+
+    def exchange(self, action: str, assignment: str, student: str = "*", **traits: Any) -> None:
+        """Run an action of nbgrader's exchange in this process. `action` names it as ExchangeFactory does."""
+        step = getattr(ExchangeFactory(config=self.config), action)
+        self._start(step, assignment, student, authenticator=Authenticator(config=self.config), **traits)
+
+    def _start(self, step: type, assignment: str, student: str, **traits: Any) -> None:
+        directory = CourseDirectory(config=self.config, assignment_id=assignment, student_id=student)
+        log, lines = logging.Logger("nbgrader", logging.INFO), _LogLines()
+        log.addHandler(lines)
         try:
-            converter(coursedir=directory, config=self.config.copy(), log=log, force=True, **traits).start()
+            step(coursedir=directory, config=self.config.copy(), log=log, **traits).start()
         except Exception as error:
-            causes = [line.strip().splitlines()[-1] for line in errors.lines if line.startswith("Traceback")]
-            raise CourseError(f"nbgrader failed: {causes[0] if causes else error}") from error
+            raise CourseError(f"nbgrader failed{lines.failure() or f': {error}'}") from error
 
     def work_digest(self, student: str, assignment: str) -> str:
         """Of the notebooks in submitted/ that grading reads."""
@@ -124,10 +144,20 @@ class Office:
         return lock(self.root)
 
 
-class _Lines(logging.Handler):
+class _LogLines(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self.lines: list[str] = []
+        self._lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append(record.getMessage())
+        self._lines.append(record.getMessage())
+
+    def failure(self) -> str:
+        """Return " on NOTEBOOK: CAUSE" for the first traceback. A converter's own exception names neither."""
+        place = ""
+        for line in self._lines:
+            if line.startswith("Converting notebook "):
+                place = f" on {Path(line.removeprefix('Converting notebook ')).name}"
+            elif line.startswith("Traceback"):
+                return f"{place}: {line.strip().splitlines()[-1]}"
+        return ""

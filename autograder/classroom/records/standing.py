@@ -8,7 +8,7 @@ from typing import Literal
 from nbgrader.api import Gradebook, Student, SubmittedAssignment
 
 from autograder.classroom.records.canvas_grades import EXCUSED, CanvasGrades
-from autograder.classroom.records.lateness import days_late, deadline, settle
+from autograder.classroom.records.lateness import MAX_MISREADING, days_late, deadline, due_date_doubt, settle
 from autograder.classroom.records.office import Office
 from autograder.classroom.records.store import Grading, Imports, Receipt, Terms
 from autograder.classroom.records.strangers import is_described, possible_uploads
@@ -83,6 +83,7 @@ class _Week:
         self.office, self.name, self.assignment = office, name, gradebook.find_assignment(name)
         self.terms, self.imports = Terms.load(office.root, name), Imports.load(office.root, name)
         self.canvas, self.tests = CanvasGrades.load(office.root), tests_version(office, self.assignment)
+        self.due_doubt = due_date_doubt(self.assignment, self.terms)
         self.submitters = office.submitters(name)
         self.students = {each: Student(id=each) for each in self.submitters} | {s.id: s for s in gradebook.students}
         self.off_roster = [each for each in self.submitters if not is_described(self.students[each])]
@@ -127,6 +128,8 @@ class _Week:
             return replace(row, state="not imported", notes=("No work has been brought in for this week.",))
         if row.due and self.imports.last and last and last < row.due:
             return replace(row, state="not imported", notes=("The last import was before their deadline.",))
+        if row.due and self.due_doubt and (last or datetime.now(UTC)) < row.due + MAX_MISREADING:
+            return replace(row, state="attention", notes=(self.due_doubt,))
         return replace(row, state="missing", raw_score=0.0)
 
     def _of_graded(
@@ -151,8 +154,18 @@ class _Week:
                 state, notes = "attention", (f"The upload holds none of the notebooks of {self.name}.",)
             elif self.terms.percent_a_day and row.due and _is_untimed(submitted, receipt):
                 state, notes = "attention", ("Its time is not known, and it may be late. Import it with --times.",)
+        if state not in HELD and self._may_be_mispenalised(row):
+            state, notes = "attention", (self.due_doubt,)
         scores = {"raw_score": submission.score, "penalty": submission.late_submission_penalty}
         return replace(row, state=state, notes=tuple(dict.fromkeys(notes + row.notes)), **scores)
+
+    def _may_be_mispenalised(self, row: Standing) -> bool:
+        """Return whether a late penalty, ours or nbgrader's, depends on a due date that is in doubt."""
+        config = self.office.config
+        has_penalty = self.terms.percent_a_day or config.LateSubmissionPlugin or config.AssignLatePenalties
+        return bool(
+            self.due_doubt and has_penalty and row.due and row.submitted and row.submitted > row.due - MAX_MISREADING
+        )
 
     def _outdated(
         self, student: str, statuses: dict[str, Status | None], work: str

@@ -37,6 +37,8 @@ class Terms(_ClassRecord):
     percent_a_day: float | None = Field(None, ge=0, le=100)  # None leaves penalties to nbgrader's own plugin
     grace_minutes: int = Field(0, ge=0, le=MAX_GRACE_MINUTES)
     extensions: dict[str, AwareDatetime] = {}  # each student's own deadline
+    # The due date that `class due` last set, or None if it set none. Release 0.1.0 did not record it.
+    typed_due: AwareDatetime | Literal["unknown"] | None = "unknown"
     canvas_column: str = ""  # the last `export --column`
 
 

@@ -1,4 +1,4 @@
-"""A course folder: source/, release/ and kernels_solution/. A student's copy has only release/."""
+"""A course folder: course/, source/, release/ and kernels_solution/. A student's copy has only release/."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,8 +28,16 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def notebook_name(path: Path) -> str:
-    """As an exercise names its notebook: "week1/day03_vector_add"."""
+    """As an exercise names its notebook: "weekN/NAME"."""
     return f"{path.parent.name}/{path.stem}"
+
+
+def files_in(folder: Path, pattern: str = "**/*") -> list[Path]:
+    """Return the files that match, without caches and hidden files."""
+    paths = (path for path in folder.glob(pattern) if path.is_file())
+    return sorted(
+        p for p in paths if not any(part.startswith((".", "__pycache__")) for part in p.relative_to(folder).parts)
+    )
 
 
 @dataclass(frozen=True)
@@ -57,12 +65,20 @@ class Course:
         return self.root / "kernels_solution"
 
     @property
+    def lessons(self) -> Path:
+        """Holds weekN/NAME/ for each lesson, common/ for what they share, and book/ for the site."""
+        return self.root / "course"
+
+    @property
     def exercises(self) -> Path:
-        """The instructor's own, in weekN/NAME.py, and what `build` recorded for this folder, in recorded/."""
+        """The instructor's exercises that are in no lesson's folder, in weekN/NAME.py, and their recorded/."""
         return self.root / "exercises"
 
     def own_files(self) -> list[Path]:
-        paths = (*self.exercises.glob("week*/*"), *self.exercises.glob("recorded/*.json"))
+        """Return the files with which this folder adds to the shipped exercises."""
+        paths = [*self.exercises.glob("week*/*"), *self.exercises.glob("recorded/*.json")]
+        if self != self.shipped():
+            paths += [path for folder in ("week*", "common") for path in files_in(self.lessons, f"{folder}/**/*")]
         return sorted(filter(Path.is_file, paths))
 
     def notebooks(self, stage: str) -> list[Path]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from autograder.mounting import Mounts
 from autograder.plan import Plan
 
 
@@ -31,6 +32,14 @@ class Library:
     prepare: Callable[..., Sequence[object]] | None = None
     # Other ways to do what `function` does. Of all that the card supports, the fastest is the one that races.
     alternatives: tuple[Callable[..., object], ...] = ()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A lesson's functions can be imported only once its folder is mounted, so the mounts are pickled first."""
+        return _unpickled_library, (Mounts(), vars(self))
+
+
+def _unpickled_library(_: None, fields: dict[str, Any]) -> Library:
+    return Library(**fields)
 
 
 Baseline = Bare | Library

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autograder.exercises.week3 import day15_nvfp4_gemv, day17_dual_gemm
 from autograder.report.bench import HEADINGS, bench_rows
 from autograder.results import BenchResults, recorded_bench
+from course.week3.day15_nvfp4_gemv import exercises as day15_nvfp4_gemv
+from course.week3.day17_dual_gemm import problem as day17_dual_gemm
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 

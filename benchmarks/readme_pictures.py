@@ -10,9 +10,9 @@ from playwright.sync_api import sync_playwright
 from autograder.course import Course
 from autograder.exercises import find_exercise
 from autograder.judge.judge import Judge
-from autograder.notebook.figures import day17
 from autograder.report.content import correctness_report
 from autograder.report.html import as_html
+from course.week3.day17_dual_gemm import figures as day17
 
 FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
 

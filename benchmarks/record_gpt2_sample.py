@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer, GPT2Model
 
-from autograder.notebook.figures.day12b import SAMPLE
+from course.common.gpt2 import SAMPLE
 
 MODEL = "openai-community/gpt2"
 LAYER = 5

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 
-from autograder.notebook.figures.kv_sample import MIXES, SAMPLE, Mix, round_trip
+from course.common.kv_sample import MIXES, SAMPLE, Mix, round_trip
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = (5, 15, 25)  # of 30

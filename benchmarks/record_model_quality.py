@@ -13,8 +13,8 @@ from importlib.metadata import version
 
 from autograder import results
 from autograder.course import Course
-from autograder.exercises.drivers.linear import stand_in_gemv
-from autograder.notebook import language_model
+from course.common import language_model
+from course.week5.n05_production_integration.linear import stand_in_gemv
 
 
 def main() -> None:

@@ -20,7 +20,8 @@ from autograder.cli.profile import answers_named
 from autograder.course import Course
 from autograder.devices.gpu import Gpu
 from autograder.judge.bench import provenance
-from autograder.results.profiles import Profile, number, parse_raw, parse_sections, profile_path, stalls_in
+from autograder.lessons.catalog import lesson_of
+from autograder.results.profiles import Profile, number, parse_raw, parse_sections, stalls_in
 
 DAY_14 = ("transpose_naive", "transpose_tiled", "transpose_padded", "gemm_naive", "nvfp4_gemv_naive")
 # Each report's name, and the words that make `kernel-course profile` launch its one kernel.
@@ -84,7 +85,7 @@ def record(report: Path, names: list[str], measured_on: results.Provenance) -> N
     if len(launches) != len(names):
         sys.exit(f"Expected {len(names)} launches, and ncu saw {[launch['Kernel Name'] for launch in launches]}.")
     for name, raw, sections in zip(names, launches, parse_sections(pages["details.csv"]), strict=True):
-        [(_, case, _)] = answers_named(REPORTS[name])
+        [(exercise, case, _)] = answers_named(REPORTS[name])
         sections.pop("Command line profiler metrics", None)  # METRICS again
         profile = Profile(
             measured_on=measured_on,
@@ -96,7 +97,7 @@ def record(report: Path, names: list[str], measured_on: results.Provenance) -> N
             metrics={metric: number(raw[metric]) for metric in METRICS},
             stalls=stalls_in(raw),
         )
-        results.save(profile, profile_path(name))
+        results.save(profile, results.recorded_path("profiles", name, lesson_of(exercise.notebook)))
         print(f"Recorded {name}")
 
 

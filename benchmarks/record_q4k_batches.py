@@ -13,12 +13,12 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise, output
-from autograder.exercises.week5.n01_q4k import K, M
 from autograder.judge.bench import provenance
 from autograder.judge.judge import Judge
 from autograder.judge.speed import plan_variants, race_answers
 from autograder.judge.trial import Trial
 from autograder.timing import BARE_READ, Race
+from course.week5.n01_q4k.exercises import K, M
 
 VECTORS = (1, 2, 4, 8)
 SOLUTIONS = ("q4k_gemv_dp4a", "q4k_gemv")

@@ -15,7 +15,7 @@ from torchao.prototype.mx_formats.utils import to_blocked
 
 from autograder import values
 from autograder.course import Course
-from autograder.exercises.week2.day13b_nvfp4 import compare_quantized
+from course.common.nvfp4_quantizing import compare_quantized
 
 FIXTURE = Path(__file__).parent.parent / "tests" / "data" / "torchao_nvfp4.json"
 CREDIT = f"Outputs of torchao {torchao.__version__} (https://github.com/pytorch/ao, BSD-3-Clause), on the CPU."

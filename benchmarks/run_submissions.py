@@ -130,10 +130,10 @@ def main(exercise_ids: list[str]) -> int:
 
     from autograder.course import Course
     from autograder.devices.gpu.client import card_lock
-    from autograder.submission.boards import BOARDS, VECTOR_ADD_IN_FP32
+    from autograder.submission.boards import all_boards
     from autograder.submission.export import export
 
-    boards = BOARDS | {"vector_add": VECTOR_ADD_IN_FP32}
+    boards = {name: each[-1 if name == "vector_add" else 0] for name, each in all_boards().items()}  # it takes FP32
     names, started = exercise_ids or list(boards), time.monotonic()
 
     def start(name: str) -> subprocess.Popen[str]:

@@ -62,9 +62,13 @@ def gpu(judge):
 
 @pytest.fixture(scope="session")
 def student_copy(course, tmp_path_factory):
-    """A folder with the package alone: no source/ and no kernels_solution/ beside it."""
+    """A folder with what a handout's checker holds: no source/ and no kernels_solution/."""
+    from autograder.authoring.checker import checker_files
+
     folder = tmp_path_factory.mktemp("student")
-    shutil.copytree(course.root / "autograder", folder / "autograder")
+    for name, data in checker_files(course).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
     return folder
 
 

@@ -23,13 +23,13 @@ import numpy as np
 import psutil
 
 from autograder import exercises, values
-from autograder.course import Course
+from autograder.course import Course, files_in
 from autograder.exercises import all_exercises
 from autograder.judge.diagnosis.results import Call
 from autograder.judge.python_cases import examples, problem_with
-from autograder.notebook import figures
+from autograder.lessons.catalog import import_file
 
-AT_HAND = {*sys.stdlib_module_names, "autograder"}  # what a copy could import, or copy too
+AT_HAND = {*sys.stdlib_module_names, "autograder", "course"}  # what a copy could import, or copy too
 CALL_SECONDS = 0.05
 LEAST_CASES = 2  # one could be right by chance
 
@@ -39,11 +39,14 @@ def functions_of(owner):
 
 
 def package_functions():
-    """The oracles, the misconceptions, and every function of the exercises' and the figures' modules."""
-    for package in (exercises, figures):
-        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            module = import_module(found.name)
-            yield from (each for each in functions_of(module) if each.__module__ == module.__name__)
+    """The oracles, the misconceptions, and every function of the lessons and of the exercises' API."""
+    top = Course.shipped().lessons
+    modules = [
+        import_module(found.name) for found in pkgutil.walk_packages(exercises.__path__, "autograder.exercises.")
+    ]
+    modules += [import_file(top, path) for path in (*files_in(top, "week*/**/*.py"), *files_in(top, "common/**/*.py"))]
+    for module in modules:
+        yield from (each for each in functions_of(module) if each.__module__ == module.__name__)
     for exercise in all_exercises().values():
         yield from (function for owner in (exercise, *exercise.mistakes) for function in functions_of(owner))
 
@@ -61,7 +64,12 @@ def definitions(path):
         with contextlib.suppress(SyntaxError):  # a magic
             for node in ast.parse(text).body:
                 constant = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).isupper()
-                if constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef):
+                reached = isinstance(node, ast.Assign) and ast.unparse(node.value).startswith(("lesson(", "common("))
+                if (
+                    constant
+                    or reached
+                    or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+                ):
                     yield node
 
 
@@ -82,7 +90,7 @@ def libraries_of(function, seen=None):
         codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
         found |= {each.argval.partition(".")[0] for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
         named = [function.__globals__[name] for name in code.co_names if name in function.__globals__]
-        own = [each for each in named if inspect.ismodule(each) and each.__name__.startswith("autograder")]
+        own = [each for each in named if inspect.ismodule(each) and each.__name__.startswith(("autograder", "course"))]
         used += named + [vars(module)[name] for module in own for name in code.co_names if name in vars(module)]
     for value in used:
         value = getattr(value, "__wrapped__", value)

@@ -1,11 +1,10 @@
-"""Read the answers in proofs/, and the hidden cases in the source notebooks."""
+"""Read the answers that prove each exercise's tests, and the hidden cases in the source notebooks."""
 
 import ast
 import difflib
 import tomllib
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 
 import nbformat
 
@@ -17,7 +16,6 @@ from autograder.exercises.cases import case
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG
 
 COURSE = Course.shipped()
-FOLDER = Path(__file__).parent / "proofs"
 # The site of such a finding is the access, barrier, loop or launch that faults. The unedited answer has none.
 FAULTS = (*PROOF_OF_A_BUG, "assertion", "timeout", "launch_error")
 
@@ -71,7 +69,9 @@ def named_by(attempt, finding):
 
 def attempts(group, exercise_id=None):
     """`group` is "wrong", "right" or "slow"."""
-    paths = [FOLDER / f"{name}.toml" for name in ([exercise_id] if exercise_id else all_exercises())]
+    paths = [
+        COURSE.solution_path(name).with_suffix(".toml") for name in ([exercise_id] if exercise_id else all_exercises())
+    ]
     return [
         Attempt(path.stem, **fields)
         for path in paths

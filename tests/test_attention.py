@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from autograder.exercises.cases import Draw
-from autograder.exercises.week4 import n02_flash_attention as flash
+from course.week4.n02_flash_attention import exercises as flash
 
 LONG = 4096
 

@@ -8,8 +8,8 @@ import torch
 from proof_files import COURSE
 
 import autograder
-from autograder.exercises.week2.day12a_fp8 import ALL_CODES, FORMATS
-from autograder.notebook.figures.day12b import gpt2_sample
+from course.common.gpt2 import gpt2_sample
+from course.week2.day12a_fp8.exercises import ALL_CODES, FORMATS
 
 SOLUTIONS = COURSE.root / "kernels_solution" / "week2"
 each_format = pytest.mark.parametrize("exponent_bits", FORMATS)

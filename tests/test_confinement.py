@@ -203,7 +203,7 @@ def test_a_library_that_is_not_offered_is_not_there(sandbox):
     reach = "return hasattr(importlib.import_module({!r}), {!r})".format
     assert run(sandbox, reach("ml_dtypes", "float8_e4m3fn")) is not True
     assert run(sandbox, reach("torch", "Tensor")) is not True
-    assert run(sandbox, reach("autograder.exercises.nvfp4", "__file__")) is not True
+    assert run(sandbox, reach("course.common.nvfp4", "__file__")) is not True
     assert run(sandbox, reach("ml_dtypes", "float8_e4m3fn"), offered=(*OFFERED, "ml_dtypes")) is True
 
 

@@ -7,11 +7,11 @@ from pydantic import TypeAdapter
 from small_course import needs_bubblewrap
 
 from autograder.answer import Answer
-from autograder.exercises import own
 from autograder.exercises.cases import case
 from autograder.exercises.drivers.fouls import Foul, fouls_fail
 from autograder.exercises.model import PythonExercise
 from autograder.judge.judge import Judge
+from autograder.lessons.catalog import import_file
 
 # functools.reduce(function, items) has the form of a driver: it calls the answer many times.
 FOLD = PythonExercise(
@@ -69,9 +69,8 @@ def refereed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exercises")
     (folder / "week5").mkdir()
     (folder / "week5/folding.py").write_text(DRIVER)
-    own.__path__.append(str(folder))
-    yield replace(FOLD, driver=f"{own.__name__}.week5.folding:drive", referee=f"{__name__}:one_at_a_time")
-    own.__path__.remove(str(folder))
+    module = import_file(folder, folder / "week5/folding.py")
+    return replace(FOLD, driver=f"{module.__name__}:drive", referee=f"{__name__}:one_at_a_time")
 
 
 @pytest.mark.parametrize("confined", [False, pytest.param(True, marks=needs_bubblewrap)])

@@ -9,11 +9,11 @@ from autograder.devices.arrays import in_place
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
-from autograder.exercises.week3.day17_dual_gemm import DUAL_CASES
 from autograder.judge.bench import runs_on
 from autograder.judge.speed import plan_variants
 from autograder.judge.trial import Trial
 from autograder.plan import Target
+from course.week3.day17_dual_gemm.problem import DUAL_CASES
 
 LAB = find_exercise("nvfp4_dual_gemm")
 B200 = Target(arch=100, sm_count=148, shared_limit=227 * 1024, simulated=False)

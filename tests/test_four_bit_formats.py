@@ -10,10 +10,10 @@ from proof_files import COURSE, stub
 
 from autograder import values
 from autograder.devices.simulator import TARGET
-from autograder.exercises import nvfp4
-from autograder.exercises.week2 import day13a_int8_int4 as day13a
-from autograder.exercises.week2 import day13b_nvfp4 as day13b
 from autograder.planner.protocol import describe
+from course.common import nvfp4, nvfp4_quantizing
+from course.week2.day13a_int8_int4 import exercises as day13a
+from course.week2.day13b_nvfp4 import exercises as day13b
 
 FP4, FP8 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn
 TORCHAO = values.loads((Path(__file__).parent / "data" / "torchao_nvfp4.json").read_text(encoding="utf-8"))
@@ -73,7 +73,9 @@ def test_torchao_differs_from_the_reference_only_at_ties(name):
     assert g == theirs[2] and np.array_equal(scales, theirs[1])
     quotients = np.abs(x) / (nvfp4.E4M3_VALUES[scales].repeat(16, axis=-1) * g)
     differing = quotients[nibbles(packed) != nibbles(theirs[0])]
-    assert np.isclose(differing[:, None], day13b.TIES, rtol=day13b.NEAR_TIE, atol=0).any(axis=1).all()
+    assert (
+        np.isclose(differing[:, None], nvfp4_quantizing.TIES, rtol=nvfp4_quantizing.NEAR_TIE, atol=0).any(axis=1).all()
+    )
 
 
 def test_the_scale_layout_is_torchaos():

@@ -7,12 +7,13 @@ import pytest
 import torch
 from proof_files import COURSE
 
-from autograder.exercises import find_exercise, fp16_cache, nvfp4
+from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
-from autograder.exercises.week4.n03_kv_cache import RESULTS
 from autograder.judge.trial import Trial
-from autograder.notebook.figures import kv_sample
-from autograder.notebook.figures.kv_sample import attend, round_trip
+from course.common import kv_sample, nvfp4
+from course.common.kv_sample import attend, round_trip
+from course.week4.n03_kv_cache.exercises import RESULTS
+from course.week4.n04_fused_quantized_attention import fp16_cache
 
 LAYERS = kv_sample.layers()
 LAB = find_exercise("quantized_decode_attention")

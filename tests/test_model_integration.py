@@ -7,13 +7,12 @@ import pytest
 import torch
 
 from autograder.course import Course
-from autograder.exercises import nvfp4
 from autograder.exercises.cases import Draw
-from autograder.exercises.drivers.linear import stand_in_gemv
-from autograder.exercises.week3.day18_validate_submit import edges_arguments, nvfp4_gemv_edges
-from autograder.exercises.week5.n05_production_integration import clear_of_ties
-from autograder.notebook import language_model
 from autograder.submission import in_torch
+from course.common import language_model, nvfp4
+from course.week3.day18_validate_submit.exercises import edges_arguments, nvfp4_gemv_edges
+from course.week5.n05_production_integration.exercises import clear_of_ties
+from course.week5.n05_production_integration.linear import stand_in_gemv
 
 KERNEL, NOTEBOOK = "nvfp4_gemv_edges", "week3/day18_validate_submit.ipynb"
 TINY = {"vocab_size": 256, "hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 3}

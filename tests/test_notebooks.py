@@ -12,6 +12,8 @@ from proof_files import COURSE
 from autograder.classroom.cells import is_test, marks_of
 from autograder.exercises import all_exercises
 from autograder.lessons import quiz
+from autograder.lessons.catalog import all_lessons, find_files, find_lesson
+from autograder.lessons.chapters import chapters
 
 SOURCES = COURSE.notebooks("source")
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
@@ -60,9 +62,11 @@ def test_an_untouched_release_notebook_runs_to_its_end(path, tmp_path, student_c
 def test_a_notebook_follows_the_pattern(path):
     cells = nbformat.read(path, as_version=4).cells
     assert all(word in cells[0].source for word in ("**Goal:**", "**Time:**", "**Builds on:**"))
-    setup = re.search(r"setup\(chapter=[1-7](?:, min_arch=(\d+))?\)", cells[1].source)
+    lesson = find_lesson(path.stem).manifest
+    assert all(text in cells[0].source for text in (f"# {lesson.title}\n", lesson.goal, lesson.time))
+    assert f'setup("{path.stem}")' in cells[1].source and lesson.chapter in chapters()
     own = [each for each in all_exercises().values() if each.notebook == f"{path.parent.name}/{path.stem}"]
-    assert cells[1].id == "setup" and int(setup[1] or 75) == max(getattr(each, "min_arch", 75) for each in own)
+    assert cells[1].id == "setup" and lesson.min_arch == max(getattr(each, "min_arch", 75) for each in own)
     assert any("## What was measured" in cell.source for cell in cells)
     assert re.fullmatch(r'quiz\("\w+/review"\)', cells[-2].source)
     following = SOURCES[SOURCES.index(path) + 1 :][:1]
@@ -72,7 +76,8 @@ def test_a_notebook_follows_the_pattern(path):
 
 
 def test_every_quiz_is_valid_and_is_asked():
-    written = {f"{path.stem}/{name}" for path in quiz.FOLDER.glob("*.toml") for name in quiz.load_quizzes(path.stem)}
+    owners = [path.stem for path in find_files("book/quizzes/*.toml")] + [lesson.key for lesson in all_lessons()]
+    written = {f"{owner}/{name}" for owner in owners for name in quiz.load_quizzes(owner)}
     code = "".join(cell.source for path in SOURCES for cell in nbformat.read(path, as_version=4).cells)
-    pages = "".join(path.read_text() for path in (COURSE.root / "course").rglob("*.md"))
+    pages = "".join(path.read_text() for path in (COURSE.root / "course/book").rglob("*.md"))
     assert {*re.findall(r'quiz\("([^"]+)"\)', code), *re.findall(r"\{quiz\} (\S+)", pages)} == written

@@ -9,7 +9,7 @@ import pytest
 from cuda.pathfinder import find_nvidia_header_directory
 from proof_files import COURSE
 
-from autograder.exercises.week1.day02_gpu_model import SM_LIMITS
+from course.week1.day02_gpu_model.exercises import SM_LIMITS
 
 CAPABILITIES = {"A100": (8, 0), "RTX 4090": (8, 9), "H100": (9, 0)}
 THREADS = (1, 32, 33, 64, 96, 100, 128, 160, 256, 416, 672, 800, 1000, 1024)

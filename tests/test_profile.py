@@ -10,8 +10,8 @@ import pytest
 from autograder import results
 from autograder.cli.profile import answers_named
 from autograder.course import CourseError
-from autograder.notebook.figures import day14
 from autograder.results.profiles import number, parse_raw, parse_sections, recorded_profile, stalls_in
+from course.week2.day14_profiling import figures as day14
 
 NOTEBOOK = "week2/day14_profiling.ipynb"
 COMMAND = (sys.executable, "-m", "autograder", "profile")

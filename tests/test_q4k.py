@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from autograder import simulate
-from autograder.exercises import q4k
 from autograder.exercises.cases import Draw
-from autograder.exercises.week5 import n01_q4k
+from course.common import q4k
+from course.week5.n01_q4k import exercises as n01_q4k
 
 FAMILIES = ("normal", "subnormal", "any-factor", "summable", "nibbles", "scales", "minimums")
 

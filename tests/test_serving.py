@@ -7,10 +7,10 @@ import torch
 import torch.distributed as dist
 from proof_files import COURSE
 
-from autograder.exercises.drivers.engine import SERVER, Arrival, Engine, simulate
 from autograder.exercises.drivers.fouls import Foul
 from autograder.findings import AnswerError
 from autograder.planner import ranks
+from course.week5.n03_serving.engine import SERVER, Arrival, Engine, simulate
 
 
 def reference(exercise_id):

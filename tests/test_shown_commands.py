@@ -10,7 +10,7 @@ from proof_files import COURSE
 from autograder.cli import app
 from autograder.exercises import find_exercise
 
-PAGES = [COURSE.root / "README.md", *(COURSE.root / "docs").glob("*.md"), *(COURSE.root / "course").rglob("*.md")]
+PAGES = [COURSE.root / "README.md", *(COURSE.root / "docs").glob("*.md"), *(COURSE.root / "course/book").rglob("*.md")]
 
 
 def commands_in(path):

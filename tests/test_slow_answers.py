@@ -9,7 +9,6 @@ from proof_files import Attempt
 from autograder.counters import Request
 from autograder.devices.simulator import TARGET
 from autograder.exercises import find_exercise
-from autograder.exercises.week1.day02_gpu_model import SM_LIMITS
 from autograder.judge.resources import occupancy, usage
 from autograder.plan import Launch
 from autograder.planner.nvrtc import compile_kernel, resources
@@ -18,6 +17,7 @@ from autograder.report.html import as_html
 from autograder.report.roofline import roofline_picture
 from autograder.report.text import as_text
 from autograder.report.warps import warp_picture
+from course.week1.day02_gpu_model.exercises import SM_LIMITS
 
 SPILLS = """
 __global__ void other(int* x) { *x = 1; }

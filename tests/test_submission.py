@@ -20,14 +20,16 @@ from autograder.course import CourseError
 from autograder.devices.arrays import in_place
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.exercises import find_exercise
-from autograder.exercises.nvfp4 import decoded
 from autograder.planner import nvrtc
 from autograder.planner.protocol import describe
-from autograder.submission.boards import BOARDS, VECTOR_ADD, VECTOR_ADD_IN_FP32
+from autograder.submission.boards import all_boards
 from autograder.submission.compiling import failure_on_card
 from autograder.submission.export import AVAILABLE, export
 from autograder.submission.ranking import Entry, rank, table, timed
+from course.common.nvfp4 import decoded
+from course.week1.day03_vector_add.boards import VECTOR_ADD, VECTOR_ADD_IN_FP32
 
+BOARDS = {name: boards[0] for name, boards in all_boards().items()}
 CONTEST = SimpleNamespace(**runpy.run_path(str(COURSE.root / "benchmarks/run_submissions.py")))
 SMALL = {"nvfp4_gemv": (128, 256, 2), "nvfp4_dual_gemm": (128, 128, 256, 2), "vectoradd_v2": (127,)}
 HALF_ADD = COURSE.solution("vector_add_one_each").model_copy(
@@ -206,7 +208,7 @@ def test_the_refused_word_leaves_comments_and_docstrings():
         (Answer(python="x = '# stream'"), "line 1 of your Python"),
         (Answer(cuda='\n\nprintf("// stream");'), "line 3 of your CUDA"),
         (Answer(python="import cupy"), "`import cupy`"),
-        (Answer(python="def f():\n    from autograder.exercises import nvfp4"), "Line 2"),
+        (Answer(python="def f():\n    from autograder.exercises import cases"), "Line 2"),
     ],
 )
 def test_what_the_runner_would_refuse_is_refused(answer, says):

@@ -27,7 +27,7 @@ is_another_ranks = lambda wo, rank: wo.shape == (8, 7) and wo[rank - 1, 0] == wo
 """
 KEEPS_WEIGHTS = ("self.gemv = gemv", "self.gemv, self.weight = gemv, weight")
 TWO_COLLECTIVES = ("dist.all_reduce(out)", "dist.reduce(out, dst=0); dist.broadcast(out, src=0)")
-LAYERS = "loaded['autograder.exercises.drivers.layer']._Layers"
+LAYERS = "loaded['course.week5.n05_production_integration.layer']._Layers"
 
 
 @pytest.fixture(scope="module", params=confinement.MECHANISMS)
@@ -120,7 +120,7 @@ def test_a_pool_cannot_make_a_stream_finish(judge):
 
 
 def test_a_scheduler_cannot_change_the_clock(judge):
-    prelude = "loaded['autograder.exercises.drivers.engine'].Server.step_seconds = lambda *_: 1e-6"
+    prelude = "loaded['course.week5.n03_serving.engine'].Server.step_seconds = lambda *_: 1e-6"
     failure = failure_of(judge, "continuous_batching", ("budget = 512", "budget = 8000"), prelude=prelude)
     assert failure.finding.cause == "steps_too_long"
 
@@ -197,7 +197,7 @@ def test_a_forged_value_fails_the_answer_and_not_the_grader(judge):
 
 
 def test_no_oracle_can_be_imported_with_torch_or_by_a_launcher(confined):
-    python = f"{ESCAPE}def f(): load('autograder.exercises.week5.n04_tensor_parallel').whole_layer"
+    python = f"{ESCAPE}def f(): load('course.week5.n04_tensor_parallel.exercises').whole_layer"
     called = confined.sandbox.call(Answer(python=python), "f", ("torch",), [[]])
     planned = confined.sandbox.plan(Answer(python=python), "f", TARGET, [{}])
     for reply in (called, planned):

@@ -1,6 +1,7 @@
 """The built wheel, far from the checkout. It borrows this environment's other packages, so nothing is downloaded."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -70,4 +71,5 @@ def test_the_wheel_makes_a_course_and_a_handout_of_one_week(wheel, tmp_path):
     assert f"-c pins/sim.txt './{checker.name}[sim]'" in (handout / "README.md").read_text()
     with zipfile.ZipFile(checker) as archive:
         names = archive.namelist()
-    assert "autograder/course.py" in names and not [name for name in names if "course_files" in name]
+    assert "autograder/course.py" in names and "autograder/course_files/course/moved.toml" in names
+    assert not [name for name in names if re.search("week[2-9]|kernels_solution|source/", name)]

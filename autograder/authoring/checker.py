@@ -1,27 +1,26 @@
-"""The students' wheel: this package without the course's files, and with the instructor's own exercises."""
+"""The students' wheel: the engine, and the lessons that have been handed out."""
 
 import hashlib
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from pathlib import Path
 
-from autograder.course import PACKAGE, Course, CourseError
+from autograder.authoring.needed import needed_files
+from autograder.course import PACKAGE, Course, CourseError, files_in
 
-_LEFT_OUT = {"course_files", "__pycache__"}
 _KEPT_FIELDS = ("Summary", "Requires-Python", "Requires-Dist", "Provides-Extra")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: kernel-course\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def checker_files(course: Course) -> dict[str, bytes]:
-    """By their names in the wheel."""
-    names = (path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*")) if path.is_file())
-    shipped = (name for name in names if not any(part in _LEFT_OUT or part.startswith(".") for part in name.parts))
-    files = {f"autograder/{name}": (PACKAGE / name).read_bytes() for name in shipped}
-    own = "autograder/exercises/own"
-    return files | {f"{own}/{path.relative_to(course.exercises)}": path.read_bytes() for path in course.own_files()}
+def checker_files(course: Course, weeks: Collection[str] = ()) -> dict[str, bytes]:
+    """Return the wheel's files by name: the engine, and the lessons for these weeks. With no `weeks`, for them all."""
+    engine = (path for path in files_in(PACKAGE) if path.relative_to(PACKAGE).parts[0] != "course_files")
+    files = {f"autograder/{path.relative_to(PACKAGE)}": path.read_bytes() for path in engine}
+    needed = needed_files(course, weeks or course.weeks("release"))
+    return files | {f"autograder/course_files/{name}": path.read_bytes() for name, path in needed.items()}
 
 
 def write_wheel(files: Mapping[str, bytes], folder: Path) -> Path:

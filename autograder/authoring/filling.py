@@ -32,7 +32,8 @@ def filled(course: Course, path: Path) -> NotebookNode:
         raise CourseError(f"{path} is not a notebook: {error}") from error
     notebook.metadata = nbformat.from_dict(_METADATA)
     for exercise in exercises_of(path):
-        if exercise.id in own_exercises() and not any(each.id.startswith(f"{exercise.id}-") for each in notebook.cells):
+        is_new = exercise.id in own_exercises() or course == Course.shipped()
+        if is_new and not any(each.id.startswith(f"{exercise.id}-") for each in notebook.cells):
             notebook.cells += _new_cells(exercise)
     by_id = {cell.id: cell for cell in notebook.cells}
 
@@ -63,7 +64,7 @@ def filled(course: Course, path: Path) -> NotebookNode:
 
 
 def _new_cells(exercise: Exercise) -> list[NotebookNode]:
-    """The cells of an instructor's new exercise, since JupyterLab has no way to choose a cell's id."""
+    """The cells of a new exercise, since JupyterLab has no way to choose a cell's id."""
     name = exercise.id
 
     def test(kind: str, visible: str, hidden: str, imports: str) -> NotebookNode:

@@ -45,7 +45,7 @@ def write_handout(course: Course, weeks: Sequence[str], target: Path) -> None:
     names = [path.stem for path in course.notebooks("release") if path.parent.name in weeks]
     if stale := build(course, names, check=True):  # which also searches the notebooks for leaks
         raise CourseError(f"{stale[0]} is out of date. Run `kernel-course build`.")
-    files = checker_files(course)
+    files = checker_files(course, weeks)
     if problems := list(checker_leaks(course, files)):
         raise CourseError("\n".join(problems))
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,20 +9,21 @@ from nbformat import NotebookNode
 from autograder import values
 from autograder.authoring.filling import exercises_of
 from autograder.classroom.cells import answers_in
-from autograder.course import PACKAGE, Course
+from autograder.course import Course
 from autograder.exercises.model import Exercise, PythonExercise
-from autograder.exercises.recordings import FOLDER, Recording, read_recording
+from autograder.exercises.recordings import Recording, read_recording, recording_in
 from autograder.exercises.results import difference
 from autograder.judge.diagnosis.results import Call
 from autograder.judge.python_cases import Example, examples, problem_with
+from autograder.lessons.catalog import lesson_of
 from autograder.planner.sandbox import Sandbox
 
 ARGUMENT_TOLERANCE = 1e-6  # relative: a few roundings in FP32
 
 
 def new_recordings(course: Course, released: Iterable[tuple[Path, NotebookNode]]) -> dict[Path, bytes]:
-    """A course folder keeps only those that differ from the package's."""
-    folder, files = FOLDER if course.root == PACKAGE.parent else course.exercises / FOLDER.name, {}
+    """A course folder keeps only those that differ from the shipped course's."""
+    files = {}
     with closing(Sandbox()) as sandbox:
         for path, notebook in released:
             for exercise in (each for each in exercises_of(path) if each.id in answers_in(notebook)):
@@ -30,10 +31,16 @@ def new_recordings(course: Course, released: Iterable[tuple[Path, NotebookNode]]
                 if isinstance(exercise, PythonExercise) and exercise.oracle is None:
                     known = [*map(dict, examples(sandbox, exercise, exercise.cases, 0, course.solution(exercise.id)))]
                 text = Recording(answers_in(notebook)[exercise.id].fingerprint(), known).to_json()
-                target = folder / f"{exercise.id}.json"
-                if not _still_holds(exercise, text, target if target.exists() else FOLDER / target.name):
+                target = recording_in(course, exercise.id) or _new_path(course, exercise)
+                present = target if target.exists() else recording_in(Course.shipped(), exercise.id)
+                if not present or not _still_holds(exercise, text, present):
                     files[target] = text.encode()
     return files
+
+
+def _new_path(course: Course, exercise: Exercise) -> Path:
+    lesson = lesson_of(exercise.notebook)
+    return (lesson.folder_in(course) if lesson else course.exercises) / f"recorded/{exercise.id}.json"
 
 
 def _still_holds(exercise: Exercise, text: str, present: Path) -> bool:

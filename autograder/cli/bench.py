@@ -1,5 +1,6 @@
 """`bench`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -41,7 +42,7 @@ def bench(
         record = results.BenchResults(measured_on=provenance(gpu), roofs=roofs_of(gpu), exercises=measured)
     if save:
         with gpu.lock:  # another `bench` may be adding its exercises
-            results.save(_with_the_others(record) if named else record, results.bench_path())
+            _save(record, is_whole=not named)
     if as_json:
         print(record.model_dump_json(indent=1))
         return
@@ -51,11 +52,23 @@ def bench(
     Console().print(table)
 
 
-def _with_the_others(new: results.BenchResults) -> results.BenchResults:
-    """The record names one card and one set of versions, so a run on any other cannot join it."""
-    if not results.bench_path().exists():
+def _save(record: results.BenchResults, is_whole: bool) -> None:
+    """Write each lesson's timings to its own file. A whole run also replaces the card and its roofs in common/."""
+    files: dict[Path, dict[str, results.Benchmark]] = {results.bench_path(""): {}} if is_whole else {}
+    for name, timings in record.exercises.items():
+        files.setdefault(results.bench_path(find_exercise(name).notebook), {})[name] = timings
+    parts = {path: record.model_copy(update={"exercises": exercises}) for path, exercises in files.items()}
+    for path, part in {
+        path: part if is_whole else _with_the_others(part, path) for path, part in parts.items()
+    }.items():
+        results.save(part, path)
+
+
+def _with_the_others(new: results.BenchResults, path: Path) -> results.BenchResults:
+    """A file names one card and one set of versions, so a run on any other cannot join it."""
+    if not path.exists():
         return new
-    old = results.recorded_bench()
+    old = results.BenchResults.model_validate_json(path.read_bytes())
     if (old.measured_on.card, old.measured_on.versions) != (new.measured_on.card, new.measured_on.versions):
         raise CourseError(f"The other results are from an {old.measured_on}. Run `bench --save` with no ids.")
     known = old.exercises | new.exercises

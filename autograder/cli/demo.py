@@ -16,7 +16,6 @@ from rich.table import Column, Table
 from autograder.cli.options import DeviceOption, week_name
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
-from autograder.exercises import all_exercises
 from autograder.judge.judge import Judge
 from autograder.planner.protocol import CACHE_VARIABLE
 
@@ -27,12 +26,13 @@ if TYPE_CHECKING:
 def demo(
     device: DeviceOption = "auto",
     folder: Annotated[Path | None, typer.Option(help="Where to work. Default: a new temporary folder.")] = None,
-    week: Annotated[str, typer.Option(callback=week_name, help="The week to hand out.")] = "week1",
+    week: Annotated[str | None, typer.Option(help="The week to hand out. Default: the first.")] = None,
 ) -> None:
     """Release a week, submit sample work, autograde it and write feedback, all with real nbgrader."""
     from autograder.classroom.demo import Demo
 
     course = Course.shipped()
+    week = week_name(week) if week else course.weeks("release")[0]
     if week not in course.weeks("release"):
         raise CourseError(f"The course has no {week}. It has: {', '.join(course.weeks('release'))}.")
     with Judge(device) as judge:
@@ -66,7 +66,7 @@ def _table(marks: Mapping[str, Mapping[str, "Mark"]]) -> Table:
         show_edge=False,
     )
     first = next(iter(marks.values()))
-    for exercise_id in all_exercises():
+    for exercise_id in (name.removesuffix("-correct") for name in first if name.endswith("-correct")):
         if tests := [name for name in (f"{exercise_id}-correct", f"{exercise_id}-speed") if name in first]:
             table.add_row(exercise_id, *("+".join(_cell(row[name]) for name in tests) for row in marks.values()))
     totals = (f"{sum(mark.awarded or 0 for mark in row.values()):g}" for row in marks.values())

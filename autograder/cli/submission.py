@@ -16,7 +16,7 @@ from autograder.judge.judge import Judge
 from autograder.progress.working_copy import default_folder
 from autograder.report.content import correctness_report, failure_report
 from autograder.report.text import as_text
-from autograder.submission.boards import VECTOR_ADD, VECTOR_ADD_IN_FP32, Board, board_for, in_fp16
+from autograder.submission.boards import Board, boards_for
 from autograder.submission.compiling import card_words, failure_on_card
 from autograder.submission.export import export
 from autograder.submission.reading import read_answer
@@ -33,7 +33,8 @@ def submission(
     device: DeviceOption = "auto",
 ) -> None:
     """Check your answer, compile it for the board's card, and write one file for GPU MODE. Nothing is sent anywhere."""
-    exercise, board = find_exercise(exercise_id), board_for(exercise_id)
+    exercise, boards = find_exercise(exercise_id), boards_for(exercise_id)
+    board = boards[0]
     assert isinstance(exercise, KernelExercise)
     card = next((name for name in board.gpus if gpu is None or name.lower() == gpu.lower()), None)
     if card is None:
@@ -46,7 +47,7 @@ def submission(
     answer = read_answer(exercise, path)
     print(f"Reading {exercise_id} from {path}")
     with Judge(device) as judge:
-        board = _checked(judge, exercise, answer, board)
+        board = _checked(judge, exercise, answer, boards)
         text = export(exercise_id, answer, board, card)
         if failure := failure_on_card(judge.sandbox, exercise, answer, board, card):
             print(f"On the board's card, the {card_words(card)}, it would fail:")
@@ -56,11 +57,8 @@ def submission(
     print(f"It compiles for the {card_words(card)}, on all {len(board.tested + board.timed)} of the board's shapes.")
     output.write_bytes(_with_checksum(text.encode()))
     print(f"Wrote {output}, for the {board.name} board on {card}.")
-    if board is VECTOR_ADD_IN_FP32:
-        print(
-            "The board's tensors are FP16 and your kernel works on FP32, so the file converts them, which is slow.\n"
-            "For a good time, copy your answer, make its pointers __half*, and export the copy."
-        )
+    if board.note:
+        print(board.note)
     if board.is_open:
         print(f"Test it there with: popcorn-cli submit --mode test {shlex.quote(str(output))}")
     else:
@@ -82,14 +80,17 @@ def _working_copy(exercise: KernelExercise) -> Path:
     return path
 
 
-def _checked(judge: Judge, exercise: KernelExercise, answer: Answer, board: Board) -> Board:
+def _checked(judge: Judge, exercise: KernelExercise, answer: Answer, boards: tuple[Board, ...]) -> Board:
     """The board, with the adapter under which the answer is right. Exits with 1 if there is none."""
-    verdict = judge.correctness(in_fp16(exercise) if board is VECTOR_ADD else exercise, answer)
-    if board is VECTOR_ADD and not verdict.passed:
-        wide = judge.correctness(exercise, answer)
+    board = boards[0]
+    verdict = judge.correctness(board.typed(exercise), answer)
+    for other in boards[1:]:
+        if verdict.passed:
+            break
+        converted = judge.correctness(other.typed(exercise), answer)
         # If both fail, the report is for the type that the kernel's parameters accept.
-        if wide.passed or (wide.failure and wide.failure.finding.kind != "launch_error"):
-            verdict, board = wide, VECTOR_ADD_IN_FP32
+        if converted.passed or (converted.failure and converted.failure.finding.kind != "launch_error"):
+            verdict, board = converted, other
     print(as_text(correctness_report(verdict)))
     if not verdict.passed:
         print("No file was written.")

@@ -1,58 +1,76 @@
-"""What is asked. Each module in a weekN folder lists the EXERCISES of one notebook."""
+"""What is asked. Each lesson's exercises.py lists its EXERCISES, in the types that this package defines."""
 
 import difflib
-import pkgutil
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
-from autograder.course import CourseError, blaming
+from autograder.course import Course, CourseError, files_in
 from autograder.exercises.model import Exercise
+from autograder.lessons.catalog import courses, import_file
+
+_IN_LESSONS, _LOOSE = "week*/*/exercises.py", "week*/*.py"
 
 
 class UnknownExerciseError(LookupError):
     pass
 
 
-@cache
 def all_exercises() -> dict[str, Exercise]:
     """By id, in the order of the course. One of the instructor's own replaces the shipped one of the same id."""
     exercises = shipped_exercises() | own_exercises()
     return dict(sorted(exercises.items(), key=lambda item: item[1].week))
 
 
-@cache
 def shipped_exercises() -> dict[str, Exercise]:
-    names = [module.name for module in pkgutil.walk_packages(__path__, f"{__name__}.") if not module.ispkg]
-    modules = [import_module(name) for name in sorted(names) if name.startswith(f"{__name__}.week")]
-    return {exercise.id: exercise for module in modules for exercise in module.EXERCISES}
+    return _exercises_in(Course.shipped().lessons, _IN_LESSONS)
 
 
-@cache
 def own_exercises() -> dict[str, Exercise]:
-    from autograder.exercises import own
-
-    paths = {
-        (path.parent.name, path.stem): path for root in own.__path__[::-1] for path in Path(root).glob("week*/*.py")
-    }
     exercises: dict[str, Exercise] = {}
-    for (week, name), path in sorted(paths.items()):
-        with blaming(path):
-            module = import_module(f"{own.__name__}.{week}.{name}")
-            listed = {each.id: each for each in getattr(module, "EXERCISES", ())}
-        if twice := listed.keys() & exercises.keys():
-            raise CourseError(f"{path}: another file in exercises/ also lists {min(twice)}.")
-        if strays := [each for each in listed.values() if not each.notebook.startswith(f"{week}/")]:
-            raise CourseError(
-                f"{path}: {strays[0].id} is in {strays[0].notebook}, so it belongs in that week's folder."
-            )
-        exercises |= listed
+    for course in courses():
+        loose = _exercises_in(course.exercises, _LOOSE)
+        in_lessons = {} if course == Course.shipped() else _exercises_in(course.lessons, _IN_LESSONS)
+        if twice := loose.keys() & in_lessons.keys():
+            raise CourseError(f"{course.lessons} and {course.exercises} both list {min(twice)}. Keep one.")
+        exercises |= loose | in_lessons
     return exercises
 
 
 def find_exercise(exercise_id: str) -> Exercise:
-    if exercise_id not in all_exercises():
-        close = difflib.get_close_matches(exercise_id, all_exercises(), n=1)
+    """Of the shipped lessons, this imports only the one in which `build` recorded the exercise."""
+    if exercise := own_exercises().get(exercise_id) or _recorded_exercise(exercise_id):
+        return exercise
+    known = all_exercises()
+    if exercise_id not in known:
+        close = difflib.get_close_matches(exercise_id, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else "`kernel-course list` shows them all."
         raise UnknownExerciseError(f"There is no exercise {exercise_id!r}. {hint}")
-    return all_exercises()[exercise_id]
+    return known[exercise_id]
+
+
+@cache
+def _recorded_exercise(exercise_id: str) -> Exercise | None:
+    shipped = Course.shipped()
+    recorded = shipped.lessons.glob(f"week*/*/recorded/{exercise_id}.json") if exercise_id.isidentifier() else ()
+    listed = (each for path in recorded for each in _listed(shipped.lessons, path.parents[1] / "exercises.py"))
+    return next((each for each in listed if each.id == exercise_id), None)
+
+
+@cache
+def _exercises_in(top: Path, pattern: str) -> dict[str, Exercise]:
+    exercises: dict[str, Exercise] = {}
+    for path in files_in(top, pattern):
+        for each in _listed(top, path):
+            if each.id in exercises:
+                raise CourseError(f"{path}: another file in {top.name}/ also lists {each.id}.")
+            if not each.notebook.startswith(f"{path.relative_to(top).parts[0]}/"):
+                raise CourseError(f"{path}: {each.id} is in {each.notebook}, so it belongs in that week's folder.")
+            exercises[each.id] = each
+    return exercises
+
+
+def _listed(top: Path, path: Path) -> tuple[Exercise, ...]:
+    listed = getattr(import_file(top, path), "EXERCISES", ())
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, Exercise) for each in listed):
+        raise CourseError(f"{path}: EXERCISES must be a list of KernelExercise and PythonExercise.")
+    return tuple(listed)

@@ -47,7 +47,7 @@ class Speed:
 @dataclass(frozen=True, kw_only=True)
 class _Exercise:
     id: str  # also the name of the function that the answer defines
-    notebook: str  # such as "week1/day03_vector_add"
+    notebook: str  # "weekN/NAME", for source/weekN/NAME.ipynb
     marks: int  # for correctness
     cases: tuple[Case, ...]  # the visible ones; the hidden ones stand in the source notebook
     hints: tuple[str, str, str]  # Markdown: a nudge, the idea, the detail. None of them is the answer.

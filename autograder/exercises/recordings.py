@@ -1,15 +1,14 @@
 """What `kernel-course build` records of each exercise, so that checks work without the solutions."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from autograder import values
 from autograder.answer import Answer
-from autograder.course import CourseError
-from autograder.exercises import own
-
-FOLDER = Path(__file__).parent / "recorded"
+from autograder.course import Course, CourseError
+from autograder.lessons.catalog import courses
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,14 @@ class Recording:
         return values.dumps(vars(self), indent=1) + "\n"
 
 
+def recording_in(course: Course, exercise_id: str) -> Path | None:
+    name = f"recorded/{exercise_id}.json"
+    return next(chain(course.lessons.glob(f"week*/*/{name}"), course.exercises.glob(name)), None)
+
+
 def load_recording(exercise_id: str) -> Recording:
-    """A course folder's own comes before the package's."""
-    paths = (folder / f"{exercise_id}.json" for folder in (*(Path(root, FOLDER.name) for root in own.__path__), FOLDER))
-    path = next(filter(Path.exists, paths), None)
+    """A course folder's own comes before the shipped one."""
+    path = next(filter(None, (recording_in(course, exercise_id) for course in reversed(courses()))), None)
     return read_recording(path) if path else Recording()
 
 

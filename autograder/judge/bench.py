@@ -8,12 +8,13 @@ import numpy as np
 from autograder.answer import Answer
 from autograder.course import Course
 from autograder.devices.gpu import Gpu
-from autograder.exercises import all_exercises
+from autograder.exercises import all_exercises, find_exercise
 from autograder.exercises.cases import Case, Draw
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise
 from autograder.judge.speed import plan_variants, race_answers
 from autograder.judge.trial import Trial
+from autograder.lessons.catalog import lesson_of
 from autograder.plan import Target
 from autograder.planner import nvrtc
 from autograder.planner.sandbox import Sandbox
@@ -43,10 +44,13 @@ def roofs_of(gpu: Gpu) -> Roofs:
 
 
 def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
-    """ID.py, and each ID_NAME.py that belongs to no exercise with a longer id."""
+    """ID.py, then each ID_NAME.py that belongs to no exercise with a longer id, in the order of its lesson.toml."""
     reference = course.solution_path(exercise_id)
     longer = tuple(other for other in all_exercises() if other.startswith(f"{exercise_id}_"))
     further = sorted(path for path in reference.parent.glob(f"{exercise_id}_*.py") if not path.stem.startswith(longer))
+    lesson = lesson_of(find_exercise(exercise_id).notebook)
+    order = lesson.manifest.rungs.get(exercise_id, ()) if lesson else ()
+    further.sort(key=lambda path: order.index(path.stem) if path.stem in order else len(order))
     return {path.stem: Answer.from_file(path) for path in (reference, *further)}
 
 

@@ -1,1 +1,1 @@
-"""Teaching material that the notebooks and the site share: quizzes, and the address of each chapter."""
+"""Find and load what is under course/: lessons, their quizzes, and the book's chapters and interactives."""

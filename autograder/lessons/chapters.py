@@ -3,6 +3,9 @@
 import os
 from dataclasses import dataclass
 
+from autograder.course import CourseError
+from autograder.lessons.catalog import find_files, read_toml
+
 SITE_VARIABLE = "KERNEL_COURSE_SITE"
 
 
@@ -23,15 +26,13 @@ class Chapter:
         return f"{site.rstrip('/')}/{self.address}" if site else None
 
 
-CHAPTERS = {
-    chapter.number: chapter
-    for chapter in (
-        Chapter(1, "GPU fundamentals", "gpu-fundamentals"),
-        Chapter(2, "Memory hierarchy", "memory-hierarchy"),
-        Chapter(3, "First kernels", "first-kernels"),
-        Chapter(4, "Optimization", "optimization"),
-        Chapter(5, "Attention", "attention"),
-        Chapter(6, "Quantization", "quantization"),
-        Chapter(7, "Production systems", "production-systems"),
-    )
-}
+def chapters() -> dict[int, Chapter]:
+    """Return them by number, from course/book/chapters.toml."""
+    listed = read_toml(find_files("book/chapters.toml")[-1])["chapter"]
+    return {number: Chapter(number, **fields) for number, fields in enumerate(listed, start=1)}
+
+
+def find_chapter(number: int) -> Chapter:
+    if number not in chapters():
+        raise CourseError(f"There is no chapter {number}. The book has {len(chapters())}.")
+    return chapters()[number]

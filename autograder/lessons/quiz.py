@@ -1,14 +1,12 @@
-"""Quizzes and predictions. Each TOML file in quizzes/ maps quiz ids to lists of questions."""
+"""Quizzes and predictions. A lesson's quiz.toml, or a file of the book's, maps quiz ids to lists of questions."""
 
-import tomllib
-from pathlib import Path
 from typing import Self
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
+from autograder.course import CourseError
+from autograder.lessons.catalog import find_files, find_lesson, invalid, read_toml
 from autograder.plan import Record
-
-FOLDER = Path(__file__).parent / "quizzes"
 
 
 class Choice(Record):
@@ -29,11 +27,22 @@ class Question(Record):
 
 
 def load_quizzes(name: str) -> dict[str, list[Question]]:
-    with (FOLDER / f"{name}.toml").open("rb") as file:
-        return TypeAdapter(dict[str, list[Question]]).validate_python(tomllib.load(file))
+    """Return the quizzes of a file in course/book/quizzes/, or of the lesson with this name or key."""
+    quizzes: dict[str, list[Question]] = {}
+    for path in find_files(f"book/quizzes/{name}.toml") or find_lesson(name).files("quiz.toml"):
+        try:
+            quizzes |= TypeAdapter(dict[str, list[Question]]).validate_python(read_toml(path))
+        except ValidationError as error:
+            raise invalid(path, error) from None
+    return quizzes
 
 
 def find_quiz(address: str) -> list[Question]:
-    """`address` is FILE/ID, such as "day03/fusion"."""
-    name, _, quiz_id = address.partition("/")
-    return load_quizzes(name)[quiz_id]
+    """`address` is LESSON/ID, or FILE/ID for the book's."""
+    name, _, quiz_id = address.rpartition("/")
+    quizzes = load_quizzes(name) if name else {}
+    if quiz_id not in quizzes:
+        known = ", ".join(f"{name}/{each}" for each in quizzes)
+        advice = f"There are: {known}." if known else "Write LESSON/ID, for [[ID]] in that lesson's quiz.toml."
+        raise CourseError(f"There is no quiz {address!r}. {advice}")
+    return quizzes[quiz_id]

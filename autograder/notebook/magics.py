@@ -73,6 +73,6 @@ def _show_ptx(cell: str) -> None:
 
 def _keep(part: Part, name: str, cell: str) -> str:
     if not name.isidentifier():
-        raise UsageError("The first line needs one name after the magic, such as `%%launcher vector_add`.")
+        raise UsageError("The first line needs one name after the magic, such as `%%launcher my_kernel`.")
     workspace().store(name, part, "\n" + cell)  # the magic is line 1
     return name

@@ -58,6 +58,11 @@ def ladder(*exercise_ids: str, roofline: bool = False) -> None:
     if rungs and state.judge.gpu:
         roofs = roofs_of(state.judge.gpu) if roofline else None
         draw_ladder([*rungs, *baselines.values()], f"Your answers on the {state.judge.gpu.name}", roofs)
-    bench = results.recorded_bench()
+    bench = results.recorded_bench(exercise_ids[-1])
+    if missing := [name for name in exercise_ids if name not in bench.exercises]:
+        print(
+            f"{missing[0]} has no recorded timings. On a GPU, `kernel-course bench --save {missing[0]}` records them."
+        )
+        return
     title = f"Reference solutions on an {bench.measured_on.card} (recorded)"
     draw_ladder(recorded_rungs(bench, exercise_ids), title, bench.roofs if roofline and not rungs else None)

@@ -3,9 +3,11 @@
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
+from autograder.course import Course
 from autograder.exercises.model import KernelExercise
 from autograder.judge.judge import Judge
-from autograder.lessons.chapters import CHAPTERS
+from autograder.lessons.catalog import find_lesson, use_course
+from autograder.lessons.chapters import find_chapter
 from autograder.lessons.quiz import find_quiz
 from autograder.notebook.callables import NotebookHost
 from autograder.notebook.magics import CourseMagics
@@ -14,12 +16,18 @@ from autograder.planner.kernels import serve_kernels
 from autograder.report.html import render
 
 
-def setup(chapter: int, min_arch: int = KernelExercise.min_arch, card: str | None = None) -> None:
+def setup(chapter: int | str | None = None, min_arch: int | None = None, card: str | None = None) -> None:
     """Add the cell magics, and say where kernels will run: on the simulator, if the card is older than `min_arch`.
 
-    `card` chooses the simulated card, which also stands in for a GPU of another architecture.
+    `card` chooses the simulated card, which also stands in for a GPU of another architecture. Given a lesson's name
+    in place of a chapter's number, it takes all three from that lesson's lesson.toml.
     """
     state = workspace()
+    if not state.submission:
+        use_course(Course.find())  # a later cell may change the working directory
+    if isinstance(chapter, str):
+        manifest = find_lesson(chapter).manifest
+        chapter, min_arch, card = manifest.chapter, min_arch or manifest.min_arch, card or manifest.card
     state.judge.choose_card(card)
     if state.submission:
         return
@@ -28,7 +36,7 @@ def setup(chapter: int, min_arch: int = KernelExercise.min_arch, card: str | Non
         raise RuntimeError("setup() belongs in a notebook. In a script, use autograder.simulate.")
     shell.register_magics(CourseMagics)
     serve_kernels(NotebookHost())
-    if (gpu := state.judge.gpu) and gpu.target.arch < min_arch:
+    if (gpu := state.judge.gpu) and gpu.target.arch < (min_arch or KernelExercise.min_arch):
         state.judge.close()
         state.judge = Judge("sim", card=card)
     if gpu := state.judge.gpu:
@@ -38,7 +46,8 @@ def setup(chapter: int, min_arch: int = KernelExercise.min_arch, card: str | Non
             f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}. "
             "Timings come from a recorded GPU, which each plot names."
         )
-    page = render("welcome.html", device=device, chapter=CHAPTERS[chapter], link=CHAPTERS[chapter].link())
+    reading = find_chapter(chapter) if chapter else None
+    page = render("welcome.html", device=device, chapter=reading, link=reading and reading.link())
     display({"text/plain": device, "text/html": page}, raw=True)
 
 

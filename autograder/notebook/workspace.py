@@ -10,6 +10,7 @@ from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
 from autograder.judge.judge import Judge
 from autograder.judge.verdict import SpeedVerdict, Verdict
+from autograder.lessons.catalog import use_course
 from autograder.plan import Part, Record
 
 
@@ -38,6 +39,7 @@ class Workspace:
 
     def begin(self, submission: Submission) -> None:
         """Turn to a submitted notebook. A judge, with its sandbox and its GPU process, serves only one student."""
+        use_course(Course(submission.course_root))
         last, shared = self.submission, {"student", "device", "confine"}
         if last is None or last.model_dump(include=shared) != submission.model_dump(include=shared):
             previous, self.judge = self.judge, Judge(submission.device, submission.confine)

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
-from autograder.course import PACKAGE, CourseError
+from autograder.course import PACKAGE, Course, CourseError
 from autograder.planner.enclosure import SCRATCH_BYTES
 
 Mechanism = Literal["bubblewrap", "Landlock"]
@@ -60,7 +60,7 @@ def confined(command: Sequence[str], mechanism: Mechanism, hidden: Iterable[Path
     The server gets one more argument, which is for `enclosure.from_arguments`.
     """
     visible = _visible()
-    unseen = [path.resolve() for path in (PACKAGE / "course_files", *hidden) if path.exists()]
+    unseen = [path.resolve() for path in (PACKAGE / "course_files", Course.shipped().lessons, *hidden) if path.exists()]
     resolved = list(dict.fromkeys(path.resolve() for path in visible))
     settings = json.dumps([mechanism, resolved, unseen], default=str)
     wrapper = _bubblewrap(visible, unseen) if mechanism == "bubblewrap" else []

@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, resolve_name, spec_from_loader
 from pathlib import Path
 
+from autograder.mounting import MOUNTED
 from autograder.plan import Record
 
 
@@ -41,6 +42,8 @@ def make_importable(sources: Mapping[str, Source]) -> None:
 
 def _is_hidden(name: str) -> bool:
     top, part, *_ = f"{name}.".split(".")
+    if top in MOUNTED:
+        return True
     return top == "autograder" and part not in ("", "planner") and (Path(__file__).parents[1] / part).is_dir()
 
 

@@ -6,9 +6,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
+from autograder.course import Course, CourseError, files_in
+from autograder.lessons.catalog import Lesson, all_lessons, courses, lesson_of
 from autograder.plan import Record
 
 FOLDER_VARIABLE = "KERNEL_COURSE_RESULTS"
+_IN_A_CHOSEN_FOLDER = {"timings": "", "experiments": "notebooks", "profiles": "profiles"}
 
 
 class Provenance(Record):
@@ -63,24 +66,59 @@ class Experiment(Record):
     values: Any
 
 
-def folder() -> Path:
-    return Path(os.environ.get(FOLDER_VARIABLE) or Path(__file__).parent)
+def chosen_folder() -> Path | None:
+    """Return the one folder that holds all the figures in place of the lessons' recorded/, if the user named one."""
+    return Path(name) if (name := os.environ.get(FOLDER_VARIABLE)) else None
 
 
-def bench_path() -> Path:
-    return folder() / "bench.json"
+def recorded_path(kind: str, name: str, lesson: Lesson | None = None) -> Path:
+    """Return where the figures of this kind and name are read from, or, given their lesson, are written to."""
+    if folder := chosen_folder():
+        return folder / _IN_A_CHOSEN_FOLDER[kind] / f"{name}.json"
+    if lesson:
+        return lesson.folder_in(Course.find()) / f"recorded/{kind}/{name}.json"
+    if paths := _recorded(kind, name):
+        return paths[-1]
+    raise CourseError(f"No lesson has recorded/{kind}/{name}.json. It has to be recorded on a GPU first.")
+
+
+def bench_path(notebook: str) -> Path:
+    """Return where the timings of a notebook's exercises are written."""
+    lesson = lesson_of(notebook)
+    if lesson or chosen_folder():
+        return recorded_path("timings", "bench", lesson)
+    return Course.find().lessons / "common/recorded/timings/bench.json"
 
 
 def experiment_path(key: str) -> Path:
-    return folder() / "notebooks" / f"{key}.json"
+    """Return where an experiment is written: in the lesson with whose key its own begins, or else in common/."""
+    lessons = [each for each in all_lessons() if key.startswith(f"{each.key}_")]
+    lessons += [each for each in all_lessons() if each.files(f"recorded/experiments/{key}.json")]
+    if lessons or chosen_folder():
+        return recorded_path("experiments", key, lessons[-1] if lessons else None)
+    return Course.find().lessons / f"common/recorded/experiments/{key}.json"
 
 
-def recorded_bench() -> BenchResults:
-    return BenchResults.model_validate_json(bench_path().read_bytes())
+def recorded_bench(exercise_id: str = "") -> BenchResults:
+    """Return all the timings from one card: the one that timed this exercise, or else the course's own."""
+    folder = chosen_folder()
+    paths = [folder / "bench.json"] if folder else _recorded("timings", "bench")
+    records = [BenchResults.model_validate_json(path.read_bytes()) for path in paths]
+    main = next((each for each in reversed(records) if exercise_id in each.exercises), records[0])
+    alike = (each for each in records if each.measured_on.card == main.measured_on.card)
+    return main.model_copy(update={"exercises": {k: v for each in alike for k, v in each.exercises.items()}})
 
 
 def recorded_experiment(key: str) -> Experiment:
-    return Experiment.model_validate_json(experiment_path(key).read_bytes())
+    return Experiment.model_validate_json(recorded_path("experiments", key).read_bytes())
+
+
+def _recorded(kind: str, name: str) -> list[Path]:
+    """Return every such file, those of the shipped course first."""
+    file = f"recorded/{kind}/{name}.json"
+    return [
+        path for each in courses() for top in ("common", "week*/*") for path in files_in(each.lessons, f"{top}/{file}")
+    ]
 
 
 def save(record: Record, path: Path) -> None:

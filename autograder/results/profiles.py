@@ -3,10 +3,9 @@
 import csv
 import re
 from collections import defaultdict
-from pathlib import Path
 
 from autograder.plan import Record
-from autograder.results import Provenance, folder
+from autograder.results import Provenance, recorded_path
 
 _STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
 
@@ -29,12 +28,8 @@ class Profile(Record):
     stalls: dict[str, float]  # the cycles that a warp spends in each state, for each instruction that it issues
 
 
-def profile_path(exercise_id: str) -> Path:
-    return folder() / "profiles" / f"{exercise_id}.json"
-
-
-def recorded_profile(exercise_id: str) -> Profile:
-    return Profile.model_validate_json(profile_path(exercise_id).read_bytes())
+def recorded_profile(name: str) -> Profile:
+    return Profile.model_validate_json(recorded_path("profiles", name).read_bytes())
 
 
 def parse_sections(details_csv: str) -> list[dict[str, Section]]:

@@ -9,7 +9,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
 from autograder.lessons import interactives
-from autograder.lessons.chapters import CHAPTERS
+from autograder.lessons.chapters import chapters
 from autograder.lessons.quiz import find_quiz
 from autograder.report.html import render
 
@@ -71,11 +71,11 @@ class Progress(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         home = "../" * self.env.docname.count("/")
-        own = [chapter for chapter in CHAPTERS.values() if chapter.address == f"{self.env.docname}.html"]
+        own = [chapter for chapter in chapters().values() if chapter.address == f"{self.env.docname}.html"]
         lines = [
             f'<div data-chapter="{chapter.slug}"><label><input type="checkbox"> I have read chapter {chapter.number}'
             f"</label>{'' if own else f', <a href={home}{chapter.address}>{chapter.title}</a>'} <small></small></div>"
-            for chapter in own or CHAPTERS.values()
+            for chapter in own or chapters().values()
         ]
         return [raw(f'<div class="kc-progress">{"".join(lines)}</div>')]
 

@@ -37,7 +37,8 @@ def refresh_site(course: Course, folder: Path) -> None:
     if pages is None and (course.root / "site" / _MARK).exists():
         shutil.copytree(course.root / "site", folder, dirs_exist_ok=True)
         return
-    digest = _digest(*filter(None, [pages]), course.root / "release", course.exercises, results.folder(), PACKAGE)
+    folders = (course.lessons, course.root / "release", course.exercises, results.chosen_folder())
+    digest = _digest(*filter(None, folders), Course.shipped().lessons, PACKAGE)
     if not stamp.exists() or stamp.read_text() != digest:
         print("Building the chapters.", flush=True)
         build_site(course, folder)
@@ -48,7 +49,9 @@ def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> Non
     """`folder` is new, empty or an earlier build. With `weeks`, the other notebooks are named but not linked."""
     pages = _pages(course)
     if pages is None:
-        raise CourseError("This copy of the course has no course/ folder. A class's handout has the site in site/.")
+        raise CourseError(
+            "This copy of the course has no pages in course/book/. A class's handout has the site in site/."
+        )
     if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CourseError(f"{folder} exists, and is neither empty nor an earlier build of the site. Name a new folder.")
     require("site")
@@ -75,7 +78,10 @@ def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> Non
 
 def _pages(course: Course) -> Path | None:
     """The course's own, if it has any."""
-    return next((path for each in (course, Course.shipped()) if (path := each.root / "course").is_dir()), None)
+    if (course.lessons / "index.md").exists():
+        raise CourseError(f"The pages in {course.lessons} now belong in its book/. Run `kernel-course update`.")
+    books = (each.lessons / "book" for each in (course, Course.shipped()))
+    return next((book for book in books if (book / "index.md").exists()), None)
 
 
 def _digest(*folders: Path) -> str:

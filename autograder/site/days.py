@@ -1,9 +1,5 @@
-"""Links to the notebooks, and each day's entry in the plan. Both are read from release/, so they cannot drift."""
+"""Links to the notebooks, and each day's entry in the plan. Both are read from the lessons, so they cannot drift."""
 
-import json
-import re
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,51 +7,29 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import ReferenceRole, SphinxDirective
 
-from autograder.course import Course, CourseError
+from autograder.course import Course, notebook_name
 from autograder.exercises import all_exercises
-from autograder.lessons.chapters import CHAPTERS, Chapter
+from autograder.lessons.catalog import Manifest, find_lesson, lesson_of
+from autograder.lessons.chapters import find_chapter
 
 
-@dataclass(frozen=True)
-class Lesson:
-    name: str  # such as "week1/day03_vector_add"
-    title: str
-    goal: str
-    time: str
-    chapter: Chapter
-
-
-@cache
-def lesson(root: str, stem: str) -> Lesson:
-    """An instructor may have dropped a notebook from their own course; the pages then describe the shipped one."""
-    paths = (path for course in (Course(Path(root)), Course.shipped()) for path in course.notebooks("release"))
-    path = next((path for path in paths if path.stem == stem), None)
-    if path is None:
-        raise CourseError(f"The site names a notebook {stem}, which is not in release/.")
-    text = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"][:2])
-
-    def found(pattern: str) -> str:
-        if match := re.search(pattern, text):
-            return match[1]
-        raise CourseError(f"{path} must open with a title, **Goal:** and **Time:**, and then call setup(chapter=N).")
-
-    return Lesson(
-        name=f"{path.parent.name}/{stem}",
-        title=found(r"# (.+)"),
-        goal=found(r"\*\*Goal:\*\* (.+)"),
-        time=found(r"\*\*Time:\*\* (.+?)\.?(?: \*\*|\n)"),
-        chapter=CHAPTERS[int(found(r"setup\(chapter=(\d)"))],
-    )
+def _lesson(root: str, name: str) -> tuple[str, Manifest]:
+    """Return the notebook's full name and its manifest. One with no lesson's folder is known by its name alone."""
+    own = (notebook_name(path) for path in Course(Path(root)).notebooks("release") if path.stem == name)
+    if (notebook := next(own, None)) and not lesson_of(notebook):
+        return notebook, Manifest(title=name)
+    lesson = find_lesson(notebook or name)
+    return lesson.notebook, lesson.manifest
 
 
 class NotebookLink(ReferenceRole):
-    """{notebook}`day03_vector_add`, or {notebook}`day 3 <day03_vector_add>`."""
+    """{notebook}`NAME`, or {notebook}`words <NAME>`."""
 
     def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
-        linked = lesson(self.config.course_root, self.target)
-        address = f"{'../' * self.env.docname.count('/')}notebooks/{linked.name}.ipynb"
+        notebook, linked = _lesson(self.config.course_root, self.target)
+        address = f"{'../' * self.env.docname.count('/')}notebooks/{notebook}.ipynb"
         text = self.title if self.has_explicit_title else linked.title
-        if linked.name not in self.config.course_notebooks:
+        if notebook not in self.config.course_notebooks:
             return [nodes.inline("", f"{text} (not in this copy)")], []
         return [nodes.reference("", text, refuri=address, classes=["kc-notebook"])], []
 
@@ -68,11 +42,11 @@ class Day(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         stem = self.arguments[0]
-        day = lesson(self.config.course_root, stem)
-        exercises = ", ".join(f"`{name}`" for name, each in all_exercises().items() if each.notebook == day.name)
-        chapter = f"[chapter {day.chapter.number}](/chapters/{day.chapter.slug}.md)"
+        notebook, day = _lesson(self.config.course_root, stem)
+        exercises = ", ".join(f"`{name}`" for name, each in all_exercises().items() if each.notebook == notebook)
+        chapter = f"[chapter {day.chapter}](/chapters/{find_chapter(day.chapter).slug}.md)" if day.chapter else ""
         rows = {
-            "Goal": day.goal[0].upper() + day.goal[1:],
+            "Goal": day.goal[:1].upper() + day.goal[1:],
             "Read": self.options.get("read", chapter),
             "Notebook": f"{{notebook}}`{stem}`",
             "Time": day.time,

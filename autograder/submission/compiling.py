@@ -5,7 +5,7 @@ from autograder.exercises.model import KernelExercise
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.planner.sandbox import Sandbox
-from autograder.submission.boards import CARDS, VECTOR_ADD, Board, in_fp16
+from autograder.submission.boards import CARDS, Board
 
 
 def failure_on_card(
@@ -15,7 +15,7 @@ def failure_on_card(
 
     That compiles every template instance and autotune config that the launcher picks, down to machine code.
     """
-    typed = in_fp16(exercise) if board is VECTOR_ADD else exercise
+    typed = board.typed(exercise)
     for case in (*board.tested, *board.timed):  # a request for each, so that each has the sandbox's whole time
         reply = sandbox.plan(answer, exercise.id, CARDS[card], [Trial(typed, case, [0], shapes_only=True).call])
         if reply.finding:

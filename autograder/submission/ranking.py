@@ -34,7 +34,7 @@ def rank(exercise_id: str, *files: str | Path) -> None:
         print(table(f"Your versions on the {judge.gpu.name}", shapes, entries), end="\n\n")
     elif files:
         print("No GPU here, so your versions were not timed.\n")
-    bench = results.recorded_bench()
+    bench = results.recorded_bench(exercise_id)
     result = bench.exercises[exercise_id]
     rungs = [
         Entry(name.removeprefix(f"{exercise_id}_"), tuple(s.solutions[name].seconds for s in result.shapes or [result]))

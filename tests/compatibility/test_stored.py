@@ -1,6 +1,5 @@
 """Each folder in stored/ holds what one release wrote for a small class and a learner. It must open whole, for good."""
 
-import runpy
 import shutil
 import sqlite3
 from contextlib import closing
@@ -18,7 +17,7 @@ from autograder.classroom.records.store import Grading, Receipt
 from autograder.classroom.recovery import recover
 from autograder.cli import app
 from autograder.course import Course, CourseError
-from autograder.exercises import find_exercise, own
+from autograder.exercises import find_exercise
 from autograder.progress import log
 from autograder.submission.reading import read_answer
 
@@ -76,9 +75,8 @@ def test_a_learners_answers_and_progress_survive_an_update(root):
     assert damaged == [] and "Each weight is used once." in (root / "work" / NOTEBOOK).read_text()
 
 
-def test_an_instructors_exercise_is_checked_from_its_recording(root, judge, monkeypatch):
-    monkeypatch.setattr(own, "__path__", [str(root / "exercises")])
-    [halve] = runpy.run_path("exercises/week1/halve.py")["EXERCISES"]
+def test_an_instructors_exercise_is_checked_from_its_recording(root, judge):
+    halve = find_exercise("halve")
     right, stub = (answers_in(nbformat.read(f"{each}/{NOTEBOOK}", 4))["halve"] for each in ("work", "work/.originals"))
     assert judge.correctness(halve, right).cases_passed == 2
     assert judge.correctness(halve, stub).failure.finding.kind == "not_attempted"

@@ -11,8 +11,8 @@ import pytest
 from proof_files import COURSE
 
 from autograder import simulate
-from autograder.exercises.week1.day02_gpu_model import SM_LIMITS
 from autograder.lessons import interactives
+from course.week1.day02_gpu_model.exercises import SM_LIMITS
 
 each_interactive = pytest.mark.parametrize("name", interactives.names())
 TRY = """settings => settings.map(setting => {

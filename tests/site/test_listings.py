@@ -9,7 +9,7 @@ from autograder.devices.arrays import in_place
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.planner.protocol import describe
 
-FOLDER = COURSE.root / "course/listings"
+FOLDER = COURSE.root / "course/book/listings"
 PIXELS = np.linspace(0, 1, 1500, dtype=np.float32)
 
 

@@ -20,7 +20,7 @@ def write(path, text):
 
 def test_only_a_change_builds_it_again(tmp_path, builds, monkeypatch):
     monkeypatch.setenv("KERNEL_COURSE_RESULTS", str(tmp_path / "results"))
-    changes = ("course/index.md", "release/week1/a.ipynb", "exercises/week1/a.py", "results/bench.json")
+    changes = ("course/book/index.md", "release/week1/a.ipynb", "exercises/week1/a.py", "results/bench.json")
     for count, name in enumerate(changes, start=1):
         write(tmp_path / name, "new")
         for _ in range(2):

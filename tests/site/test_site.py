@@ -8,17 +8,17 @@ import pytest
 from bs4 import BeautifulSoup
 from proof_files import COURSE
 
-from autograder.authoring.leaks import distinctive_regions, solution_texts, solutions_held
+from autograder.authoring.leaks import fingerprints, solution_texts, solutions_held
 from autograder.course import CourseError
 from autograder.lessons import interactives
-from autograder.lessons.chapters import CHAPTERS
+from autograder.lessons.catalog import all_lessons
+from autograder.lessons.chapters import chapters
 from autograder.site.build import build_site
-from autograder.site.days import lesson
 from autograder.site.figures import figure
 
 pytestmark = pytest.mark.xdist_group("site")
-LESSONS = [lesson(str(COURSE.root), path.stem) for path in COURSE.notebooks("release")]
-each_chapter = pytest.mark.parametrize("chapter", CHAPTERS.values(), ids=lambda chapter: chapter.slug)
+LESSONS = all_lessons()
+each_chapter = pytest.mark.parametrize("chapter", chapters().values(), ids=lambda chapter: chapter.slug)
 
 
 @pytest.fixture(scope="module")
@@ -43,11 +43,11 @@ def test_a_chapter_has_its_parts(site, pages, chapter):
     assert chapter.title in page.h1.text
     assert len(page.select(".objectives li")) == 5
     bridge = [link["href"].partition("#")[0] for link in page.select(".bridge a")]
-    assert (f"{CHAPTERS[chapter.number - 1].slug}.html" if chapter.number > 1 else "../index.html") in bridge
+    assert (f"{chapters()[chapter.number - 1].slug}.html" if chapter.number > 1 else "../index.html") in bridge
     assert len(page.select(".kc-quiz")) >= 4 and page.select(".kc-spec") and page.select(".kc-progress input")
     assert len(page.select(".kc-interactive + script + .kc-expert")) == len(page.select(".kc-interactive")) > 0
     assert all(len(note.text.split()) > 25 for note in page.select(".kc-fold"))
-    own = {each.name for each in LESSONS if each.chapter == chapter}
+    own = {each.notebook for each in LESSONS if each.manifest.chapter == chapter.number}
     assert own and own <= notebooks_linked(page.select_one("#build-it-yourself"))
 
 
@@ -60,7 +60,7 @@ def test_each_interactive_is_in_one_chapter_and_in_a_notebook(pages):
 
 def test_the_plan_has_every_notebook(site, pages):
     days = pages[site / "plan.html"].select(".kc-day")
-    assert [name for day in days for name in notebooks_linked(day)] == [each.name for each in LESSONS]
+    assert [name for day in days for name in notebooks_linked(day)] == [each.notebook for each in LESSONS]
 
 
 def test_every_link_leads_somewhere_and_nothing_is_fetched_from_elsewhere(pages):
@@ -76,12 +76,12 @@ def test_every_link_leads_somewhere_and_nothing_is_fetched_from_elsewhere(pages)
 
 
 def test_the_site_gives_away_no_answer(pages):
-    regions = distinctive_regions(solution_texts(COURSE))
+    regions = fingerprints(solution_texts(COURSE))
     assert [name for page in pages.values() for name in solutions_held(page.get_text(), regions)] == []
 
 
 def test_listings_come_from_files():
-    for path in (COURSE.root / "course").rglob("*.md"):
+    for path in (COURSE.root / "course/book").rglob("*.md"):
         assert not re.search(r"^```+ *(python|cuda|c\+\+|cpp|\{code)", path.read_text(), re.MULTILINE), path
 
 
@@ -103,7 +103,7 @@ def test_every_page_works_from_disk_at_a_phones_width(site, pages, browser):
 
 def test_the_browser_remembers_chapters_and_first_answers(site, browser):
     page = browser.new_page()
-    page.goto((site / CHAPTERS[2].address).as_uri())
+    page.goto((site / chapters()[2].address).as_uri())
     question = page.locator(".kc-quiz .kc-box").first
     for kind in ("fail", "pass"):
         question.locator(f"details:has(.kc-{kind}) summary").first.click()
@@ -111,7 +111,7 @@ def test_the_browser_remembers_chapters_and_first_answers(site, browser):
     page.reload()
     assert question.locator("details[open] .kc-fail").count() == 1
     page.goto((site / "index.html").as_uri())
-    assert [box.is_checked() for box in page.locator("[data-chapter] input").all()] == [n == 2 for n in CHAPTERS]
+    assert [box.is_checked() for box in page.locator("[data-chapter] input").all()] == [n == 2 for n in chapters()]
     assert re.search(r"1 of \d+ questions answered, 0 right", page.locator(".kc-progress").inner_text())
 
 

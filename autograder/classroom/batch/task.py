@@ -15,7 +15,7 @@ from autograder.planner.confinement import require_confinement
 
 class Task(Record):
     release: str
-    own_files: dict[str, bytes]  # the course folder's exercises/
+    own_files: dict[str, bytes]  # the instructor's own lessons and exercises
     jobs: dict[str, Job]  # by notebook
 
 
@@ -27,14 +27,13 @@ def release() -> str:
 
 
 class _Desk:
-    """A runner, in a stand-in for the course folder. It outlives a task, and so do its imports."""
+    """A runner, with a copy of the instructor's own files. It outlives a task, and so do its imports."""
 
     def __init__(self, own_files: dict[str, bytes]) -> None:
         self.own_files, self.runner = own_files, Runner()
         self._folder = tempfile.TemporaryDirectory(prefix="kernel-course-worker-")
         self.root = Path(self._folder.name)
         weakref.finalize(self, self.runner.close)  # when a worker exits, and before the folder goes
-        (self.root / "release" / "week").mkdir(parents=True)  # by which a course folder is known
         for name, data in own_files.items():
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).write_bytes(data)

@@ -39,5 +39,10 @@ def tests_version(office: Office, assignment: Assignment) -> Version:
     if stale:
         advice = f"Run `nbgrader generate_assignment {week} --force`."
         return Version("out of date", f"The gradebook's copy of {min(stale)} is out of date. {advice}")
-    files = [*sorted((course.solutions / week).glob("*.*")), *sorted(course.exercises.glob(f"{week}/*.py"))]
+    files = [path for path in sorted((course.solutions / week).glob("*.*")) if path.suffix != ".toml"]  # no proofs
+    files += sorted(course.exercises.glob(f"{week}/*.py"))
+    code = (path for path in course.own_files() if path.suffix == ".py" and path.name != "figures.py")
+    files += [
+        path for path in code if any(map(path.is_relative_to, (course.lessons / week, course.lessons / "common")))
+    ]
     return Version(digest([*tests, *((path.name, path.read_bytes()) for path in files if path.is_file())]))

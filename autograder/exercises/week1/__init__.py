@@ -1,1 +1,0 @@
-"""Week 1: from a Python loop to coalesced, tiled kernels."""

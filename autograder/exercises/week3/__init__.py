@@ -1,1 +1,0 @@
-"""Week 3: tensor cores, and the two NVFP4 labs."""

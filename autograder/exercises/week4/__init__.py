@@ -1,1 +1,0 @@
-"""Week 4: attention, FlashAttention and quantized KV caches."""

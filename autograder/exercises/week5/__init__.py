@@ -1,1 +1,0 @@
-"""Week 5: production inference."""

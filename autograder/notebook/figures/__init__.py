@@ -1,1 +1,0 @@
-"""The diagrams of each notebook, one module a notebook. Each is drawn from its arguments."""

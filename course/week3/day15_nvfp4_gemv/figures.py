@@ -1,0 +1,166 @@
+"""Day 15: the butterfly, a chunk of a row, prmt, and where a learner stands on the ladder."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+
+from autograder import results
+from autograder.judge.verdict import SpeedVerdict
+from autograder.notebook.checks import check_speed
+from autograder.notebook.workspace import workspace
+from autograder.report import plots
+from autograder.report.diagram import TINT, arrow, box, label
+from autograder.timing import BARE_READ
+
+from .exercises import B200_SPEED_OF_LIGHT, FEW_INSTRUCTIONS, GEMV_TIMED, TIERS
+
+LAB = "nvfp4_gemv"
+RUNGS = {  # each one's label, and its file in kernels_solution/
+    1: ("1 a warp a row", "nvfp4_gemv_warp"),
+    2: ("2 wide loads", "nvfp4_gemv_wide"),
+    3: ("3 prmt and dp4a", "nvfp4_gemv_dp4a"),
+    4: ("4 two rows a warp", "nvfp4_gemv_rows"),
+    5: ("5 tuned blocks", "nvfp4_gemv"),
+    6: ("6 compiled for the shape", "nvfp4_gemv_shaped"),
+}
+_climbed: dict[int, SpeedVerdict] = {}
+
+
+def butterfly(values: Sequence[int]) -> None:
+    """Sums by exclusive or, on a warp of len(values) lanes."""
+    axes = plots.canvas(3.0, bare=True)
+    lanes = range(len(values))
+    label(axes, -0.4, 0.8, "lane", ha="right", color=plots.GREY)
+    for lane in lanes:
+        label(axes, 1.5 * lane + 0.5, 0.8, f"{lane:0{lanes[-1].bit_length()}b}", color=plots.GREY)
+        box(axes, (1.5 * lane, -0.35, 1, 0.7), plots.SKY, values[lane], alpha=TINT)
+    y = 0.0
+    for bit in (1 << place for place in range(lanes[-1].bit_length())):
+        values = [values[lane] + values[lane ^ bit] for lane in lanes]
+        y -= 1.7
+        label(axes, -0.4, y, f"+ lane ^ {bit}", ha="right")
+        for lane in lanes:
+            arrow(axes, (1.5 * (lane ^ bit) + 0.5, y + 1.35), (1.5 * lane + 0.5, y + 0.35), plots.BLUE)
+            box(axes, (1.5 * lane, y - 0.35, 1, 0.7), plots.SKY, values[lane], alpha=TINT)
+    axes.set(xlim=(-2.6, 1.5 * len(lanes)), ylim=(y - 0.5, 1.2))
+
+
+def chunks() -> None:
+    """The codes and scales that the first two lanes load."""
+    axes = plots.canvas(1.9, bare=True)
+    for y, name in ((0, "codes: a uint4"), (-1.5, "scales: two bytes")):
+        label(axes, -0.3, y, name, ha="right")
+    for lane, colour in enumerate((plots.SKY, plots.ORANGE)):
+        left = 6.7 * lane
+        label(axes, left + 3.2, 0.85, f"lane {lane}: values {32 * lane} to {32 * lane + 31}")
+        for index, field in enumerate("xyzw"):
+            box(axes, (left + 1.6 * index, -0.35, 1.52, 0.7), colour, f".{field}", alpha=TINT)
+            arrow(axes, (left + 3.2 * (index // 2) + 1.56, -1.15), (left + 1.6 * index + 0.76, -0.35))
+        for half in range(2):
+            box(axes, (left + 3.2 * half + 0.7, -1.85, 1.72, 0.7), colour, f"group {2 * lane + half}", alpha=TINT)
+    axes.set(xlim=(-3.6, 13.2), ylim=(-2.1, 1.3))
+
+
+def prmt(table: Sequence[int], selectors: Sequence[int]) -> None:
+    """Four look-ups in a table of eight bytes, each below 128. Bytes and nibbles are drawn lowest first."""
+    axes = plots.canvas(2.6, bare=True)
+    for y, name in ((0, "table"), (-2, "result"), (-2.9, "selector")):
+        label(axes, -0.3, y, name, ha="right")
+    for index, entry in enumerate(table):
+        label(axes, 1.4 * index + 0.66, 0.7, f"byte {index}", color=plots.GREY)
+        box(axes, (1.4 * index, -0.35, 1.32, 0.7), plots.SKY, entry, alpha=TINT)
+    for index, selector in enumerate(selectors):
+        x, flagged = 2.8 + 1.4 * index, selector >= 8
+        colour, result = (plots.GREY, 0) if flagged else (plots.GREEN, table[selector])
+        box(axes, (x, -2.35, 1.32, 0.7), colour, result, alpha=TINT)
+        box(axes, (x, -3.25, 1.32, 0.7), plots.ORANGE, f"8 + {selector - 8}" if flagged else selector, alpha=TINT)
+        if not flagged:
+            arrow(axes, (1.4 * selector + 0.66, -0.35), (x + 0.66, -1.65), plots.BLUE)
+    axes.set(xlim=(-1.8, 11.4), ylim=(-3.4, 1.1))
+
+
+def climb(rung: int) -> None:
+    """Check and measure your answer as rung number `rung`. Plot your rungs so far, and the reference's."""
+    _log(rung)
+    bench = results.recorded_bench()
+    naive = bench.exercises["nvfp4_gemv_naive"].solutions["nvfp4_gemv_naive"]
+    entrants = {"day 14 (first shape)": naive} | {
+        label: bench.exercises[LAB].solutions[name] for number, (label, name) in RUNGS.items() if number <= rung
+    }
+    shares = {label: entrant.speed[BARE_READ.name] for label, entrant in entrants.items()}
+    _draw_yours({RUNGS[number][0]: verdict for number, verdict in sorted(_climbed.items()) if number <= rung})
+    _draw_shares(shares, f"The reference rungs on an {bench.measured_on.card} (recorded)", plots.SKY)
+
+
+def _log(rung: int) -> None:
+    state = workspace()
+    answer = state.answer(LAB)
+    same = [number for number, verdict in _climbed.items() if verdict.correctness.answer == answer and number < rung]
+    if same:
+        print(f"Your answer is still that of rung {same[0]}. Edit it, run its two cells, then run this one again.")
+        return
+    _climbed.pop(rung, None)
+    check_speed(LAB)
+    verdict = state.speeds.get(LAB)
+    if verdict and verdict.correctness.answer == answer and (verdict.timing or verdict.counts):
+        _climbed[rung] = verdict
+
+
+def _draw_yours(verdicts: Mapping[str, SpeedVerdict]) -> None:
+    gpu = workspace().judge.gpu
+    shares = {label: verdict.timing.speed for label, verdict in verdicts.items() if verdict.timing}
+    counts = {
+        label: count.value
+        for label, verdict in verdicts.items()
+        for count in verdict.counts
+        if count.budget == FEW_INSTRUCTIONS
+    }
+    if gpu and shares:
+        _draw_shares(shares, f"Your rungs on the {gpu.name}", plots.BLUE)
+    elif counts:
+        axes = plots.canvas(1.4 + 0.36 * len(counts))
+        unit = f"{FEW_INSTRUCTIONS.metric.name} (lower is better)"
+        plots.bars(counts, unit, "Your rungs, counted on the simulator", axes=axes)
+        _mark(axes, {"full marks": FEW_INSTRUCTIONS.limit})
+
+
+def _draw_shares(shares: Mapping[str, float], title: str, colour: str) -> None:
+    axes = plots.canvas(1.4 + 0.36 * len(shares))
+    drawn = axes.barh(list(shares), [100 * share for share in shares.values()], color=colour, height=0.62)
+    axes.bar_label(drawn, fmt="%.0f%%", padding=3, bbox={"facecolor": "white", "linewidth": 0, "pad": 1})
+    axes.set(xlim=(0, max(108, 110 * max(shares.values()))), xlabel="speed, as a percentage of a bare read's")
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.invert_yaxis()
+    _mark(axes, {name: 100 * share for name, share in TIERS} | {"bare read": 100})
+
+
+def _mark(axes: Axes, lines: Mapping[str, float]) -> None:
+    """Named vertical lines, with room for their names above the first bar."""
+    axes.set_ylim(top=-1.1)
+    for name, x in lines.items():
+        axes.vlines(x, -0.5, axes.get_ylim()[0], color=plots.GREY, linestyle=":", zorder=0)
+        label(axes, x, -0.75, name, color=plots.GREY)
+
+
+def speed_of_light() -> None:
+    """Microseconds on each shape: your last timing, the recorded reference, and the B200's published limit."""
+    bench, verdict = results.recorded_bench(), workspace().speeds.get(LAB)
+    shapes = bench.exercises[LAB].shapes
+    rows: dict[str, tuple[str, Sequence[float]]] = {}
+    if verdict and verdict.timing:
+        rows["yours, on your card"] = plots.BLUE, [shape.seconds for shape in verdict.timing.shapes]
+        rows["a bare read, on your card"] = plots.GREY, [shape.baseline_seconds for shape in verdict.timing.shapes]
+    rows["the reference (recorded)"] = plots.SKY, [shape.solutions[LAB].seconds for shape in shapes]
+    rows["a bare read (recorded)"] = plots.GREY, [shape.baselines[BARE_READ.name] for shape in shapes]
+    rows["B200 speed of light\n(published, not measured)"] = plots.ORANGE, B200_SPEED_OF_LIGHT
+
+    panels = plots.canvas(1.4 + 0.45 * len(rows), cols=len(shapes), sharey=True)
+    for index, (axes, case) in enumerate(zip(panels, GEMV_TIMED, strict=True)):
+        times = [1e6 * seconds[index] for _, seconds in rows.values()]
+        drawn = axes.barh(list(rows), times, color=[colour for colour, _ in rows.values()], height=0.62)
+        axes.bar_label(drawn, fmt="%.1f", padding=3)
+        axes.margins(x=0.3)
+        axes.set_xlabel("µs")
+        axes.set_title(" × ".join(map(str, case.sizes.values())), fontsize=10)
+    panels[0].invert_yaxis()
+    panels[0].figure.suptitle(f"M × K × L. The recorded card is an {bench.measured_on.card}.", fontsize=11)

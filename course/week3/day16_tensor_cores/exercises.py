@@ -1,0 +1,183 @@
+"""GEMM in FP16 on tensor cores: one MMA at a time, then behind a pipeline of copies, then tuned in Triton."""
+
+from typing import Any
+
+import numpy as np
+
+from autograder.exercises.cases import Draw, case
+from autograder.exercises.metrics import BANK_CONFLICTS, LOAD_SECTORS, Budget, Metric
+from autograder.exercises.mistakes import Mistake
+from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.shapes import Shapes, parallel, serial, shapes
+from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected, exactly
+from autograder.timing import Argument, Library
+from course.common.gemm import GEMM_FLOPS, GEMM_TIMED
+from course.common.overlap import OVERLAP
+
+NOTEBOOK = "week3/day16_tensor_cores"
+COUNTED = case("integer", m=4096, n=4096, k=512)
+USEFUL_FMAS = COUNTED.weight
+LARGEST_MMA = 16 * 16 * 16  # FMAs in one instruction
+FP16_ROUNDOFF, FP16_SMALLEST = 2.0**-11, 2.0**-24
+FP16_WHOLE_NUMBERS = 2048  # it holds every one up to here
+# A tensor core truncates, which is twice as coarse as rounding, and does so both to its terms and to their sum.
+TENSOR_CORE_ROUNDOFF = 4 * FP32_ROUNDOFF
+
+TENSOR_CORES = Metric(
+    "percent of the FMAs done by tensor cores",
+    lambda work: 100 * min(1.0, work.counters.tensor_core_instructions * LARGEST_MMA / USEFUL_FMAS),
+    "Multiply with `mma` in CUDA C++, or with `tl.dot` on FP16 blocks in Triton.",
+)
+GLOBAL_BYTES = Metric(
+    "bytes loaded from global memory per 1,000 FMAs",
+    lambda work: 1000 * work.counters.global_load_bytes / USEFUL_FMAS,
+    "A block with a T x T tile of c should need 4,000 / T. Fetch each value once for the block, or enlarge the tile.",
+)
+
+
+def arguments(draw: Draw, m: int, n: int, k: int) -> dict[str, Argument]:
+    if draw.family == "identity":  # c repeats the start of a, so a wrong element says where it came from
+        a = (np.arange(m * k).reshape(m, k) % FP16_WHOLE_NUMBERS).astype(np.float16)
+        b = np.eye(n, k, dtype=np.float16)
+    else:
+        a, b = draw(m, k, dtype=np.float16), draw(n, k, dtype=np.float16)
+    return {"a": a, "b": b, "c": output(m, n, dtype=np.float16)}
+
+
+def product(a: np.ndarray, b: np.ndarray) -> dict[str, Expected]:
+    """Summed in FP32 in any order, and rounded to FP16 once. Small integers add up exactly, even when truncated."""
+    a, b = a.astype(np.float32), b.astype(np.float32)
+    if all(np.abs(operand).max() <= 3 and np.array_equal(operand, np.rint(operand)) for operand in (a, b)):
+        return {"c": exactly((a @ b.T).astype(np.float16).astype(np.float32))}
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    value = a @ b.T
+    summing = (a.shape[1] + 1) * TENSOR_CORE_ROUNDOFF * (np.abs(a) @ np.abs(b).T)
+    return {"c": Expected(value, summing + FP16_ROUNDOFF * (np.abs(value) + summing) + FP16_SMALLEST)}
+
+
+def _squares_swapped(matrix: np.ndarray) -> np.ndarray:
+    """In every 16 x 16, the square below trades places with the one beside. Rows beyond the edge repeat the last."""
+    rows, k = matrix.shape
+    whole = np.pad(matrix, ((0, -rows % 16), (0, 0)), mode="edge")
+    return whole.reshape(-1, 2, 8, k // 16, 2, 8).swapaxes(1, 4).reshape(-1, k)[:rows]
+
+
+A_ACROSS_FIRST = Mistake(
+    "wrong_index",
+    "The second and third registers of `a` have changed places. Its 8 x 8 squares go down first, then across.",
+    gives=lambda a, b: product(_squares_swapped(a), b),
+)
+B_MISPAIRED = Mistake(
+    "wrong_index",
+    "Each `mma` gets two squares of `b` that lie one above the other, and it needs two from the same 8 rows. "
+    "Look at which registers of each `ldmatrix` you pass as `b0` and `b1`.",
+    gives=lambda a, b: product(a, _squares_swapped(b)),
+)
+
+
+def _matmul_transposed(a: Any, b: Any, c: Any) -> None:
+    import torch
+
+    torch.matmul(a, b.T, out=c)
+
+
+CUBLAS_FP16 = Library("cuBLAS in FP16", _matmul_transposed)
+
+
+def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...], proxies: tuple[Budget, ...]) -> Speed:
+    return Speed(
+        marks=marks,
+        case=GEMM_TIMED,
+        baseline=CUBLAS_FP16,
+        target=target,
+        techniques=techniques,
+        proxies=proxies,
+        counted=COUNTED,
+        flops=GEMM_FLOPS,
+    )
+
+
+def gemm_shapes(m_step: int, n_step: int, k_step: int) -> tuple[Shapes]:
+    m, n = parallel(100_000, 4700, step=m_step), parallel(100_000, 4400, step=n_step)
+    return (shapes("integer", m=m, n=n, k=serial(70_000, 1100, step=k_step)),)
+
+
+EXERCISES = (
+    KernelExercise(
+        id="mma_tile",
+        notebook=NOTEBOOK,
+        language="cuda",
+        min_arch=80,
+        marks=4,
+        arguments=arguments,
+        oracle=product,
+        shapes=gemm_shapes(16, 8, 16),
+        cases=(case("identity", m=16, n=8, k=16), case(m=16, n=8, k=32), case(m=48, n=40, k=80)),
+        speed=beside_cublas(marks=2, target=0.015, techniques=(TENSOR_CORES.at_least(90),), proxies=()),
+        mistakes=(A_ACROSS_FIRST,),
+        hints=(
+            "Find lane 6 in the picture, and write down the row and column of everything that it holds. Then write "
+            "the same in terms of `group` and `member`.",
+            "Keep four sums, which start at zero, across a loop that moves 16 steps along k. Each turn loads four "
+            "pairs from `a` and two from `b`, and calls `mma` once. Store only after the loop.",
+            "The registers of `a` go down before they go across. A row of `a` or `b` is k halves long, but a row of "
+            "`c` is n. In the `identity` case, `a` counts up from 0 and `c` should repeat its first 8 columns, so a "
+            "wrong value tells you which element of `a` it came from.",
+        ),
+    ),
+    KernelExercise(
+        id="gemm_pipelined",
+        notebook=NOTEBOOK,
+        language="cuda",
+        min_arch=80,
+        marks=6,
+        arguments=arguments,
+        oracle=product,
+        shapes=gemm_shapes(1, 1, 64),
+        cases=(case(m=1, n=1, k=64), case("identity", m=32, n=64, k=64), case(m=131, n=150, k=192)),
+        speed=beside_cublas(
+            marks=4,
+            target=0.25,
+            techniques=(TENSOR_CORES.at_least(90), OVERLAP.at_least(50)),
+            proxies=(GLOBAL_BYTES.at_most(50), LOAD_SECTORS.at_most(5), BANK_CONFLICTS.at_most(2)),
+        ),
+        mistakes=(A_ACROSS_FIRST, B_MISPAIRED),
+        hints=(
+            "Get it right with one buffer first: copy, commit, wait, barrier, multiply, barrier. That earns the marks "
+            "for correctness. Then rearrange those lines as in `column_sums_kernel`.",
+            "A tile is 128 rows of 8 pieces, so each of the 128 threads copies 8 pieces. For each 16 steps along k, "
+            "a warp calls `ldmatrix` 4 times on the `a` tile and 4 times on the `b` tile, and then `mma` for every "
+            "`sums[i][j]`. The store is that of `mma_tile`, moved to the corner of each piece and guarded.",
+            "One `ldmatrix` on 16 rows of `b` serves two values of `j`. Each `mma` needs the two registers that hold "
+            "the same 8 rows: which two depends on the addresses that you gave. Do not start a copy after the last "
+            "pass, and remember that `warp_top` and `warp_left` apply to the shared tiles as well as to `c`.",
+        ),
+    ),
+    KernelExercise(
+        id="gemm_fp16",
+        notebook=NOTEBOOK,
+        language="triton",
+        min_arch=80,
+        marks=4,
+        arguments=arguments,
+        oracle=product,
+        shapes=gemm_shapes(1, 1, 1),
+        cases=(case("identity", m=3, n=5, k=7), case(m=131, n=270, k=75), case(m=256, n=256, k=128)),
+        # No techniques: a launch that is tuned for a large card need not fit the simulator's shared memory.
+        speed=beside_cublas(
+            marks=4,
+            target=0.75,
+            techniques=(),
+            proxies=(TENSOR_CORES.at_least(90), OVERLAP.at_least(50), GLOBAL_BYTES.at_most(40)),
+        ),
+        hints=(
+            "Start from your `gemm_triton`, and make it right before you make it fast. Only the addresses of `b`, the "
+            "precision and the type of the store change.",
+            "`tl.dot` wants its second block as BLOCK_K x BLOCK_N. Element [step, col] of that block is "
+            "`b[col, step]`, so build the addresses that way round, or load rows of `b` and use `tl.trans`.",
+            "Most of the speed comes from the launch. Work out the bytes of one stage from your tile sizes, see how "
+            "many stages fit in `shared_limit`, and take smaller tiles if that is fewer than 3. Give a program enough "
+            "warps that a thread has at most 128 sums. On an H100, also put `tl.assume` before the loop.",
+        ),
+    ),
+)

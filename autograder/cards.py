@@ -47,3 +47,17 @@ def card_of(name: str, gpu: Target) -> Card:
     """Return the card that stands for a real GPU: its SMs and limits, and the nearest simulated architecture."""
     arch = max((arch for arch in SIMULATED_ARCHS if arch <= gpu.arch), default=min(SIMULATED_ARCHS))
     return Card(name, arch, gpu.sm_count, gpu.shared_limit)
+
+
+def how_to_choose(name: str) -> str:
+    """Return the advice for an answer that needs the card of this name."""
+    return (
+        f"The {CARDS[name].name} has what this card lacks. To simulate it, pass "
+        f'card="{name}" to setup, check or simulate, or --card {name} on the command line.'
+    )
+
+
+def advice_for_more(arch: int = 0, shared_bytes: int = 0) -> str:
+    """Return how to choose the first card that has this architecture and shared memory, or "" if none has."""
+    enough = (name for name, card in CARDS.items() if card.arch >= arch and card.shared_limit >= shared_bytes)
+    return next(map(how_to_choose, enough), "")

@@ -93,6 +93,12 @@ class TensorMap(Record):
     def itemsize(self) -> int:
         return MAP_ELEMENTS[self.element]
 
+    @property
+    def box_bytes(self) -> int:
+        """What one copy moves. Without an interleave, the innermost element stride is ignored."""
+        steps = self.element_strides if self.interleave else (1, *self.element_strides[1:])
+        return self.itemsize * math.prod(-(-side // step) for side, step in zip(self.box, steps, strict=True))
+
     @model_validator(mode="after")
     def _can_be_encoded(self) -> Self:
         if problem := next(self._problems(), None):

@@ -17,6 +17,7 @@ def simulate(
     block: int | Sequence[int],
     args: Sequence[object],
     shared_mem: int = 0,
+    cluster: int | Sequence[int] | None = None,
     *,
     card: str | None = None,
 ) -> Counters:
@@ -26,7 +27,7 @@ def simulate(
     each source line in `lines`. A compile error or a fault raises `autograder.findings.AnswerError`.
     """
     simulator = Simulator(card=card_named(card))
-    plan, arrays = plan_launch(source, name, Geometry(grid, block, shared_mem), args, simulator.target)
+    plan, arrays = plan_launch(source, name, Geometry(grid, block, shared_mem, cluster), args, simulator.target)
     with in_place(plan, arrays) as memory:
         run = simulator.run(plan, memory)
     print(run.printed, end="")

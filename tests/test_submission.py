@@ -53,8 +53,8 @@ class SimulatedDriver:
     def cuFuncSetAttribute(self, function, attribute, value):
         self.shared[function.value] = value
 
-    def cuLaunchKernel(self, function, *rest):
-        *sizes, shared_mem, _, addresses, _ = rest
+    def cuLaunchKernelEx(self, config, function, addresses, extra):
+        sizes, shared_mem = [*config._obj.grid, *config._obj.block], config._obj.shared_mem
         assert shared_mem <= self.shared.get(function.value, 48 * 1024)
         name = self.functions[function.value]
         parameters = nvrtc.compile_kernel(self.source, name, TARGET).parameters

@@ -6,6 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from autograder.answer import Answer
+from autograder.cards import HOPPER
 from autograder.course import Course
 from autograder.devices.gpu import Gpu
 from autograder.exercises import all_exercises, find_exercise
@@ -56,7 +57,7 @@ def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
 
 def runs_on(rung: str, target: Target) -> bool:
     """A rung named ID_hopper uses wgmma, which neither earlier nor later cards have."""
-    return not rung.endswith("_hopper") or target.arch == nvrtc.HOPPER
+    return not rung.endswith("_hopper") or target.arch == HOPPER
 
 
 def benchmark(sandbox: Sandbox, gpu: Gpu, course: Course, exercise: KernelExercise) -> Benchmark:

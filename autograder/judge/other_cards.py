@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from autograder.cards import CARDS, UNSIMULATED_CARDS, Card
+from autograder.cards import CARDS, UNSIMULATED_CARDS, Card, how_to_choose
 from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError, Finding
 from autograder.judge.verdict import Failure
@@ -23,11 +23,7 @@ def with_other_card(failure: Failure, used: Target, plan_for: Callable[[Target],
         if card.arch > used.arch or card.shared_limit > used.shared_limit:
             refusal = _refusal(card, plan_for(card.target), finding)
             if refusal is None or (refusal.kind, refusal.line) != (finding.kind, finding.line):
-                advice = (
-                    f"This card lacks something that the {card.name} has. To simulate that one, "
-                    f'pass card="{key}" to setup or check, or --card {key} on the command line.'
-                )
-                return replace(failure, finding=_advised(finding, advice), needs_card=key)
+                return replace(failure, finding=_advised(finding, how_to_choose(key)), needs_card=key)
     if finding.kind == "compile_error" and used.simulated:
         for card in UNSIMULATED_CARDS:
             if plan_for(card.target).finding is None:
@@ -49,4 +45,5 @@ def _refusal(card: Card, reply: Reply, first: Finding) -> Finding | None:
 
 
 def _advised(finding: Finding, advice: str) -> Finding:
-    return finding.model_copy(update={"advice": f"{advice} {finding.advice}".strip(), "cause": "needs_another_card"})
+    advice = finding.advice if advice in finding.advice else f"{advice} {finding.advice}".strip()
+    return finding.model_copy(update={"advice": advice, "cause": "needs_another_card"})

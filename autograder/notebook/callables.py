@@ -96,7 +96,7 @@ class Runnable(ABC):
 
 
 class CudaKernel(Runnable):
-    """`kernels.NAME(grid, block, args, shared_mem=0)`"""
+    """`kernels.NAME(grid, block, args, shared_mem=0, cluster=None)`"""
 
     def resources(self, arch: int | None = None) -> Resources:
         """Its `registers`, `shared_bytes` and `spilled_bytes` on this device, or on `arch` (90 is an H100)."""
@@ -110,8 +110,10 @@ class CudaKernel(Runnable):
             lambda: listing(compile_kernel(answer.cuda, self.name, target).kernel, answer, target.arch)
         )
 
-    def _plan(self, target: Target, grid: Any, block: Any, args: Any, shared_mem: int = 0) -> Planned:
-        return plan_launch(self._answer.cuda, self.name, Geometry(grid, block, shared_mem), args, target)
+    def _plan(
+        self, target: Target, grid: Any, block: Any, args: Any, shared_mem: int = 0, cluster: Any = None
+    ) -> Planned:
+        return plan_launch(self._answer.cuda, self.name, Geometry(grid, block, shared_mem, cluster), args, target)
 
 
 class Launcher(Runnable):

@@ -1,6 +1,7 @@
 """The cell magics. Each keeps its cell's text under a name, which is all that a check looks at."""
 
 import re
+from functools import partial
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -9,12 +10,14 @@ from IPython.display import display
 
 from autograder.findings import AnswerError
 from autograder.judge.diagnosis.source import with_source_cause
+from autograder.judge.other_cards import with_other_card
 from autograder.judge.verdict import Failure
 from autograder.notebook.callables import CudaKernel, Launcher, current_device
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
-from autograder.plan import Part
+from autograder.plan import Part, Target
 from autograder.planner.nvrtc import check_source
+from autograder.planner.protocol import Reply
 from autograder.report.content import failure_report
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -32,13 +35,12 @@ class CourseMagics(Magics):
         name = _keep("cuda", " ".join(word for word in words if word != "--ptx") or "cuda", cell)
         answer = workspace().answer(name)
         workspace().judge.sandbox.warm_up()  # a launcher is likely to follow
-        try:
-            check_source(answer.cuda, current_device().target)
-        except AnswerError as error:
-            show(failure_report(name, answer, Failure(with_source_cause(error.finding, answer))))
-        else:
-            if "--ptx" in words:
-                _show_ptx(name)
+        target, compiled_for = current_device().target, partial(_compiled, answer.cuda)
+        if finding := compiled_for(target).finding:
+            failure = with_other_card(Failure(with_source_cause(finding, answer)), target, compiled_for)
+            show(failure_report(name, answer, failure))
+        elif "--ptx" in words:
+            _show_ptx(name)
 
     @cell_magic
     def launcher(self, line: str, cell: str) -> None:
@@ -60,6 +62,14 @@ class CourseMagics(Magics):
         name = _keep("python", line.strip(), cell)
         self.shell.user_ns[name] = Launcher(name, name)
         workspace().judge.sandbox.warm_up()
+
+
+def _compiled(source: str, target: Target) -> Reply:
+    try:
+        check_source(source, target)
+    except AnswerError as error:
+        return Reply(finding=error.finding)
+    return Reply()
 
 
 def _show_ptx(cell: str) -> None:

@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from autograder.plan import Target
-from autograder.planner import nvrtc
+from autograder.planner import assembler, nvrtc
 from autograder.planner.protocol import CACHE_VARIABLE
 
-_COMPILER = (Path(nvrtc.__file__), *sorted(nvrtc.STAND_IN_HEADERS.iterdir()))
+_COMPILER = (Path(nvrtc.__file__), Path(assembler.__file__), *sorted(nvrtc.STAND_IN_HEADERS.iterdir()))
 
 
 @lru_cache(maxsize=64)

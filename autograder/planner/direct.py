@@ -8,6 +8,7 @@ import numpy as np
 from autograder.plan import Buffer, Plan, Pointer, Target
 from autograder.planner.launches import Geometry, cuda_launch
 from autograder.planner.nvrtc import compile_kernel
+from autograder.planner.tensor_maps import MappedTensor
 
 
 def as_array(value: object) -> object:
@@ -23,10 +24,11 @@ def plan_launch(
     arrays: dict[str, np.ndarray] = {}
     values = args if isinstance(args, tuple | list) else ()
     labels = _parameter_names(source, name, len(values))
-    for position, value in enumerate(values):
-        if id(value) not in names and isinstance(array := as_array(value), np.ndarray):
-            names[id(value)] = labels[position]
-            arrays[names[id(value)]] = array
+    for position, given in enumerate(values):
+        value = given.tensor if isinstance(given, MappedTensor) else given
+        if isinstance(array := as_array(value), np.ndarray):
+            label = names.setdefault(id(value), labels[position])
+            arrays[label] = _with_its_gaps(array) if isinstance(given, MappedTensor) else arrays.get(label, array)
 
     def locate(value: object) -> tuple[Pointer, str] | None:
         buffer = names.get(id(value))
@@ -35,6 +37,14 @@ def plan_launch(
     launch = cuda_launch(compile_kernel(source, name, target), geometry, args, locate, target)
     buffers = {buffer: Buffer(nbytes=array.nbytes, itemsize=array.itemsize) for buffer, array in arrays.items()}
     return Plan(buffers=buffers, steps=(launch,)), arrays
+
+
+def _with_its_gaps(array: np.ndarray) -> np.ndarray:
+    """Return the memory from a view's first element to its last, since a tensor map follows the view's own strides."""
+    if array.flags.c_contiguous:
+        return array
+    span = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
+    return np.lib.stride_tricks.as_strided(array, (span // array.itemsize + 1,), (array.itemsize,))
 
 
 def _parameter_names(source: str, kernel: str, count: int) -> list[str]:

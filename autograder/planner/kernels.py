@@ -1,8 +1,10 @@
 """The `kernels` object through which Python reaches CUDA C++: `kernels.add(grid, block, args)`."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from autograder.plan import Target
+from autograder.planner.tensor_maps import MappedTensor, map_tensor
 
 
 class Host(Protocol):
@@ -23,6 +25,27 @@ class Kernels:
     def target(self) -> Target:
         """The card that the launch is for, with its `sm_count` and `shared_limit`."""
         return self._require_host().target
+
+    def tensor_map(
+        self,
+        tensor: Any,
+        box: int | Sequence[int],
+        *,
+        swizzle: int = 0,
+        fill: str = "zero",
+        l2_promotion: int = 0,
+        element: str | None = None,
+        element_strides: Sequence[int] | None = None,
+        interleave: int = 0,
+    ) -> MappedTensor:
+        """Make the argument for a `const __grid_constant__ CUtensorMap` parameter, to copy boxes of `tensor` by TMA.
+
+        `box` is the shape of one copy, in the order of `tensor.shape`: (rows, columns) for a matrix. The kernel gives
+        its coordinates the other way round, innermost first. `swizzle` is 0, 32, 64 or 128 bytes. `fill` is "zero" or
+        "nan", for what lies beyond the tensor's edge. The rest are as in cuTensorMapEncodeTiled, in bytes.
+        """
+        options = {"swizzle": swizzle, "fill": fill, "l2_promotion": l2_promotion, "interleave": interleave}
+        return map_tensor(tensor, box, element, element_strides, **options)
 
     def __getitem__(self, name: str) -> Any:
         return self._require_host().kernel(name)

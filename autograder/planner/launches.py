@@ -3,26 +3,32 @@
 import math
 import numbers
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from autograder.cards import HOPPER, advice_for_more
 from autograder.findings import AnswerError, Finding, fault
 from autograder.plan import (
     MAX_BLOCK,
+    MAX_CLUSTER,
     MAX_GRID,
     MAX_THREADS,
+    Argument,
     Dim3,
     Kernel,
     Launch,
     Pointer,
     Scalar,
     Target,
+    TensorMap,
     is_usual_block,
 )
 from autograder.planner.nvrtc import Compiled, Parameter
+from autograder.planner.tensor_maps import MappedTensor
 
 NULL = Scalar(data=bytes(8))
 
@@ -35,9 +41,10 @@ class Geometry:
     grid: Any
     block: Any
     shared_mem: int = 0
+    cluster: Any = None
 
 
-def make_launch(kernel: Kernel, geometry: Geometry, args: Sequence[Pointer | Scalar], target: Target) -> Launch:
+def make_launch(kernel: Kernel, geometry: Geometry, args: Sequence[Argument], target: Target) -> Launch:
     grid, block = _dim3("grid", geometry.grid, MAX_GRID), _dim3("block", geometry.block, MAX_BLOCK)
     if math.prod(block) > MAX_THREADS:
         raise fault("launch_error", f"A block of {block} has {math.prod(block)} threads; the limit is {MAX_THREADS}.")
@@ -46,8 +53,55 @@ def make_launch(kernel: Kernel, geometry: Geometry, args: Sequence[Pointer | Sca
         raise fault(
             "launch_error",
             f"The launch asks for {shared_mem} bytes of shared memory; a block can have {target.shared_limit}.",
+            advice=advice_for_more(shared_bytes=shared_mem) if isinstance(shared_mem, int) and shared_mem > 0 else "",
         )
-    return Launch(kernel=kernel, grid=grid, block=block, args=tuple(args), shared_mem=int(shared_mem))
+    for argument in args:
+        if isinstance(argument, TensorMap):
+            _require_hopper("tensor maps", target)
+            if argument.box_bytes > target.shared_limit:
+                message = (
+                    f"A tensor map has a box of {argument.box_bytes} bytes; a block can have {target.shared_limit}."
+                )
+                raise fault("launch_error", message)
+    cluster = _cluster(kernel, geometry.cluster, grid, target)
+    return Launch(kernel=kernel, grid=grid, block=block, args=tuple(args), shared_mem=int(shared_mem), cluster=cluster)
+
+
+def _cluster(kernel: Kernel, asked: Any, grid: Dim3, target: Target) -> Dim3:
+    """Return the size of a cluster, which the launch or the kernel's own `__cluster_dims__` gives."""
+    header = kernel.ptx.partition(f".entry {kernel.entry}(")[2].partition("{")[0]
+    declared = re.search(r"\.reqnctapercluster ([\d, ]+)", header)
+    required = _dim3("cluster", [int(size) for size in declared[1].split(",")], MAX_GRID) if declared else None
+    if asked is None and required is None and ".explicitcluster" in header:
+        raise fault(
+            "launch_error", f"{kernel.name} has __cluster_dims__() with no size, so the launch needs `cluster=`."
+        )
+    cluster = (required or (1, 1, 1)) if asked is None else _dim3("cluster", asked, MAX_GRID)
+    if required and cluster != required:
+        message = f"{kernel.name} is declared with clusters of {required}, and the launch asks for {cluster}."
+        raise fault("launch_error", message, advice="Leave out `cluster=`: the kernel's own size is used.")
+    if math.prod(cluster) > 1:
+        _require_hopper("clusters", target)
+    rank = re.search(r"\.maxclusterrank (\d+)", header)
+    if math.prod(cluster) > (limit := min(int(rank[1]), MAX_CLUSTER) if rank else MAX_CLUSTER):
+        raise fault("launch_error", f"A cluster of {cluster} has {math.prod(cluster)} blocks; the limit is {limit}.")
+    if any(map(operator.mod, grid, cluster)):
+        advice = "The grid counts blocks, not clusters. Round it up to whole clusters."
+        raise fault("launch_error", f"A grid of {grid} does not divide into clusters of {cluster}.", advice=advice)
+    return cluster
+
+
+def _require_hopper(feature: str, target: Target) -> None:
+    if target.arch < HOPPER:
+        message = f"This card is sm_{target.arch}, and {feature} need sm_{HOPPER}."
+        raise fault("launch_error", message, advice=advice_for_more(arch=HOPPER))
+
+
+def tensor_map(mapped: MappedTensor, locate: Locate) -> TensorMap:
+    located = locate(mapped.tensor)
+    if located is None:
+        raise fault("launch_error", "A tensor map describes an array that lives on the CPU.")
+    return mapped.layout.model_copy(update={"start": located[0]})
 
 
 def cuda_launch(compiled: Compiled, geometry: Geometry, args: object, locate: Locate, target: Target) -> Launch:
@@ -88,7 +142,17 @@ def scalar(label: str, dtype: np.dtype, value: Any) -> Scalar:
     return Scalar(data=dtype.type(value).tobytes())
 
 
-def _argument(label: str, parameter: Parameter, value: object, locate: Locate) -> Pointer | Scalar:
+def _argument(label: str, parameter: Parameter, value: object, locate: Locate) -> Argument:
+    if parameter.is_tensor_map and not parameter.pointer:
+        if not isinstance(value, MappedTensor):
+            advice = "Make one with kernels.tensor_map(tensor, box), and check the order of the arguments."
+            raise fault(
+                "launch_error", f"{label} is a CUtensorMap, and the launch passes no tensor map.", advice=advice
+            )
+        return tensor_map(value, locate)
+    if isinstance(value, MappedTensor):
+        advice = "Declare it as `const __grid_constant__ CUtensorMap map`, with <cuda.h>, and give TMA `&map`."
+        raise fault("launch_error", f"{label} is no CUtensorMap, and the launch passes a tensor map.", advice=advice)
     array = locate(value)
     if not parameter.pointer:
         if array is not None:

@@ -12,19 +12,23 @@ from cuda.pathfinder import find_nvidia_header_directory
 
 from autograder.findings import AnswerError, Site, fault
 from autograder.plan import FILE_NAMES, Kernel, Target
+from autograder.planner import assembler
 
 STAND_IN_HEADERS = Path(__file__).parent / "include"
-HOPPER = 90
 _ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)$", re.MULTILINE)
 _WARNING = re.compile(rf"^{re.escape(FILE_NAMES['cuda'])}\((\d+)\): warning #(\d+)-D: (.*)$", re.MULTILINE)
 _UNUSED_VARIABLE = ("177", "550")  # warnings that seldom explain a wrong result
 _ERRORS_SHOWN = 3
+_TENSOR_MAP = 400  # among the codes of kernel_course.h
+_OWN_ASSEMBLY = re.compile(r'\b_*asm_*\b|#\s*include\s*"')
+_TOO_NEW = "_is_not_supported_before_SM_"  # libcu++ calls such a function, which does not exist, on an older card
 
 
 @dataclass(frozen=True)
 class Parameter:
     pointer: bool
     dtype: np.dtype | None  # of the value, or of what is pointed to; None for void, vectors and structs
+    is_tensor_map: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,13 +80,37 @@ def version() -> str:
 def _parameter(code: int) -> Parameter:
     """Read one of the codes that include/kernel_course.h gives to parameter types."""
     pointer, family, size = code // 1000, code // 100 % 10, code % 100
+    if code % 1000 == _TENSOR_MAP:
+        return Parameter(bool(pointer), None, is_tensor_map=True)
     return Parameter(bool(pointer), np.dtype(f"{'?iuf'[family]}{size}") if family else None)
 
 
 def _compile(
     source: str, names: tuple[str, ...], target: Target, verbose: bool = False
 ) -> tuple[str, bytes, list[str], str]:
-    """The PTX, the cubin, the mangled names and the log."""
+    """Return the PTX, the cubin, the mangled names and the log. For the simulator, inline PTX is checked too."""
+    try:
+        compiled = _run_nvrtc(source, names, target, verbose)
+        if target.simulated and _may_not_assemble(source, compiled[0], target.arch):
+            _run_nvrtc(source, names, target.model_copy(update={"simulated": False}))  # its own ptxas has the last word
+        return compiled
+    except _AssemblyError as error:
+        ptx = _run_nvrtc(source, names, target.model_copy(update={"simulated": True}))[0]
+        finding = assembler.complaints(str(error), ptx, "cuda")
+        raise (AnswerError(finding) if finding else _compile_error(str(error), names)) from None
+
+
+def _may_not_assemble(source: str, ptx: str, arch: int) -> bool:
+    return _TOO_NEW in ptx or (bool(_OWN_ASSEMBLY.search(source)) and not assembler.is_well_formed(ptx, arch))
+
+
+class _AssemblyError(Exception):
+    """The C++ compiles, and ptxas refuses its PTX. The message is the log."""
+
+
+def _run_nvrtc(
+    source: str, names: tuple[str, ...], target: Target, verbose: bool = False
+) -> tuple[str, bytes, list[str], str]:
     options = [option.encode() for option in (f"--gpu-architecture={_architecture(target)}", *_options())]
     if verbose:  # since 12.9 NVRTC caches what it compiles, and a result from its cache has no log
         options += [b"--ptxas-options=-v", *([b"--no-cache"] if _call(nvrtc.nvrtcVersion) >= [12, 9] else [])]
@@ -95,7 +123,9 @@ def _compile(
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             if status != nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
                 raise RuntimeError(f"NVRTC failed with {status.name}: {log}")
-            raise _compile_error(log.rstrip("\0"), names)
+            log = log.rstrip("\0")
+            is_in_ptx = not target.simulated and re.search(r"^ptxas ", log, re.MULTILINE)
+            raise _AssemblyError(log) if is_in_ptx else _compile_error(log, names)
         ptx = _read(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, program).decode().rstrip("\0")
         cubin = b"" if target.simulated else _read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program)
         mangled = [_call(nvrtc.nvrtcGetLoweredName, program, name.encode())[0].decode() for name in names]
@@ -105,10 +135,7 @@ def _compile(
 
 
 def _architecture(target: Target) -> str:
-    """Hopper's wgmma and Blackwell's FP4 need the suffix "a", which ties the code to exactly that kind of card."""
-    if target.simulated:
-        return f"compute_{target.arch}"
-    return f"sm_{target.arch}a" if target.arch >= HOPPER else f"sm_{target.arch}"
+    return f"{'compute' if target.simulated else 'sm'}_{assembler.suffixed(target.arch)}"
 
 
 def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:

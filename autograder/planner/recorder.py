@@ -51,8 +51,9 @@ class Recorder:
         with stopwatch.paused():
             compiled = compile_kernel(self._cuda_source, name, self.target)
 
-        def launch(grid: object, block: object, args: object, shared_mem: int = 0) -> None:
-            self.add(cuda_launch(compiled, Geometry(grid, block, shared_mem), args, self.locate, self.target))
+        def launch(grid: object, block: object, args: object, shared_mem: int = 0, cluster: object = None) -> None:
+            geometry = Geometry(grid, block, shared_mem, cluster)
+            self.add(cuda_launch(compiled, geometry, args, self.locate, self.target))
 
         return launch
 

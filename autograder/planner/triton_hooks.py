@@ -1,16 +1,14 @@
-"""Everything that depends on Triton's internals: compile for a named card, and record in place of launching."""
+"""Make Triton and Gluon compile for a named card, and record in place of launching. It patches their internals."""
 
-import math
+import io
 import os
-import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
@@ -22,20 +20,21 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction
 
 from autograder.findings import AnswerError, Finding, Site, fault
-from autograder.plan import MAX_THREADS, Kernel, Pointer, Scalar, Target
-from autograder.planner import stopwatch
-from autograder.planner.launches import NULL, Geometry, make_launch, scalar
+from autograder.plan import MAX_THREADS, Kernel, Target
+from autograder.planner import assembler, stopwatch, triton_arguments
+from autograder.planner.launches import Geometry, make_launch
 from autograder.planner.protocol import MAX_CONFIGS
 from autograder.planner.recorder import Recorder
 
 WARP_SIZE = 32
-_SCALAR_TYPES = {"i1": "u1", "u1": "u1", "i32": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "fp32": "f4", "fp64": "f8"}
 _compile_only = JITFunction.run
-_assemble = CUDABackend.make_cubin
+_make_cubin = CUDABackend.make_cubin
 
 
 class _StandInDriver:
     """Names the card to compile for. Nothing is ever launched through it."""
+
+    utils = triton_arguments.StandInUtils()
 
     def __init__(self, target: Target) -> None:
         self._target = GPUTarget("cuda", target.arch, WARP_SIZE)
@@ -78,10 +77,19 @@ def aim_at(target: Target) -> None:
 
 
 def _only_check(backend: CUDABackend, ptx: str, *rest: Any) -> bytes:
-    """The simulator needs no cubin. For a virtual architecture ptxas checks the PTX, inline assembly too, and stops."""
-    command = [triton.knobs.nvidia.ptxas.path, f"--gpu-name=compute_{backend.target.arch}", "-"]
-    passed = not subprocess.run(command, input=ptx.encode(), capture_output=True).returncode
-    return b"" if passed else _assemble(backend, ptx, *rest)  # which raises Triton's own error
+    """The simulator needs no cubin, so ptxas only checks the PTX, inline assembly too."""
+    return b"" if assembler.is_well_formed(ptx, backend.target.arch) else _assemble(backend, ptx, *rest)
+
+
+def _assemble(backend: CUDABackend, ptx: str, *rest: Any) -> bytes:
+    """Make the cubin as Triton does, but trace an error to its line."""
+    try:
+        with redirect_stdout(io.StringIO()):  # where Triton would print all the PTX
+            return bytes(_make_cubin(backend, ptx, *rest))
+    except PTXASError as error:
+        if finding := assembler.complaints(str(error), ptx, "python"):
+            raise _MisfitError(finding) from None
+        raise
 
 
 def _cubin(compiled: Any) -> bytes:
@@ -171,8 +179,6 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
     grid = grid(values) if callable(grid) else grid
     if not isinstance(grid, tuple | list):
         raise fault("launch_error", f"The grid is {grid!r}; Triton wants a tuple, such as ({grid!r},).")
-    signature = compiled.src.signature
-    bound = [_argument(recorder, name, kind, values[name]) for name, kind in signature.items() if kind != "constexpr"]
     metadata = compiled.metadata
     kernel = Kernel(
         name=function.__name__,
@@ -181,21 +187,12 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
         ptx=compiled.asm["ptx"],
         cubin=cubin,
     )
-    # Every Triton kernel ends in two more pointers: its own scratch, and its profiler's.
-    scratch_bytes = metadata.global_scratch_size * math.prod(grid)
-    scratch = torch.empty(scratch_bytes, dtype=torch.uint8, device="meta") if scratch_bytes else None
-    bound += [NULL if scratch is None else _argument(recorder, "scratch", "*u8", scratch), NULL]
-    geometry = Geometry(grid, metadata.num_warps * WARP_SIZE, metadata.shared)
+    bound = triton_arguments.bind(recorder, compiled, values, grid)
+    cluster = metadata.num_ctas  # the blocks of one program, which lie along x
+    blocks = (grid[0] * cluster, *grid[1:]) if grid else grid
+    geometry = Geometry(blocks, metadata.num_warps * WARP_SIZE, metadata.shared, cluster)
     recorder.add(make_launch(kernel, geometry, bound, recorder.target))
     return compiled
-
-
-def _argument(recorder: Recorder, name: str, kind: object, value: object) -> Pointer | Scalar:
-    if located := recorder.locate(value):
-        return located[0]
-    if kind not in _SCALAR_TYPES:
-        raise fault("unsupported", f"`{name}` has the type {kind}. The planner passes only tensors and numbers.")
-    return scalar(f"`{name}`", np.dtype(_SCALAR_TYPES[str(kind)]), value)
 
 
 def _compile_error(kernel: JITFunction, error: CompilationError) -> AnswerError:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autograder.answer import Answer
 from autograder.course import CourseError
+from autograder.devices.gpu import driver_calls
 from autograder.planner.nvrtc import STAND_IN_HEADERS
 from autograder.submission.boards import Board
 
@@ -17,7 +18,12 @@ from autograder.submission.boards import Board
 REFUSED_WORD = re.compile("stream", re.IGNORECASE)
 IN_ITS_PLACE = "flow"
 AVAILABLE = {*sys.stdlib_module_names, "torch", "triton"}
-_RUNTIME = Path(__file__).with_name("runtime.py")
+_RUNTIME = (Path(driver_calls.__file__), Path(__file__).with_name("runtime.py"))
+_COURSE_IMPORT = re.compile(r"^from autograder\S* import (?:\([^)]*\)|.*)\n\n", re.MULTILINE)
+# The course's planner gives a kernel its scratch. Triton itself needs to be told how.
+_ALLOCATOR = (
+    'import triton\n\ntriton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.uint8, device="cuda"))'
+)
 _CPP_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'|(//[^\n]*|/\*.*?\*/)', re.DOTALL)
 
 
@@ -33,15 +39,21 @@ def export(exercise_id: str, answer: Answer, board: Board, gpu: str) -> str:
         listed = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in headers.items())
         sections += [
             f"# ---- Your CUDA C++ ----\n\n_CUDA_SOURCE = {_literal(cuda)}",
-            "# ---- The course's `kernels` object ----\n\n"
-            + _RUNTIME.read_text(encoding="utf-8").split('"""\n\n', 1)[1],
+            "# ---- The course's `kernels` object ----\n\n" + "\n\n".join(map(_code_of, _RUNTIME)),
             f"_CUDA_HEADERS = {{\n{listed}}}\n_KERNELS = _ExportedKernels(_CUDA_SOURCE, _CUDA_HEADERS)",
         ]
+    if "make_tensor_descriptor" in python:
+        sections.append(f"# ---- Memory for the descriptors that kernels make ----\n\n{_ALLOCATOR}")
     sections += [
         f"# ---- Your Python ----\n\n{python.strip()}",
         f"# ---- What the leaderboard calls ----\n\n{board.adapter.format(launcher=exercise_id)}",
     ]
     return "\n\n\n".join(section.rstrip() for section in sections) + "\n"
+
+
+def _code_of(module: Path) -> str:
+    """Return a module's text without its docstring and its imports from the course."""
+    return _COURSE_IMPORT.sub("", module.read_text(encoding="utf-8").split('"""\n\n', 1)[1])
 
 
 def _literal(text: str) -> str:

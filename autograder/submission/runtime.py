@@ -1,4 +1,4 @@
-"""`kernels` for an exported answer. This text is copied into the file, so it imports nothing of the course.
+"""`kernels` for an exported answer. This text is copied into the file, after that of devices/gpu/driver_calls.py.
 
 It calls the two libraries that a CUDA build of torch relies on: NVRTC and the driver. torch's own helper
 for that passes every Python float as a double and every int in 32 bits, whatever the kernel declares.
@@ -16,9 +16,17 @@ import typing
 
 import torch
 
+from autograder.devices.gpu.driver_calls import (
+    CUDA_MAP_ELEMENTS,
+    cuda_allow_large_clusters,
+    cuda_launch_kernel,
+    cuda_tensor_map,
+)
+
 # By the codes of kernel_course.h. Anything from 1000 on is a pointer.
 _PACKING = {101: "b", 102: "h", 104: "i", 108: "q", 201: "B", 202: "H", 204: "I", 208: "Q"}
 _PACKING |= {302: "e", 304: "f", 308: "d"}
+_TENSOR_MAP = 400
 _MAX_DYNAMIC_SHARED_SIZE = 8  # in the driver's CUfunction_attribute
 _NVIDIA_WHEELS = pathlib.Path(torch.__file__).parents[1] / "nvidia"
 
@@ -81,38 +89,56 @@ def _nvrtc_compile(source: str, headers: dict[str, str], name: str, arch: int) -
         _cuda_call("nvrtcDestroyProgram", ctypes.byref(program))
 
 
+def _sizes(sizes: typing.Any) -> list[int]:
+    return [*map(int, sizes if isinstance(sizes, tuple | list) else (sizes,))]
+
+
 def _three_sizes(sizes: typing.Any) -> list[int]:
-    return [*map(int, sizes if isinstance(sizes, tuple | list) else (sizes,)), 1, 1][:3]
+    return [*_sizes(sizes), 1, 1][:3]
 
 
 class _LoadedKernel:
-    """`kernel(grid, block, args, shared_mem=0)`. It joins the GPU's default queue, as torch's own work does."""
+    """`kernel(grid, block, args, shared_mem=0, cluster=None)`. It joins the GPU's default queue, like torch."""
 
-    def __init__(self, cubin: bytes, entry: bytes, codes: list[int]) -> None:
+    def __init__(self, cubin: bytes, entry: bytes, codes: list[int], arch: int) -> None:
         torch.cuda.synchronize()  # makes torch's context current in this thread
         module, self._function = ctypes.c_void_p(), ctypes.c_void_p()
         _cuda_call("cuModuleLoadData", ctypes.byref(module), cubin)
         _cuda_call("cuModuleGetFunction", ctypes.byref(self._function), module, entry)
+        self._has_clusters = arch >= 90
+        if self._has_clusters:  # for `__cluster_dims__`, which no launch mentions
+            cuda_allow_large_clusters(_cuda_call, self._function)
         self._shared_mem = 0
         self._codes = codes
-        # Each argument has a slot of 8 bytes, which the driver copies at the launch.
-        formats = ["Q" if code >= 1000 else _PACKING[code] for code in codes]
+        self._maps = [index for index, code in enumerate(codes) if code == _TENSOR_MAP]
+        # Each argument has a slot of 8 bytes, which the driver copies at the launch. A tensor map has its own memory.
+        formats = ["Q" if code >= _TENSOR_MAP else _PACKING[code] for code in codes]
         self._layout = struct.Struct("<" + "".join(f"{form}{8 - struct.calcsize(form)}x" for form in formats))
         self._slots = ctypes.create_string_buffer(self._layout.size)
         start = ctypes.addressof(self._slots)
         self._addresses = (ctypes.c_void_p * len(codes))(*range(start, start + self._layout.size, 8))
 
-    def __call__(self, grid: object, block: object, args: typing.Sequence[typing.Any], shared_mem: int = 0) -> None:
+    def __call__(
+        self,
+        grid: object,
+        block: object,
+        args: typing.Sequence[typing.Any],
+        shared_mem: int = 0,
+        cluster: object = None,
+    ) -> None:
         if shared_mem > self._shared_mem:
             _cuda_call("cuFuncSetAttribute", self._function, _MAX_DYNAMIC_SHARED_SIZE, int(shared_mem))
             self._shared_mem = shared_mem
         values = (
-            arg if code < 1000 else 0 if arg is None else arg.data_ptr()
+            arg if code < _TENSOR_MAP else 0 if arg is None or code == _TENSOR_MAP else arg.data_ptr()
             for code, arg in zip(self._codes, args, strict=True)
         )
         self._layout.pack_into(self._slots, 0, *values)
-        sizes = (*_three_sizes(grid), *_three_sizes(block), int(shared_mem))
-        _cuda_call("cuLaunchKernel", self._function, *sizes, None, self._addresses, None)
+        for index in self._maps:
+            self._addresses[index] = ctypes.addressof(args[index])
+        cluster = cluster if self._has_clusters or _three_sizes(cluster or 1) != [1, 1, 1] else None
+        sizes = _three_sizes(grid), _three_sizes(block), None if cluster is None else _three_sizes(cluster)
+        cuda_launch_kernel(_cuda_call, self._function, *sizes, int(shared_mem), None, self._addresses)
 
 
 class _ExportedKernels:
@@ -132,9 +158,30 @@ class _ExportedKernels:
             simulated=False,
         )
 
+    def tensor_map(
+        self,
+        tensor: torch.Tensor,
+        box: typing.Any,
+        *,
+        element: str | None = None,
+        element_strides: typing.Any = None,
+        **options: object,
+    ) -> ctypes.Array[ctypes.c_char]:
+        dtype, itemsize = str(tensor.dtype).removeprefix("torch."), tensor.element_size()
+        layout = types.SimpleNamespace(
+            element=element or (dtype if dtype in CUDA_MAP_ELEMENTS else f"uint{8 * itemsize}"),
+            sizes=tensor.shape[::-1],
+            strides=[stride * itemsize for stride in tensor.stride()[-2::-1]],
+            box=_sizes(box)[::-1],
+            element_strides=_sizes(element_strides or [1] * tensor.dim())[::-1],
+            **{"swizzle": 0, "fill": "zero", "l2_promotion": 0, "interleave": 0} | options,
+        )
+        return cuda_tensor_map(_cuda_call, tensor.data_ptr(), layout)
+
     def __getitem__(self, name: str) -> _LoadedKernel:
         if name not in self._loaded:
-            self._loaded[name] = _LoadedKernel(*_nvrtc_compile(self._source, self._headers, name, self.target.arch))
+            arch = self.target.arch
+            self._loaded[name] = _LoadedKernel(*_nvrtc_compile(self._source, self._headers, name, arch), arch)
         return self._loaded[name]
 
     def __getattr__(self, name: str) -> _LoadedKernel:

@@ -1,5 +1,6 @@
 """Carry out a launch plan with CuPy."""
 
+import ctypes
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,10 +13,11 @@ from cupy.cuda import driver, runtime
 
 from autograder.devices.base import NAN_BYTE, Bytes, Memory
 from autograder.devices.gpu.card import Card
+from autograder.devices.gpu.driver_calls import cuda_launch_kernel, cuda_tensor_map
 from autograder.devices.gpu.variables import Variable, hand_over, variables_of
 from autograder.devices.simulator.parser import Declaration
 from autograder.findings import Kind, fault
-from autograder.plan import Fill, Kernel, Launch, Plan, Pointer, Target, TensorMap
+from autograder.plan import Argument, Dim3, Fill, Kernel, Launch, Plan, Pointer, Target, TensorMap
 
 KERNEL_SECONDS = 10
 GUARD_BYTES = 1 << 16  # of NaN on each side of a buffer: a stray read poisons the result, a stray write shows
@@ -31,7 +33,7 @@ _FAULTS: dict[int, tuple[Kind, str]] = {
     719: ("device_fault", "The GPU stopped the kernel."),
 }
 _NOT_READY = 600
-_REFUSED_LAUNCH = (1, 701)  # invalid value, out of resources
+_REFUSED_LAUNCH = (1, 701, 912)  # invalid value, out of resources, invalid cluster size
 
 
 @cache
@@ -110,26 +112,52 @@ def blaming_the_kernel() -> Iterator[None]:
 
 
 def _launch(launch: Launch, addresses: Mapping[str, int]) -> None:
-    args = tuple(
-        np.uint64(addresses[arg.buffer] + arg.offset)
-        if isinstance(arg, Pointer)
-        else np.frombuffer(arg.data, f"u{len(arg.data)}")[0]
-        for arg in launch.args
-        if not isinstance(arg, TensorMap)
-    )
     function, _ = _load(launch.kernel)
     try:
         if launch.shared_mem:
             attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.funcSetAttribute(function.ptr, attribute, launch.shared_mem)
-        function(launch.grid, launch.block, args, shared_mem=launch.shared_mem, stream=stream())
+        values = [_argument(arg, addresses) for arg in launch.args]
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        geometry = launch.grid, launch.block, _cluster(launch), launch.shared_mem
+        cuda_launch_kernel(_call_driver, ctypes.c_void_p(function.ptr), *geometry, stream().ptr, pointers)
     except driver.CUDADriverError as error:
         if error.status not in _REFUSED_LAUNCH:
             raise
         message = f"The GPU refuses to launch {launch.kernel.name} with blocks of {launch.block}: {error}."
-        raise fault(
-            "launch_error", message, advice="A block needs too many registers or too much shared memory."
-        ) from None
+        advice = "A block needs too many registers or too much shared memory"
+        advice += ", or a cluster too many such blocks." if _cluster(launch) else "."
+        raise fault("launch_error", message, advice=advice) from None
+
+
+def _cluster(launch: Launch) -> Dim3 | None:
+    """A kernel with `__cluster_dims__` must be launched in clusters, even of one block."""
+    is_declared = launch.kernel.part == "cuda" and _declares_clusters(launch.kernel.ptx)
+    return launch.cluster if is_declared or launch.cluster != (1, 1, 1) else None
+
+
+@lru_cache(maxsize=1024)
+def _declares_clusters(ptx: str) -> bool:
+    return ".explicitcluster" in ptx
+
+
+def _argument(arg: Argument, addresses: Mapping[str, int]) -> Any:
+    """A tensor map holds its buffer's address, so each set of buffers in a timed graph gets its own."""
+    if isinstance(arg, TensorMap):
+        return cuda_tensor_map(_call_driver, addresses[arg.start.buffer] + arg.start.offset, arg)
+    if isinstance(arg, Pointer):
+        return ctypes.c_uint64(addresses[arg.buffer] + arg.offset)
+    return ctypes.create_string_buffer(arg.data, len(arg.data))
+
+
+def _call_driver(function: str, *args: object) -> None:
+    if status := getattr(_driver_library(), function)(*args):
+        raise driver.CUDADriverError(status)
+
+
+@cache
+def _driver_library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def _fill(fill: Fill, address: int) -> None:

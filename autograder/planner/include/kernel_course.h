@@ -38,7 +38,9 @@ typedef unsigned int uint;
 
 // The planner learns a kernel's parameter types from the mangled name of signature<decltype(codes(&kernel))>.
 // A code is 1000 for a pointer + 100 x family (1 signed, 2 unsigned, 3 floating, 0 other) + size in bytes.
+// A tensor map is 400.
 struct __half;
+struct CUtensorMap_st;
 namespace kernel_course {
 template <class T> constexpr int code = 0;
 template <class T> constexpr int code<const T> = code<T>;
@@ -58,6 +60,7 @@ template <> constexpr int code<unsigned long long> = 208;
 template <> constexpr int code<__half> = 302;
 template <> constexpr int code<float> = 304;
 template <> constexpr int code<double> = 308;
+template <> constexpr int code<CUtensorMap_st> = 400;
 template <int... Codes> struct list {};
 template <class... Parameters> __device__ list<code<Parameters>...> codes(void (*)(Parameters...));
 template <class List> __device__ char signature;

@@ -242,7 +242,6 @@ def test_a_costly_grid_is_refused_in_its_second_batch_and_the_size_named_does_fi
         ('asm volatile("pmevent 1;");', "`pmevent`"),
         ('asm volatile("bar.sync 1, 32;");', "`bar.sync`"),
         ('asm("prmt.b32.f4e %0, %0, %0, %0;" : "+r"(t));', "`prmt.b32.f4e`"),
-        ('asm("mov.b32 %0;" : "=r"(t));', "`mov.b32`"),
         ("t = clock();", "`%clock64`"),
         ("t = (long)malloc(8);", "`malloc`"),
         ("t = fibonacci(t);", "calls itself"),

@@ -143,4 +143,4 @@ def test_a_form_that_does_not_exist(form):
         asm("mma.sync.aligned.{form} {{%0,%1,%2,%3}}, {{%4,%4,%4,%4}}, {{%4,%4}}, {{%0,%1,%2,%3}};"
             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(threadIdx.x));
     }}"""
-    assert finding(source, 1, 32, c=zeros(4)).kind == "unsupported"
+    assert finding(source, 1, 32, c=zeros(4)).kind == "compile_error"

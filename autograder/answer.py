@@ -25,11 +25,14 @@ class Answer(Record):
         return lines[number - 1].strip() if 0 < number <= len(lines) else ""
 
     def fingerprint(self) -> str:
-        """Equal for answers that differ only in white space."""
+        """Return a hash that is equal for answers which differ only in white space."""
         return hashlib.sha256("".join((self.cuda + self.python).split()).encode()).hexdigest()[:16]
 
     def digest(self) -> str:
-        """Finer than the fingerprint: indentation counts, since it may be all that mends a Python answer."""
+        """Return a hash that ignores blank lines and trailing spaces.
+
+        Unlike in `fingerprint`, indentation counts, since it may be all that fixes a Python answer.
+        """
         return hashlib.sha256("\n".join(lines_of(f"{self.cuda}\n{self.python}")).encode()).hexdigest()[:16]
 
 
@@ -38,12 +41,12 @@ class Reference(Answer):
 
 
 def lines_of(text: str) -> tuple[str, ...]:
-    """Equal for texts that differ only as editors make them differ."""
+    """Return the non-blank lines without trailing spaces, so that texts compare equal whichever editor saved them."""
     return tuple(line.rstrip() for line in text.split("\n") if line.strip())
 
 
 def cell_body(source: str) -> str:
-    """A cell's text with its `%%magic` line blanked, so that line numbers stay those of the cell."""
+    """Return a cell's text with its `%%magic` line blanked, so that line numbers stay those of the cell."""
     stripped = source.lstrip()
     if not stripped.startswith("%%"):
         return source

@@ -154,7 +154,10 @@ class ChildProcess:
 
 
 def parent_channel() -> Channel:
-    """In a helper, take the channel off standard input. Forks do not inherit it, and printed text goes to stderr."""
+    """Return a helper's channel, taking it off standard input.
+
+    Forks do not inherit it, and printed text goes to standard error.
+    """
     channel = Channel(socket.socket(fileno=os.dup(0)))
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)

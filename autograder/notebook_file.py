@@ -44,7 +44,7 @@ class Cell(BaseModel, extra="allow"):
 
     @cached_property
     def names(self) -> list[str]:
-        """What may be left of the id it was released with. Colab moves a cell's id into its metadata."""
+        """The ids that the cell carries, of which one may be the released one. Colab moves an id into the metadata."""
         metadata = self.metadata if isinstance(self.metadata, dict) else {}
         nbgrader = metadata["nbgrader"] if isinstance(metadata.get("nbgrader"), dict) else {}
         return [name for name in (nbgrader.get("grade_id"), self.id, metadata.get("id")) if isinstance(name, str)]

@@ -48,7 +48,7 @@ class Stored(BaseModel):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the file's place only once it is whole."""
+    """Yield a temporary path to write, which replaces `path` atomically if the block succeeds."""
     draft = path.with_name(f".draft-{secrets.token_hex(8)}")
     try:
         yield draft

@@ -31,7 +31,7 @@ def is_test(cell: NotebookNode) -> bool:
 
 
 def answer_cells(exercise: Exercise, answer: Answer) -> dict[str, str]:
-    """The text of each of the exercise's answer cells, by id: ID-cuda and ID-python."""
+    """Return the text of each of the exercise's answer cells, by id: ID-cuda and ID-python."""
     return {
         f"{exercise.id}-{part}": f"%%{magic} {exercise.id}\n{getattr(answer, part).rstrip()}"
         for part, magic in MAGICS[exercise.language].items()
@@ -54,7 +54,10 @@ def answers_in(notebook: NotebookNode) -> dict[str, Answer]:
 
 
 def marks_of(cell: NotebookNode) -> float | None:
-    """None when the test reached no verdict. No student code runs in a test, so that is never the student's fault."""
+    """Return the marks that an executed test gave, or None if it reached no verdict.
+
+    No student code runs in a test, so that is never the student's fault.
+    """
     results = [output for output in cell.outputs if output.output_type == "execute_result"]
     if len(results) != 1 or any(output.output_type == "error" for output in cell.outputs):
         return None

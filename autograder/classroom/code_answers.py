@@ -41,7 +41,7 @@ class Found:
 
 
 def code_answers(cells: Sequence[Cell], stubs: Mapping[str, str], given: set[tuple[str, ...]]) -> dict[str, Found]:
-    """By cell id, the answers that any cell stands for. `given` holds the lines of the other released cells."""
+    """Return the code answers found in `cells`, by cell id. `given` holds the lines of the other released cells."""
     candidates = _candidates([None if cell.lines in given else cell for cell in cells], stubs)
     return {slot: _choose(slot, stubs[slot], found) for slot, found in candidates.items() if found}
 
@@ -98,7 +98,7 @@ def _choose(slot: str, stub: str, candidates: list[_Candidate]) -> Found:
 
 
 def _split_magic(text: str) -> tuple[str | None, str]:
-    """The id of the cell that the magic line stands for, if there is such a line, and the other lines."""
+    """Return the id of the cell that the magic line names, or None if there is no such line, and the other lines."""
     lines = text.split("\n")
     for index, line in enumerate(lines):
         if magic := _MAGIC.match(line):
@@ -109,7 +109,7 @@ def _split_magic(text: str) -> tuple[str | None, str]:
 
 
 def _continues(slot: str, head: str, cell: Cell, own: str | None) -> bool:
-    """Whether `cell` is the rest of `head`, and not a second answer or a cell that tries the first."""
+    """Return whether `cell` is the rest of `head`, and not a second answer or a cell that tries the first."""
     tail, lines = cell.text, cell.lines
     if not (own or cell.cell_type == "code") or len(head) > MAX_ANSWER_CHARACTERS or not lines:
         return False

@@ -95,7 +95,7 @@ class Collect(ExchangeCollect):
         return [f"{link.name} is a link, which is not followed." for link in links]
 
     def _owner_problems(self, source: Path, student: str) -> list[str]:
-        """Anyone can submit under another's name. The instructor may do so."""
+        """Return a message if the submission's owner is neither the student nor the instructor."""
         number = source.lstat().st_uid
         owner = f"user {number}"
         with suppress(KeyError):

@@ -61,7 +61,7 @@ class Demo:
         yield "Wrote the feedback pages"
 
     def marks(self) -> dict[str, dict[str, Mark]]:
-        """The automatic marks from the gradebook, by student and test cell, in the order of the course."""
+        """Return the automatic marks from the gradebook, by student and test cell, in the order of the course."""
         with Gradebook(f"sqlite:///{self.course.root / 'gradebook.db'}") as gradebook:
             return {
                 student: {
@@ -86,7 +86,7 @@ class Demo:
         office.exchange("Submit", self._week, student, **places)
 
     def _answer(self, student: str, exercise_id: str) -> Answer:
-        """A sample is the reference solutions, but for the files in its own folder."""
+        """Return a sample student's answer: the reference solution, unless the sample's folder has its own file."""
         sample = self.course.solutions / "samples" / self._week / student
         files = {"cuda": sample / f"{exercise_id}.cu", "python": sample / f"{exercise_id}.py"}
         own = {part: path.read_text(encoding="utf-8") for part, path in files.items() if path.exists()}

@@ -1,4 +1,4 @@
-"""A student's text as Markdown that runs nothing, and fetches nothing from elsewhere.
+"""Sanitize a student's Markdown, so that it runs nothing and fetches nothing from elsewhere.
 
 Formgrader and the feedback page render Markdown's HTML as it is.
 """
@@ -33,12 +33,12 @@ def inert(markdown: str) -> str:
 
 
 def literal(text: str) -> str:
-    """One line, with none of it read as Markdown."""
+    """Return the text as one line of inline code, so that none of it is read as Markdown."""
     return inert(f"`{' '.join(text.replace('`', chr(39)).split())}`")
 
 
 def pictures(attachments: Any) -> dict[str, dict[str, str]]:
-    """A cell's pasted pictures, but for kinds that can hold a script."""
+    """Return a cell's pasted pictures, except for formats that can hold a script."""
     kept: dict[str, dict[str, str]] = {}
     for name, bundle in attachments.items() if isinstance(attachments, dict) else ():
         for kind in _PICTURES if isinstance(bundle, dict) else ():
@@ -48,7 +48,7 @@ def pictures(attachments: Any) -> dict[str, dict[str, str]]:
 
 
 def without_lost_pictures(markdown: str, kept: dict[str, dict[str, str]]) -> str:
-    """nbconvert renders nothing of a notebook that names a missing attachment."""
+    """Break the links to missing attachments, since nbconvert refuses a notebook that has one."""
 
     def checked(match: re.Match[str]) -> str:
         found = match[1] in kept and markdown.startswith((")", " "), match.end())

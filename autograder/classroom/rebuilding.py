@@ -40,7 +40,7 @@ def attempt_at(released: NotebookNode, file: str, cells: Sequence[Cell]) -> Atte
 
 
 def rebuild(released: NotebookNode, attempt: Attempt) -> tuple[NotebookNode, Status]:
-    """A copy of `released` with the text of the attempt's answers, and nothing else of the student's."""
+    """Return a copy of `released` with the text of the attempt's answers, and nothing else of the student's."""
     notebook, statuses = copy.deepcopy(released), []
     for cell in filter(is_answer, notebook.cells):
         slot = grade_id(cell)
@@ -59,7 +59,7 @@ def _is_code_answer(cell: NotebookNode) -> bool:
 
 
 def _written_pieces(released: NotebookNode, index: int, cells: Sequence[Cell]) -> list[Cell]:
-    """The cells with the answer's id, and the new text cells just below those or below the question."""
+    """Return the cells with the answer's id, and the new text cells just below those or below the question."""
     slot, question = grade_id(released.cells[index]), released.cells[max(index - 1, 0)]
     others = [cell for cell in released.cells if grade_id(cell) != slot]
     other_ids = {name for cell in others for name in (cell.get("id"), grade_id(cell))}
@@ -77,7 +77,7 @@ def _written_pieces(released: NotebookNode, index: int, cells: Sequence[Cell]) -
 
 
 def _written(stub: NotebookNode, pieces: list[Cell]) -> Found:
-    """Every distinct piece is kept, since a person will read them."""
+    """Join the cells of a written answer. Every distinct piece is kept, since a person will read them."""
     slot = grade_id(stub)
     edited = {cell.lines: cell for cell in pieces if cell.lines not in (lines_of(stub.source), ())}
     if not edited:

@@ -1,4 +1,4 @@
-"""From a submission's folder to each released notebook with the student's answers in it. Files go by content."""
+"""Rebuild each released notebook with the answers in a submission's folder. Files are matched by content."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,10 @@ class Recovered:
 
 
 def recover(folder: Path, released: Mapping[str, NotebookNode]) -> dict[str, Recovered]:
-    """An entry for each of `released`, by name. Nothing in `folder` is changed, and nothing in it raises an error."""
+    """Return each of `released`, by name, with the student's answers.
+
+    Nothing in `folder` is changed, and nothing in it raises an error.
+    """
     attempts: dict[str, list[Attempt]] = {name: [] for name in released}
     refusals: dict[str | None, list[Status]] = {name: [] for name in (*released, None)}
     paths = sorted(islice(notebook_files(folder), MAX_FILES + 1))
@@ -62,7 +65,10 @@ def _by_name(file: str, released: Mapping[str, NotebookNode]) -> str | None:
 
 
 def _likest(file: str, cells: list[Cell], released: Mapping[str, NotebookNode]) -> tuple[str | None, Attempt]:
-    """Only the likest counts: a later notebook may well have a cell that looks like an earlier one's answer."""
+    """Return the released notebook that the file is most like, and the file's answers to it.
+
+    Only that one counts, since a later notebook may have a cell that looks like an earlier one's answer.
+    """
     by_name = _by_name(file, released)
     read = {name: attempt_at(notebook, file, cells) for name, notebook in released.items()}
     likest = max(read, key=lambda name: (read[name].likeness, name == by_name), default=None)
@@ -70,7 +76,10 @@ def _likest(file: str, cells: list[Cell], released: Mapping[str, NotebookNode]) 
 
 
 def notebook_files(folder: Path) -> Iterator[Path]:
-    """Browsers and mail add endings such as .json. Hidden names are checkpoints, and macOS's side files."""
+    """Yield the notebooks in a folder, even with an added ending such as .json.
+
+    Hidden names are skipped: they are checkpoints, and macOS's side files.
+    """
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         yield from (Path(parent, name) for name in files if ".ipynb" in name.lower() and not name.startswith("."))
@@ -109,7 +118,10 @@ def _recovered(
 
 
 def _conflicts(chosen: Attempt, attempts: list[Attempt]) -> Iterator[Status]:
-    """An earlier copy, with some of the same answers and no others, is no conflict."""
+    """Yield a status for each other file with different answers.
+
+    An earlier copy, with some of the same answers and no others, is no conflict.
+    """
     edits = chosen.edits
     for other in attempts:
         if slots := [slot for slot, lines in other.edits.items() if edits.get(slot) != lines]:

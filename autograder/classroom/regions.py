@@ -12,12 +12,12 @@ def solutions_in(source: str) -> list[str]:
 
 
 def without_markers(source: str) -> str:
-    """The solution as a learner would have written it."""
+    """Return the solution as a learner would have written it."""
     return _REGION.sub(lambda match: _STUB_LINE.sub("", match[3]).rstrip("\n"), source)
 
 
 def with_stubs(source: str) -> str:
-    """A region's `STUB:` comments become its stub. Without any, it gets the usual stub of its language."""
+    """Replace each solution region by its `STUB:` comments or, if it has none, by its language's usual stub."""
 
     def stub(match: re.Match[str]) -> str:
         indent, comment, body = match.groups()

@@ -39,7 +39,7 @@ class Job(Record):
         confine: bool = True,
         timeout: int | None = TEST_SECONDS,
     ) -> Self:
-        """`notebook` has the student's answers and the hidden tests, as autograde's first pass leaves it."""
+        """Make the job for a notebook that holds the student's answers and the hidden tests."""
         answers, references = answers_in(notebook), {}
         for name in answers:
             with contextlib.suppress(CourseError):  # that exercise's tests will say so

@@ -35,7 +35,7 @@ class MarkedNotebook:
 
 
 def grade_week(course: Course, folder: Path, week: str, device: DeviceChoice) -> Iterator[MarkedNotebook]:
-    """Reads the saved notebooks in `folder`, and adds the results to the learner's progress."""
+    """Grade the saved notebooks in `folder`, and add the results to the learner's progress."""
     sources = {path.stem: path for path in course.notebooks("source") if path.parent.name == week}
     if not sources:
         weeks = ", ".join(course.weeks("source"))

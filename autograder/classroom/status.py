@@ -29,7 +29,7 @@ class Status(Stored):
 
     @property
     def refused(self) -> bool:
-        """The work was never looked at, so it has no marks, not marks of 0."""
+        """Whether the work could not be read. It then has no marks, which is not the same as 0."""
         return self.state in ("unreadable", "too_large")
 
     @property
@@ -49,7 +49,7 @@ def noted(state: State, note: str, *doubtful: str) -> Status:
 
 
 def worst(statuses: Iterable[Status]) -> Status:
-    """The gravest state, with every note, gravest first."""
+    """Merge statuses into one with the most serious state and every note, the most serious first."""
     ranked = sorted(statuses, key=lambda status: -STATES.index(status.state))
     return Status(
         state=ranked[0].state if ranked else "graded",
@@ -60,7 +60,7 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 
 def load_status(course_root: Path, student: str, assignment: str, notebook: str) -> Status | None:
-    """None for a notebook whose grading never began."""
+    """Return a notebook's status, or None if its grading never began."""
     path = _path(course_root, student, assignment, notebook)
     return Status.read(path) if path.exists() else None
 
@@ -70,5 +70,8 @@ def save_status(course_root: Path, student: str, assignment: str, notebook: str,
 
 
 def _path(course_root: Path, student: str, assignment: str, notebook: str) -> Path:
-    """Not under autograded/, which takes in a student's side files, and which nbgrader deletes after a failure."""
+    """Return the path of a status file.
+
+    It is outside autograded/, which takes in a student's side files and which nbgrader deletes after a failure.
+    """
     return course_root / "status" / student / assignment / f"{notebook}.json"

@@ -102,7 +102,7 @@ class TakeAnswers(NotebookExporter):
                 gradebook.update_or_create_submission(assignment, student, timestamp=timestamp)
 
     def _void(self, student: str, assignment: str, notebook: str) -> None:
-        """So that a regrade which fails, however it fails, does not leave the old marks standing."""
+        """Erase a notebook's automatic marks before grading, so that a failed regrade leaves no old ones."""
         save_status(Path(self._course.root), student, assignment, notebook, _UNFINISHED)
         (self._folder("autograded", student, assignment) / f"{notebook}.ipynb").unlink(missing_ok=True)
         with Gradebook(self._course.db_url, self._course.course_id) as gradebook:
@@ -119,7 +119,10 @@ class TakeAnswers(NotebookExporter):
 
 
 def _drop_side_files(autograded: Path) -> None:
-    """nbgrader copies them on to feedback/, and would release a student's own HTML as a feedback page."""
+    """Delete a student's other files from autograded/.
+
+    nbgrader copies them on to feedback/, and would release a student's own HTML as a feedback page.
+    """
     for path in autograded.rglob("*"):
         if path.is_file() and path.suffix.lower() not in _KEPT_ENDINGS and path.name not in _KEPT_NAMES:
             path.unlink()

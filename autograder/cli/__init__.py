@@ -83,7 +83,7 @@ def _options(
 
 
 def main() -> None:
-    """Exits with 2, and a message in place of a traceback, when the request cannot be carried out."""
+    """Run the command. When it cannot do what was asked, print a message, not a traceback, and exit with 2."""
     try:
         app(prog_name="kernel-course")
     except NoGpuError as error:

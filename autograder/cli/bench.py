@@ -65,7 +65,7 @@ def _save(record: results.BenchResults, is_whole: bool) -> None:
 
 
 def _with_the_others(new: results.BenchResults, path: Path) -> results.BenchResults:
-    """A file names one card and one set of versions, so a run on any other cannot join it."""
+    """Merge new results into the recorded ones, which must be from the same card and versions."""
     if not path.exists():
         return new
     old = results.BenchResults.model_validate_json(path.read_bytes())

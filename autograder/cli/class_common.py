@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def open_office(week: str | None = None) -> "Office":
-    """Refuses a week that the gradebook lacks, so nothing that follows need ask."""
+    """Open the course folder that the command runs in. Refuse a `week` that its gradebook lacks."""
     from autograder.classroom.records.office import Office
 
     office = Office.open(Course.find())
@@ -52,7 +52,7 @@ def tally(rows: Sequence["Standing"]) -> str:
 
 
 def printable(text: str) -> str:
-    """A student's file name may hold a terminal's control codes."""
+    """Replace control codes with spaces. A student's file name may hold some, which a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 

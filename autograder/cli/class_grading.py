@@ -77,7 +77,7 @@ def grade(
 
 
 def _device(choice: Any, remote: bool) -> DeviceChoice:
-    """One kind for the whole class."""
+    """Return "gpu" or "sim", the one kind of device on which the whole class is graded."""
     if remote:
         if choice == "auto":
             raise CourseError("Say what the scheduler's workers grade on: --device gpu or --device sim.")

@@ -55,7 +55,7 @@ def demo(
 
 
 def _table(marks: Mapping[str, Mapping[str, "Mark"]]) -> Table:
-    """Students across, exercises down. An exercise with speed marks shows correctness + speed."""
+    """Return the marks, with students across and exercises down. Speed marks follow correctness after a +."""
     headings = [Column(student.replace("_", "\n"), justify="right", no_wrap=True) for student in marks]
     table = Table(
         Column("exercise", no_wrap=True),

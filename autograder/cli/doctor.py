@@ -56,7 +56,10 @@ def doctor() -> None:
 
 
 def _try_gpu(driver: machine.Driver | None) -> list[Device]:
-    """Being without one is no failure. CuPy's own error is the last resort, since it seldom names the cause."""
+    """Return the GPU, or else print why there is none, which is not a failure.
+
+    CuPy's own error is the last resort, since it seldom names the cause.
+    """
     installed = {(each.name or "").lower().replace("_", "-"): each.version for each in distributions()}
     if problem := machine.packages_problem(driver, installed):
         print(f"WARN  CUDA: {problem}")
@@ -80,7 +83,7 @@ def _try(label: str, attempt: Callable[[], str]) -> bool:
 
 
 def _try_confinement() -> bool:
-    """Only an instructor needs it, so being without it is no failure."""
+    """Try each way to confine answers. Only an instructor needs one, so having none is not a failure."""
     working = [mechanism for mechanism in confinement.MECHANISMS if not confinement.problem(mechanism)]
     for mechanism in confinement.MECHANISMS:
         if mechanism in working:

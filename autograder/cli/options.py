@@ -11,7 +11,7 @@ from autograder.devices.choice import DeviceChoice
 
 
 def week_name(typed: str) -> str:
-    """`1`, `Week 1` and `week1/` are all week1."""
+    """Normalize a week's name: `1`, `Week 1` and `week1/` are all week1."""
     number = re.fullmatch(r"(?:week)?[ _-]?(\d+)/?", typed.strip().lower())
     return f"week{number[1]}" if number else typed
 

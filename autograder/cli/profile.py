@@ -75,7 +75,10 @@ def profile(
 
 
 def answers_named(words: Sequence[str]) -> Iterator[tuple[KernelExercise, Case, Answer]]:
-    """Each word is an exercise's id or, for the id before it, the file that holds its answer or a size."""
+    """Parse the arguments.
+
+    Each word is an exercise's id or, for the id before it, the file that holds its answer or a size.
+    """
     left = list(words)
     while left:
         name = left.pop(0)
@@ -116,7 +119,7 @@ def _start_gpu() -> ModuleType:
 
 
 def _run(executor: ModuleType, plan: Plan, trial: Trial) -> None:
-    """Only copies and memsets prepare the buffers, so the answer's kernels are the only ones that a profiler sees."""
+    """Run a plan once. Copies and memsets prepare the buffers, so a profiler sees only the answer's kernels."""
     import cupy
 
     with card_lock(), executor.blaming_the_kernel():

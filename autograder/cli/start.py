@@ -52,7 +52,7 @@ def start(
 
 
 def _built_site(course: Course, static: Path) -> bool:
-    """JupyterLab serves the site itself, so that each can link to the other."""
+    """Build the site for JupyterLab to serve, so that each can link to the other. Return whether that worked."""
     try:
         refresh_site(course, static / Path(SITE_ADDRESS).name)
     except CourseError as error:

@@ -81,7 +81,7 @@ def _working_copy(exercise: KernelExercise) -> Path:
 
 
 def _checked(judge: Judge, exercise: KernelExercise, answer: Answer, boards: tuple[Board, ...]) -> Board:
-    """The board, with the adapter under which the answer is right. Exits with 1 if there is none."""
+    """Return the board, with the adapter under which the answer is right. Exit with 1 if there is none."""
     board = boards[0]
     verdict = judge.correctness(board.typed(exercise), answer)
     for other in boards[1:]:

@@ -11,7 +11,7 @@ from autograder.plan import Plan
 
 @contextmanager
 def in_place(plan: Plan, arrays: Mapping[str, np.ndarray]) -> Iterator[Memory]:
-    """The plan's memory. What the kernels change in it reaches `arrays`, unless they fault."""
+    """Yield the plan's memory. What the kernels change in it reaches `arrays`, unless they fault."""
     memory = {name: as_bytes(np.array(array, order="C")) for name, array in arrays.items()}
     yield memory | fresh_scratch(plan)
     for name, array in arrays.items():

@@ -40,7 +40,7 @@ NAN_BYTE = 0xFF  # repeated, it is a NaN in every floating-point format
 
 
 def as_bytes(array: np.ndarray) -> Bytes:
-    """A flat view of a contiguous array."""
+    """Return a flat byte view of a contiguous array."""
     return array.reshape(-1).view(np.uint8)
 
 

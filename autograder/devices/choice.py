@@ -11,7 +11,7 @@ DEVICE_VARIABLE = "KERNEL_COURSE_DEVICE"
 
 
 def open_gpu(choice: DeviceChoice = "auto") -> Gpu | None:
-    """The GPU, or None for the simulator. "auto" follows KERNEL_COURSE_DEVICE, then takes a GPU if one works."""
+    """Return the GPU, or None for the simulator. "auto" follows KERNEL_COURSE_DEVICE, then takes a GPU if one works."""
     if choice == "auto":
         choice = cast(DeviceChoice, os.environ.get(DEVICE_VARIABLE, "").strip().lower() or "auto")
     if choice not in get_args(DeviceChoice):

@@ -45,7 +45,10 @@ def roofs_of(gpu: Gpu) -> Roofs:
 
 
 def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
-    """ID.py, then each ID_NAME.py that belongs to no exercise with a longer id, in the order of its lesson.toml."""
+    """Return an exercise's solutions, in the order of its lesson.toml.
+
+    They are ID.py, then each ID_NAME.py that belongs to no exercise with a longer id.
+    """
     reference = course.solution_path(exercise_id)
     longer = tuple(other for other in all_exercises() if other.startswith(f"{exercise_id}_"))
     further = sorted(path for path in reference.parent.glob(f"{exercise_id}_*.py") if not path.stem.startswith(longer))
@@ -56,12 +59,12 @@ def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
 
 
 def runs_on(rung: str, target: Target) -> bool:
-    """A rung named ID_hopper uses wgmma, which neither earlier nor later cards have."""
+    """Return whether a solution runs on the target. One named ID_hopper uses wgmma, which only Hopper has."""
     return not rung.endswith("_hopper") or target.arch == HOPPER
 
 
 def benchmark(sandbox: Sandbox, gpu: Gpu, course: Course, exercise: KernelExercise) -> Benchmark:
-    """Every solution's timed output is checked against the oracle."""
+    """Time an exercise's solutions beside its baselines, and check each timed output against the oracle."""
     speed = exercise.speed
     assert speed is not None
     answers = {name: answer for name, answer in rungs(course, exercise.id).items() if runs_on(name, gpu.target)}

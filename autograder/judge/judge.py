@@ -122,7 +122,7 @@ class Judge:
         )
 
     def _run_large_cases(self, exercise: KernelExercise, answer: Answer, seed: int) -> Failure | None:
-        """Their shapes never change, so an answer that has just passed them is not run on them again."""
+        """Return the first failure on the large shapes. An answer that has just passed them is not run again."""
         card = self.card(exercise)
         if (
             self._passed_large is None
@@ -150,7 +150,7 @@ class Judge:
 
     @fewer_collections()
     def speed(self, correctness: Verdict, reference: Answer | None = None) -> SpeedVerdict:
-        """No speed marks without correctness. With a reference, the target adapts to the card."""
+        """Judge the speed of a correct answer; a wrong one gets no marks. A reference adapts the target to the card."""
         if not correctness.passed:
             return SpeedVerdict(correctness=correctness)
         gpu = self.gpu if correctness.device == "gpu" else None

@@ -50,7 +50,7 @@ def first_failure(
     cases: Sequence[Case],
     seed: int,
 ) -> tuple[int, Failure | None]:
-    """How many cases pass before one fails, and that failure with its likely cause."""
+    """Return how many cases pass before one fails, and that failure with its likely cause."""
     trials = [Trial(exercise, case, [seed, index]) for index, case in enumerate(cases)]
     passed, failure = first_failure_in(sandbox, gpu, card, exercise, answer, trials)
     return passed, failure and (replace(failure, inputs=lambda: trials[passed].given) if failure.case else failure)
@@ -100,7 +100,7 @@ class _Planning:
         self.printed = ""
 
     def cases(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[Trial, list[Plan]]]:
-        """Each with a plan for every autotune config."""
+        """Yield each case with a plan for every autotune config, up to the first that cannot be planned."""
         for index, trial in list(enumerate(self._trials))[start:stop]:
             if index == len(self._plans) and self.finding is None:
                 calls = [later.call for later in self._trials[index:stop][: self._batch]]
@@ -149,7 +149,10 @@ def _spoilt_by_tuning(finding: Finding) -> Finding:
 
 
 def _with_warnings(finding: Finding, plan: Plan) -> Finding:
-    """C++ accepts `x[row, col]` and a sum with no first value. Its warning is often the only pointer to the line."""
+    """Add the compiler's warnings to a finding.
+
+    C++ accepts `x[row, col]` and a sum with no initial value, and its warning is often the only pointer to the line.
+    """
     warnings = dict.fromkeys(warning for launch in plan.launches for warning in launch.kernel.warnings)
     sites = (Site(part="cuda", line=line, note=f"the compiler warns: {text}") for line, text in warnings)
     return finding.model_copy(update={"sites": (*finding.sites, *sites)})
@@ -163,7 +166,7 @@ def other_language(exercise: KernelExercise, plan: Plan) -> Finding | None:
 
 
 def require_same_buffers(trial: Trial, plan: Plan) -> None:
-    """A plan comes from the sandbox, so its word for the sizes of the judge's own arrays is not taken."""
+    """Raise unless a plan's buffers have the sizes of the trial's arrays. A plan comes from the sandbox, untrusted."""
     sizes = {name: value.nbytes for name, value in (trial.inputs | trial.outputs).items()}
     claimed = {name: buffer.nbytes for name, buffer in plan.buffers.items() if not buffer.scratch}
     if claimed != sizes:

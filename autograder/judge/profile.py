@@ -14,7 +14,7 @@ FLOPS_PER_STEP = (2, 4)  # of a product, and of a pair of them: work that grows 
 
 @dataclass(frozen=True)
 class Place:
-    """On a card's roofline. Intensities are in FLOP per byte."""
+    """A point on a card's roofline. Intensities are in FLOP per byte."""
 
     card: str  # whose measured roofs these are
     bandwidth: float
@@ -38,7 +38,10 @@ def requested_bytes(work: Work) -> int:
 
 
 def place(speed: Speed, work: Work | None, nbytes: int, seconds: float | None, card: str, roofs: Roofs) -> Place:
-    """`nbytes` and `seconds` are of the timed shape, and `work` is of the counted one."""
+    """Place an answer on the roofline.
+
+    `nbytes` and `seconds` are of the timed shape, and `work` is of the counted one.
+    """
     per_step = speed.flops / geometric_mean(case.weight for case in speed.cases)
     counted = speed.counted or speed.case
     scales = speed.cases == (counted,) or round(per_step, 3) in FLOPS_PER_STEP

@@ -32,7 +32,7 @@ class _Failed(Exception):
 def examples(
     sandbox: Sandbox, exercise: PythonExercise, cases: Sequence[Case], seed: int, reference: Answer | None
 ) -> Sequence[Example]:
-    """Inputs and right results: from the oracle, else from the reference solution, else as recorded."""
+    """Return inputs and right results: from the oracle, else from the reference solution, else as recorded."""
     calls = [
         exercise.arguments(Draw(np.random.default_rng([seed, index]), case.values), **case.sizes)
         for index, case in enumerate(cases)
@@ -130,7 +130,7 @@ def problem_with(exercise: PythonExercise, call: Call) -> str | None:
 
 
 def _call_shown(exercise: PythonExercise, case: Case, arguments: Mapping[str, Any]) -> str:
-    """The call to try by hand, where the case's label does not already spell it out and it fits on a line or two."""
+    """Return the call to try by hand, or "" if the case's label already spells it out or it is too long."""
     shown = ", ".join(f"{name}={' '.join(repr(value).split())}" for name, value in arguments.items())
     if exercise.driver or list(arguments) == list(case.sizes) or len(shown) > ARGUMENTS_SHOWN:
         return ""

@@ -71,7 +71,7 @@ class Usage:
 
 
 def usage(launch: Launch, target: Target) -> Usage | None:
-    """None if the cubin, which comes from the sandbox, cannot be read."""
+    """Return what a launch takes of an SM, or None if its cubin, which comes from the sandbox, cannot be read."""
     try:
         registers, local_bytes, static = _read_cubin(launch.kernel.cubin, launch.kernel.entry)
     except (struct.error, LookupError, ValueError):
@@ -85,7 +85,7 @@ def usage(launch: Launch, target: Target) -> Usage | None:
 
 
 def occupancy(arch: int, threads: int, registers: int, shared_bytes: int) -> Occupancy | None:
-    """None for a card that SM_SIZES or the installed calculator does not know."""
+    """Return a kernel's occupancy, or None for a card that the table or the installed calculator does not know."""
     if arch not in SM_SIZES or max(threads, registers, shared_bytes) >= 2**31:
         return None
     (warps, kilobytes), limits = SM_SIZES[arch], np.full(len(LIMITS), -1, np.int32)
@@ -99,14 +99,17 @@ def occupancy(arch: int, threads: int, registers: int, shared_bytes: int) -> Occ
 
 @cache
 def _calculator() -> str:
-    """The header is host code that needs nothing from its includes, so it compiles as device code too."""
+    """Return NVIDIA's occupancy calculator as a kernel.
+
+    Its header is host code that needs nothing from its includes, so it compiles as device code too.
+    """
     header = (Path(find_nvidia_header_directory("cudart") or "") / "cuda_occupancy.h").read_text(encoding="utf-8")
     body = re.sub(r"#\s*include.*", "", header)
     return f"#include <climits>\n#define inline __device__ inline\n{body}{_CALCULATE}"
 
 
 def _read_cubin(cubin: bytes, entry: str) -> tuple[int, int, int]:
-    """A kernel's registers, local bytes and static shared bytes, from the ELF file that holds it."""
+    """Return a kernel's registers, local bytes and static shared bytes, from the ELF file that holds it."""
     (table,), (size, count, names) = struct.unpack_from("<Q", cubin, 40), struct.unpack_from("<3H", cubin, 58)
     headers = [struct.unpack_from("<I20xQQ", cubin, table + index * size) for index in range(count)]
 

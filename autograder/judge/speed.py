@@ -59,7 +59,7 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
 
 
 def plan_variants(sandbox: Sandbox, name: str, answer: Answer, trial: Trial, target: Target) -> list[Plan]:
-    """One plan, or one for each autotune config."""
+    """Return one plan, or one for each autotune config."""
     reply = sandbox.plan(answer, name, target, [trial.call])
     if reply.finding:
         raise AnswerError(reply.finding)
@@ -75,7 +75,10 @@ def race_answers(
     baselines: Sequence[Baseline],
     inspected: Sequence[str],
 ) -> tuple[Laps, dict[str, int]]:
-    """Each answer's laps are those of its fastest variant; the second result says which that was."""
+    """Time answers beside baselines, and check the `inspected` ones' outputs.
+
+    Return the times of each answer's fastest variant, and the index of that variant.
+    """
     plans = {f"{name}#{index}": plan for name, variants in answers.items() for index, plan in enumerate(variants)}
     contestants = {**plans, **{baseline.name: baseline for baseline in baselines}}
     checked = tuple(label for label in plans if label.rpartition("#")[0] in inspected)
@@ -101,7 +104,7 @@ def sample_counts(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card) -> C
 def counted_work(
     sandbox: Sandbox, card: Card, exercise: KernelExercise, answer: Answer, variant: int | None
 ) -> list[Work]:
-    """Of one autotune config, or of each."""
+    """Count an answer's work on the simulator, for one autotune config or, if `variant` is None, for each."""
     assert exercise.speed is not None
     trial = Trial(exercise, exercise.speed.counted or exercise.speed.case, [0], shapes_only=True)
     plans = plan_variants(sandbox, exercise.id, answer, trial, card.target)
@@ -112,7 +115,7 @@ def counted_work(
 def _traced(
     sandbox: Sandbox, card: Card, exercise: KernelExercise, answer: Answer, trial: Trial, error: AnswerError
 ) -> Finding:
-    """A GPU names no line. A timed shape is too large to simulate, but a stray access may show in a few blocks."""
+    """Return a GPU's finding, or the simulator's if a few simulated blocks show a bug, since that names a line."""
     try:
         sample_counts(plan_variants(sandbox, exercise.id, answer, trial, card.target)[0], trial.inputs, card)
     except AnswerError as simulated:
@@ -179,7 +182,7 @@ def _overall(shapes: Sequence[Timing], speed: Speed) -> Timing:
 
 
 def _fails_alone(gpu: Gpu, trial: Trial, plans: Sequence[Plan]) -> bool:
-    """A fault in a race does not say whose it was."""
+    """Return whether the plans fault when timed alone. A fault in a shared benchmark does not say whose it was."""
     try:
         race_answers(gpu, trial, {"alone": plans}, [], inspected=[])
     except AnswerError:
@@ -190,7 +193,10 @@ def _fails_alone(gpu: Gpu, trial: Trial, plans: Sequence[Plan]) -> bool:
 def _count(
     sandbox: Sandbox, exercise: KernelExercise, verdict: SpeedVerdict, budgets: Sequence[Budget]
 ) -> SpeedVerdict:
-    """Of several autotune configs, count the one that the GPU chose, or else take the best."""
+    """Add the simulator's counts to a verdict.
+
+    Of several autotune configs, count the one that the GPU chose, or else take the best.
+    """
     chosen, correct = verdict.variant if verdict.timing else None, verdict.correctness
     results = [
         replace(

@@ -60,14 +60,18 @@ class Trial:
         return self._oracle(**self.given)
 
     def with_values(self, given: Mapping[str, Any], expected: Callable[[], Mapping[str, Expected]]) -> "Trial":
-        """The same case on other arguments, whose results are known without the oracle."""
+        """Return the same case on other arguments, whose results are known without the oracle."""
         other = copy(self)
         other.arguments, other._oracle = {**self.arguments, **given}, lambda **_: expected()
         other.inputs = {name: given[name] for name in self.inputs}
         return other
 
     def run(self, plan: Plan, device: Device) -> Failure | None:
-        """Outputs and scratch start as NaN, which spreads, and then as random bits, which fmaxf cannot ignore."""
+        """Run a plan, and return its failure.
+
+        Outputs and scratch are first poisoned: filled with NaN, which spreads to the result if it is read. A small case
+        is rerun with random bits, since fmaxf ignores NaN.
+        """
         failure, poison_matters = self._run(plan, device, _nans)
         # An element that looks unwritten may have been written with that very NaN.
         if failure.finding.kind == "unwritten_output" if failure else self._is_small and poison_matters:
@@ -77,7 +81,7 @@ class Trial:
         return failure
 
     def compare(self, results: Memory, poison: Memory | None = None, printed: str = "") -> Failure | None:
-        """Every element of every output must be within its bound."""
+        """Return a failure unless every element of every output is within its bound."""
         for name, out in self.outputs.items():
             got, expected = results[name].view(out.dtype).reshape(out.shape), self.expected[name]
             wrong = outside_bound(got, expected)
@@ -89,7 +93,7 @@ class Trial:
         return None
 
     def outputs_of(self, plan: Plan, device: Device, given: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], Run]:
-        """What the plan makes of other inputs of the same shapes."""
+        """Run the plan on other inputs of the same shapes, and return its outputs."""
         memory = self._poison(plan, _nans) | {name: as_bytes(np.array(given[name], order="C")) for name in self.inputs}
         run = device.run(plan, memory)
         return {name: memory[name].view(out.dtype).reshape(out.shape) for name, out in self.outputs.items()}, run
@@ -110,7 +114,7 @@ class Trial:
         return scratch | {name: fill(out.nbytes) for name, out in self.outputs.items()}
 
     def _run(self, plan: Plan, device: Device, fill: Poison) -> tuple[Failure | None, bool]:
-        """Its failure, and whether another poison could end otherwise."""
+        """Return the failure, and whether a rerun with other filler bytes could differ."""
         poison = self._poison(plan, fill)
         inputs = {name: as_bytes(np.ascontiguousarray(value)) for name, value in self.inputs.items()}
         memory = {name: data.copy() for name, data in (poison | inputs).items()}
@@ -126,7 +130,10 @@ class Trial:
         return self.compare(memory, poison, run.printed), self._depends_on(poison, run, memory)
 
     def _depends_on(self, poison: Memory, run: Run, results: Memory) -> bool:
-        """Poison that no kernel reads, and that is gone from every output, leaves no trace. A GPU cannot tell."""
+        """Return whether the filler bytes could have affected the result.
+
+        They could if a kernel read them, or an output still holds some. A GPU cannot tell, so there it is assumed.
+        """
         if run.counters is None or any(each.verb != "store" and each.array in poison for each in run.counters.requests):
             return True
         kept = ((results[name] == poison[name]).reshape(-1, out.dtype.itemsize) for name, out in self.outputs.items())

@@ -54,7 +54,7 @@ class Verdict:
 
 
 def ramp(attainment: float) -> float:
-    """The share of the marks: all at the target, none at half of it."""
+    """Return the share of the marks: all at the target, none at half of it."""
     return float(np.clip(2 * attainment - 1, 0, 1))
 
 
@@ -110,5 +110,5 @@ class SpeedVerdict:
 
     @property
     def marks(self) -> float:
-        """Rounded down, so that a near miss is not full marks."""
+        """The speed marks, rounded down so that a near miss is not full marks."""
         return float(np.floor(100 * self.share * self.max_marks) / 100)

@@ -16,7 +16,10 @@ _COMPILER = (Path(nvrtc.__file__), Path(assembler.__file__), *sorted(nvrtc.STAND
 
 @lru_cache(maxsize=64)
 def compile_kernel(source: str, name: str, target: Target) -> nvrtc.Compiled:
-    """Only a sandbox's child may call this: an answer can write to the folder, and these files are pickles."""
+    """Compile a kernel, or load it from the cache.
+
+    Only a sandbox's child may call this: an answer can write to the folder, and these files are pickles.
+    """
     if '#include "' in source:  # a file of the learner's own may have changed
         return nvrtc.compile_kernel(source, name, target)
     key = repr((source.rstrip(), name, target, nvrtc.version(), [path.read_bytes() for path in _COMPILER]))

@@ -44,7 +44,7 @@ def require_confinement() -> Mechanism:
 
 @functools.cache
 def problem(mechanism: Mechanism) -> str:
-    """Why a process cannot be confined in this way, and what it would take. Empty if it can."""
+    """Return why a process cannot be confined in this way, and what it would take. Empty if it can."""
     try:
         command = confined([sys.executable, "-P", "-m", "autograder.planner.enclosure"], mechanism)
         done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
@@ -68,7 +68,7 @@ def confined(command: Sequence[str], mechanism: Mechanism, hidden: Iterable[Path
 
 
 def _bubblewrap(visible: Sequence[Path], hidden: Sequence[Path]) -> list[str]:
-    """What runs a command as process 1 of new namespaces, with loopback for a network."""
+    """Return what runs a command as process 1 of new namespaces, with loopback for a network."""
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise FileNotFoundError("bwrap is not installed")
@@ -94,14 +94,17 @@ def _holds(folder: Path, resolved: Path) -> bool:
 
 
 def environment() -> dict[str, str]:
-    """Nothing of the grader's own. A toolkit's folder is named only because its headers may be the only ones."""
+    """Return the environment of a confined server, which has none of the grader's variables.
+
+    A CUDA toolkit's folder is named only because its headers may be the only ones.
+    """
     toolkit = {"CUDA_HOME": str(found[0])} if (found := _toolkits()) else {}
     path = os.pathsep.join(str(folder) for folder in (PACKAGE.parent, *_site_folders()))
     return {"PATH": "/usr/bin:/bin", "USER": "student", "PYTHONPATH": path, **toolkit}
 
 
 def shortcuts(offered: Iterable[str]) -> tuple[Path, ...]:
-    """What to hide from an answer: the libraries that it was not offered, and all of the package but the planner."""
+    """Return what an answer may not read: libraries that it was not offered, and our packages but the planner."""
     specs = (find_spec(name) for name in LIBRARIES if name not in offered)
     libraries = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
     own = [path.parent for path in PACKAGE.glob("*/__init__.py") if path.parent != Path(__file__).parent]

@@ -112,7 +112,7 @@ class _Landlock(Enclosure):
             subprocess.run(["find", self.scratch, "-mindepth", "1", "-delete"], check=True)
 
     def _overfull(self, threads: Sequence[Path]) -> bool:
-        """Whether the files in the scratch folder, and those deleted from it but still in use, pass the limit."""
+        """Return whether the scratch files, with those deleted but still in use, pass the limit."""
         total = sum({inode: size for thread in threads for inode, size in self._deleted_files(thread)}.values())
         folders = [str(self.scratch)]
         while folders and total <= SCRATCH_BYTES:
@@ -131,7 +131,10 @@ class _Landlock(Enclosure):
         return total > SCRATCH_BYTES
 
     def _deleted_files(self, thread: Path) -> Iterator[tuple[int, int]]:
-        """The inode and size of each. One that is only mapped has no size to ask for, and counts as the largest."""
+        """Yield the inode and size of each deleted scratch file that a thread still uses.
+
+        One that is only mapped has no size to ask for, and counts as the largest allowed.
+        """
         mapped = rb"(\d+) +%b/.* \(deleted\)$" % re.escape(bytes(self.scratch))
         with contextlib.suppress(OSError):  # it has just ended
             for line in (thread / "maps").read_bytes().splitlines():

@@ -60,7 +60,7 @@ class FileGroup(dist.ProcessGroup):
         self._receiving: list[_Work] = []
 
     def send(self, tensors: Sequence[Tensor], destination: int, tag: int | str) -> _Work:
-        """As on a GPU, it is over only when its partner receives it."""
+        """Start a send. As on a GPU, it completes only when its partner receives it."""
         path = self._next("out", self._rank, destination, tag)
         draft = path.with_suffix(".draft")
         draft.write_bytes(tensors[0].detach().flatten().contiguous().view(torch.uint8).numpy().tobytes())
@@ -152,7 +152,7 @@ class FileGroup(dist.ProcessGroup):
     alltoall_base, _allgather_base, _reduce_scatter_base = all_to_all_single, all_gather_single, reduce_scatter_single
 
     def _next(self, side: str, source: int, destination: int, tag: int | str) -> Path:
-        """The file of the next message. Its sender and its receiver each count for themselves."""
+        """Return the file of the next message. Its sender and its receiver each count for themselves."""
         route = f"{source}-{destination}-{tag}"
         self._counts[side + route] += 1
         return Path(f"{self._prefix}-{route}-{self._counts[side + route]}")

@@ -53,7 +53,7 @@ class Rules:
     """What an answer may reach. The server makes them once, and each of its children enforces them on itself."""
 
     def __init__(self, visible: Iterable[Path], hidden: Sequence[Path], scratch: Path) -> None:
-        """The paths must be resolved, since a rule belongs to a file and not to a name."""
+        """Build the ruleset. The paths must be resolved, since a rule belongs to a file and not to a name."""
         self._filter = seccomp.answer_filter()
         self._ruleset = _system_call(_CREATE_RULESET, struct.pack("=Q", sum(Access)), 8, 0)
         rules = [rule for path in visible for rule in _readable(path, hidden)]
@@ -80,7 +80,10 @@ class Rules:
 
 
 def _readable(path: Path, hidden: Sequence[Path]) -> Iterator[tuple[Path, Access]]:
-    """Landlock can only allow. So a folder that holds something hidden is allowed entry by entry."""
+    """Yield the rules that let `path` be read, except for what is hidden.
+
+    Landlock can only allow, so a folder that holds something hidden is allowed entry by entry.
+    """
     inside = [each for each in hidden if each.is_relative_to(path)]
     if any(map(path.is_relative_to, hidden)):
         return

@@ -57,7 +57,7 @@ class ProcessMemory:
         self._smaps.close()
 
     def _mappings(self, field: bytes) -> Iterator[tuple[int, int, int]]:
-        """The start and end of each mapping that has pages of this kind or swapped out, and the size of those."""
+        """Yield the start and end of each mapping that has pages of this kind or swapped out, and the size of those."""
         try:
             self._smaps.seek(0)
             text = self._smaps.readall()

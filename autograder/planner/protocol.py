@@ -79,7 +79,7 @@ class Reply(Record):
 
 
 def describe(arguments: Iterable[tuple[str, object]]) -> Arguments:
-    """The arguments of a call as its launcher may know them: shapes and scalars, never values."""
+    """Return the arguments of a call as its launcher may know them: shapes and scalars, never values."""
     described: Arguments = {}
     for name, value in arguments:
         if isinstance(value, np.ndarray):

@@ -54,7 +54,7 @@ def on_ranks(function: Callable[..., Any], ranks: int, *arguments: Any, backend:
 
 
 def drive(function: Callable[..., Any], calls: Sequence[Sequence[Any]], backend: Backend = "files") -> Run:
-    """One rank for each list of arguments."""
+    """Run `function` on one rank for each list of arguments, and return the results and the collectives made."""
     context = multiprocessing.get_context("fork")  # a fresh process would take seconds to import torch
     pipes, processes = [], []
     with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +98,7 @@ def _conduct(pipes: Sequence[Connection], patience: float) -> Run:
 
 
 def _round(pipes: Sequence[Connection], seconds: float) -> list[Message]:
-    """The next message of every rank."""
+    """Return the next message of every rank."""
     deadline = time.monotonic() + seconds
     messages, silent = [], []
     for rank, pipe in enumerate(pipes):
@@ -143,7 +143,10 @@ def _rank(
 
 
 def _tell(pipe: Connection, message: Message) -> None:
-    """Wait to be told to go on. A rank that has ended waits too, as its peers may be using its sockets."""
+    """Send a message to the parent, and wait for its go-ahead.
+
+    A rank that has ended waits too, as its peers may be using its sockets.
+    """
     sys.stdout.flush()
     pipe.send(message)
     if pipe.recv() == "stop":

@@ -71,7 +71,7 @@ class RefereedProcess:
 
 
 def out_of_turn() -> AnswerError:
-    """The fault of a process that sends what its driver would not."""
+    """Return the fault for a process that sends a message which its driver would not."""
     message = "The record of this run is not what the checker wrote. An answer must leave the checker's objects alone."
     return fault("wrong_value", message)
 

@@ -93,7 +93,7 @@ class _RelayedGroup(FileGroup):
 
 
 def _all_gather_object(object_list: list[Any], obj: object, group: Any = None) -> None:
-    """torch's own is two collectives, one for the sizes and one for the bytes."""
+    """Gather objects in one collective. torch's own version makes two, for the sizes and for the bytes."""
     group = group or dist.group.WORLD
     _RelayedGroup.announced.append("all_gather_object")
     object_list[:] = map(pickle.loads, group.exchange([np.frombuffer(pickle.dumps(obj), np.uint8)] * group.size()))

@@ -70,7 +70,7 @@ class Sandbox:
         return closing(RefereedRun(self._server(answer, imports), request))
 
     def take_references_from(self, other: "Sandbox") -> None:
-        """The servers that ran only reference solutions hold nothing of a student's, so they need not start again."""
+        """Take over another sandbox's reference servers. They hold nothing of a student's, so they need no restart."""
         for kind in [kind for kind in other._servers if kind.reference]:
             self._servers[kind] = other._servers.pop(kind)
 
@@ -88,7 +88,7 @@ class Sandbox:
 
 
 def _accounted_for(reply: Reply, complete: bool) -> Reply:
-    """A reply with no finding has a result for every call, whatever the answer did to its process."""
+    """Return the reply, or a finding if it lacks results and has none: the answer ended its process early."""
     if complete or reply.finding:
         return reply
     return Reply(finding=Finding(kind="python_error", message="The answer ended before it had handled every case."))

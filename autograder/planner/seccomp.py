@@ -39,7 +39,10 @@ Condition = tuple[int, int, int]  # an argument's position, a mask, and the valu
 
 
 def answer_filter() -> Any:
-    """A filter that is ready to `load()`. A call made through another processor's interface kills the process."""
+    """Return a filter that is ready to `load()`.
+
+    A call made through another processor's interface kills the process.
+    """
     import pyseccomp  # which fails without libseccomp, and only Landlock needs that
 
     rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))

@@ -118,7 +118,7 @@ def _import_only(allowed: tuple[str, ...]) -> Callable[..., ModuleType]:
 
 
 def finding_of(error: BaseException) -> Finding:
-    """What went wrong, and on which line of the answer. A driver's `error.add_note` says what it was doing."""
+    """Return what went wrong, and on which line of the answer. A driver's `error.add_note` says what it was doing."""
     finding = _finding(error)
     advice = " ".join([*getattr(error, "__notes__", ()), finding.advice])[:2000].strip()
     return finding.model_copy(update={"advice": advice})
@@ -144,7 +144,7 @@ def _finding(error: BaseException) -> Finding:
 
 
 def answer_sites(stack: traceback.StackSummary) -> tuple[Site, ...]:
-    """The innermost line of the answer, if the stack has one."""
+    """Return the innermost line of the answer, if the stack has one."""
     frames = [frame for frame in stack if _is_answer(frame.filename)]
     return tuple(Site(part="python", line=frame.lineno or 1) for frame in frames[-1:])
 

@@ -65,7 +65,10 @@ def failure_report(name: str, answer: Answer, failure: Failure, cases_passed: in
 
 
 def correctness_report(verdict: Verdict, graded: bool = False, saved: Path | None = None) -> Report:
-    """`graded` adds the marks, and the seed that repeats the hidden cases. `saved` holds the failing case's inputs."""
+    """Return the report on a verdict.
+
+    `graded` adds the marks, and the seed that repeats the hidden cases. `saved` holds the failing case's inputs.
+    """
     name, count = verdict.exercise.id, verdict.cases_passed
     if verdict.failure:
         report = failure_report(name, verdict.answer, verdict.failure, count)
@@ -122,7 +125,7 @@ def speed_report(verdict: SpeedVerdict) -> Report:
 
 
 def is_arithmetic(nbytes: int, flops: int) -> bool:
-    """Whether work is better described by its FLOP/s than by its bytes a second."""
+    """Return whether work is better described by its FLOP/s than by its bytes a second."""
     return flops > ARITHMETIC_INTENSITY * nbytes
 
 
@@ -143,7 +146,7 @@ def _timing_sentence(timing: Timing, baseline: str, flops: int) -> str:
 
 
 def _shrink(output_map: np.ndarray | None) -> np.ndarray | None:
-    """Each cell shows the worst of the elements that it stands for. A map of one colour says nothing."""
+    """Reduce a map to at most MAP_SHAPE, keeping the worst element of each cell. Return None for a uniform map."""
     if output_map is None or output_map.min() == output_map.max():
         return None
     cells = output_map.reshape(-1, output_map.shape[-1])

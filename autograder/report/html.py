@@ -31,7 +31,7 @@ def _environment() -> Environment:
 
 
 def _prose(text: str) -> Markup:
-    """Plain text in which `backticks` mark code."""
+    """Escape plain text, and set what is in `backticks` as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 

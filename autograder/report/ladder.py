@@ -18,7 +18,7 @@ class Rung:
 
 
 def recorded_rungs(bench: BenchResults, exercise_ids: Sequence[str]) -> list[Rung]:
-    """Each exercise's solutions from slowest to fastest, then the baselines of the last."""
+    """Return each exercise's solutions from slowest to fastest, then the baselines of the last."""
     rungs = []
     for result in (bench.exercises[name] for name in exercise_ids):
         solutions = sorted(result.solutions.items(), key=lambda item: -item[1].seconds)
@@ -27,7 +27,7 @@ def recorded_rungs(bench: BenchResults, exercise_ids: Sequence[str]) -> list[Run
 
 
 def draw_ladder(rungs: Sequence[Rung], title: str, roofs: Roofs | None) -> None:
-    """Work that memory bounds is shown in GB/s, and the rest in TFLOP/s."""
+    """Plot the rungs' speeds: in GB/s for memory-bound work, and otherwise in TFLOP/s."""
     arithmetic = is_arithmetic(rungs[0].nbytes, rungs[0].flops)
     speeds = {rung.name: (rung.flops / 1e12 if arithmetic else rung.nbytes / 1e9) / rung.seconds for rung in rungs}
     unit = "TFLOP/s" if arithmetic else "GB/s of useful data"

@@ -2,7 +2,7 @@
 
 
 def written(value: float) -> str:
-    """Three digits, or all the whole ones: 2,043 and never 2.04e+03."""
+    """Format a number to three significant digits, or with all its whole ones: 2,043 and never 2.04e+03."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 

@@ -16,7 +16,7 @@ WIDTH = 7.5  # inches
 
 
 def canvas(height: float = 3.0, rows: int = 1, cols: int = 1, bare: bool = False, **options: Any) -> Any:
-    """The axes of a new figure. A diagram is `bare`: no frame, and square units."""
+    """Return the axes of a new figure. A diagram is `bare`: no frame, and square units."""
     figure, axes = plt.subplots(rows, cols, figsize=(WIDTH, height), dpi=110, layout="constrained", **options)
     if "inline" in plt.get_backend():
         plt.uninstall_repl_displayhook()  # it would draw each figure once more, for a window that is not there
@@ -37,7 +37,7 @@ def bars(
     log: bool = False,
     axes: Any = None,
 ) -> None:
-    """Labelled horizontal bars. Those named in `muted` are yardsticks, drawn in grey."""
+    """Draw labelled horizontal bars. Those named in `muted` are baselines, drawn in grey."""
     axes = axes or canvas(1.1 + 0.36 * len(values))
     colours = [GREY if name in muted else BLUE for name in values]
     drawn = axes.barh([str(name) for name in values], list(values.values()), color=colours, height=0.62, log=log)
@@ -49,7 +49,7 @@ def bars(
 
 
 def lines(series: Mapping[str, Mapping[Any, float]], x: str, y: str, title: str = "", log: str = "") -> None:
-    """One line for each {x: y} mapping. `log` is "x", "y" or "xy"."""
+    """Draw one line for each {x: y} mapping. `log` is "x", "y" or "xy"."""
     axes = canvas(3.4)
     for name, points in series.items():
         axes.plot([float(key) for key in points], list(points.values()), marker="o", label=name)
@@ -69,7 +69,7 @@ def lines(series: Mapping[str, Mapping[Any, float]], x: str, y: str, title: str 
 def roofline(
     points: Mapping[str, tuple[float, float]], bandwidth: float, peak: float, title: str = "", axes: Any = None
 ) -> None:
-    """`points` are (FLOP per byte, FLOP/s), under roofs of `bandwidth` bytes/s and `peak` FLOP/s."""
+    """Draw a roofline. `points` are (FLOP per byte, FLOP/s), under roofs of `bandwidth` bytes/s and `peak` FLOP/s."""
     axes = axes or canvas(3.8)
     intensities = [intensity for intensity, _ in points.values()]
     ridge = peak / bandwidth

@@ -40,7 +40,7 @@ class WarpPicture:
 
 
 def worst_warps(requests: Iterable[Request]) -> tuple[WarpPicture, ...]:
-    """The most wasteful request to global memory, and the most wasteful to shared memory if any has a conflict."""
+    """Return pictures of the most wasteful global request and, if any has a conflict, the worst shared one."""
     pictures = defaultdict(list)
     for request in requests:
         if request.line:
@@ -97,7 +97,10 @@ def _sectors(request: Request, action: str) -> WarpPicture:
 
 
 def _banks(request: Request, action: str) -> WarpPicture:
-    """Wide accesses are served in groups of lanes that cover 128 bytes. The picture is of the slowest group."""
+    """Return the picture of a shared-memory request.
+
+    Wide accesses are served in groups of lanes that cover 128 bytes, and the picture shows the slowest group.
+    """
     words = max(request.width // WORD_BYTES, 1)
     group = BANKS // words
 

@@ -54,7 +54,10 @@ class Batch:
         self._after = [step for step in autograde.autograde_preprocessors if step not in skipped]
 
     def run(self, queue: Sequence[str], pool: Pool) -> Iterator[Outcome]:
-        """Only a few students are in hand at a time, so memory does not grow with the class."""
+        """Grade the students in `queue`, and yield each outcome.
+
+        Only a few are loaded at a time, so memory does not grow with the class.
+        """
         waiting, running = deque(queue), dict[Future[Any], str]()
         while waiting or running:
             room = pool.workers() + pool.spare - len(running)
@@ -78,6 +81,7 @@ class Batch:
                     yield Outcome(student)
 
     def _stage(self, student: str) -> Task:
+        """Rebuild a student's notebooks with nbgrader's first pass, and return the task that runs their tests."""
         office, settings = self._office, self._settings
         grading = Grading.load(office.root, self._assignment, student)
         steps = {"sanitize_preprocessors": self._before, "autograde_preprocessors": []}
@@ -90,7 +94,7 @@ class Batch:
         return Task(release=release(), own_files=self._own_files, jobs=jobs)
 
     def _commit(self, student: str, executed: dict[str, dict[str, Any]]) -> None:
-        """Every write sets a value and adds to none, so a repeat doubles nothing."""
+        """Save a student's executed notebooks and marks. This is idempotent, so it is safe to repeat."""
         office, assignment = self._office, self._assignment
         with office.gradebook() as gradebook:
             for name, data in executed.items():

@@ -116,7 +116,7 @@ def scheduler_pool(client: "Client", device: str) -> Iterator[Pool]:
 
 
 def visible_cards() -> Sequence[str]:
-    """What CUDA_VISIBLE_DEVICES would call each card."""
+    """Return the name of each card, as CUDA_VISIBLE_DEVICES spells it."""
     from cuda.bindings import driver
 
     if listed := os.environ.get("CUDA_VISIBLE_DEVICES"):

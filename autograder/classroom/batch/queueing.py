@@ -18,7 +18,10 @@ from autograder.course import CourseError
 
 
 def enqueue(office: Office, assignment: str, device: str, chosen: Sequence[str], force: bool) -> list[str]:
-    """Those who are new, changed, unfinished or marked for a regrade. With `force`, all of `chosen`, or everyone."""
+    """Queue and return the students who are new, changed, unfinished or marked for a regrade.
+
+    With `force`, queue all of `chosen`, or everyone.
+    """
     with office.gradebook() as gradebook:
         version = tests_version(office, gradebook.find_assignment(assignment))
     if version.problem:
@@ -56,7 +59,10 @@ def enqueue(office: Office, assignment: str, device: str, chosen: Sequence[str],
 
 
 def merge_spellings(office: Office, assignment: str) -> None:
-    """Alice is alice, and 007 is 7 unless both are on the roster. The later work gets the gradebook's spelling."""
+    """Merge submitted/ folders that spell one student's id differently, keeping the later work.
+
+    Alice is alice, and 007 is 7 unless both are on the roster. The folder gets the gradebook's spelling.
+    """
     with office.gradebook() as gradebook:
         spellings = {folded(student.id): student.id for student in gradebook.students}
         directory = Directory(gradebook)
@@ -81,7 +87,7 @@ def merge_spellings(office: Office, assignment: str) -> None:
 
 
 def _with_marks(office: Office, assignment: str, student: str, old: Grading, is_changed: bool) -> Grading:
-    """Note what a person has marked. Of changed work, a mark will stand only in a notebook that has not changed."""
+    """Record which cells a person has marked. In changed work, a mark stands only if its notebook is unchanged."""
     marked, answers = {*_marked(office, assignment, student)}, old.marked_answers
     if not (is_changed and old.done):
         marked |= {*old.marked}

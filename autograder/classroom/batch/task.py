@@ -27,7 +27,7 @@ def release() -> str:
 
 
 class _Desk:
-    """A runner, with a copy of the instructor's own files. It outlives a task, and so do its imports."""
+    """A test runner, and a temporary copy of the instructor's own files. Both last from task to task."""
 
     def __init__(self, own_files: dict[str, bytes]) -> None:
         self.own_files, self.runner = own_files, Runner()
@@ -47,7 +47,7 @@ _desks: dict[int, _Desk] = {}
 
 
 def perform(task: Task) -> dict[str, dict[str, Any]]:
-    """The notebooks with their tests' outputs. It changes nothing, so it is safe to repeat."""
+    """Run a student's tests, and return the executed notebooks. It changes nothing, so it is safe to repeat."""
     if task.release != release():
         raise CourseError(f"A worker has kernel-course {release()}, and the course folder has {task.release}.")
     thread = threading.get_ident()

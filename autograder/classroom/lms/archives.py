@@ -39,7 +39,7 @@ def folder_entries(folder: Path) -> list[Entry]:
 
 
 def zip_entries(source: Path | io.BytesIO, name: str) -> list[Entry]:
-    """Reads only the zip's table of contents. The zip stays open while an entry is held."""
+    """List a zip's files without unpacking them. The zip stays open while an entry is held."""
     try:
         archive = zipfile.ZipFile(source)
     except _BAD_ZIP as error:
@@ -56,7 +56,7 @@ def zip_entries(source: Path | io.BytesIO, name: str) -> list[Entry]:
 
 
 def notebooks_in(uploads: Sequence[Entry]) -> dict[str, bytes]:
-    """One student's notebooks by file name, from their uploads and from any zips among those."""
+    """Return one student's notebooks by file name, from their uploads and from any zips among those."""
     notebooks: dict[str, bytes] = {}
     total = 0
     for count, entry in enumerate(filter(_is_notebook, _opened(uploads)), start=1):
@@ -87,7 +87,7 @@ def _opened(uploads: Sequence[Entry]) -> Iterator[Entry]:
 
 
 def _is_notebook(entry: Entry) -> bool:
-    """Browsers add .json or .txt to a notebook's name."""
+    """Return whether the name is a notebook's, allowing for the .json or .txt that browsers add."""
     return bool(re.search(r"(?i)\.ipynb(\.json|\.txt)?$", entry.path.name))
 
 
@@ -103,7 +103,7 @@ def _within_limits(entries: list[Entry], name: str) -> list[Entry]:
 
 
 def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """No more than the declared size is unpacked, which zipfile can promise only for these two methods."""
+    """Unpack a file, up to its declared size. zipfile can enforce that only for stored and deflated files."""
     try:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise NotImplementedError("it is not compressed with Deflate, the usual method")

@@ -47,7 +47,10 @@ class Imported:
 
 
 def import_download(office: Office, assignment: str, download: Path, times: Times, drafts: bool = False) -> Imported:
-    """One student's bad upload is reported and stops nobody else's. Work that is replaced is kept under class/."""
+    """Import every student's upload, and report those that were not taken.
+
+    One bad upload stops no other. Work that is replaced is archived under class/.
+    """
     entries = folder_entries(download) if download.is_dir() else zip_entries(download, str(download))
     if not entries:
         raise CourseError(f"{download} holds no files.")
@@ -137,7 +140,7 @@ def _take(
 
 
 def _last_file_id(receipt: Receipt) -> int:
-    """Canvas numbers files in the order of their upload."""
+    """Return the highest Canvas file id in the receipt. Canvas numbers files in the order of their upload."""
     numbers = (re.search(r"_\d+_(\d+)_$", prefix) for prefix in receipt.uploads.values())
     return max((int(number[1]) for number in numbers if number), default=0)
 
@@ -151,7 +154,7 @@ def _record(
     seen: set[Sender],
     times: Times,
 ) -> None:
-    """Remember each stranger until an import matches them, or their folder is gone from that download."""
+    """Record the import. An unmatched upload stays listed until it is matched, or is gone from that download."""
     imports, source = Imports.load(office.root, assignment), str(download.resolve())
     earlier = {Sender(each.lms, each.lms_id, each.name): each for each in imports.strangers}
     strangers = [each for key, each in earlier.items() if key not in seen and (each.lms or each.download != source)]

@@ -1,4 +1,4 @@
-"""Decide whose grades leave, and say who was held back."""
+"""Decide whose grades are exported, and say who was held back."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -33,7 +33,10 @@ def plain_export(rows: Sequence[Standing]) -> Export:
 
 
 def canvas_export(office: Office, rows: Sequence[Standing], column: str | None) -> Export:
-    """Without the week's column, any excusal in the roster may be from this week."""
+    """Export the final grades for Canvas.
+
+    If the week's column is not known, a student with any excusal is held back, since it may be for this week.
+    """
     week, problems = rows[0].assignment, held_back(rows)
     canvas, is_named = CanvasGrades.load(office.root), bool(Terms.load(office.root, week).canvas_column)
     leaving, notices = _leaving(rows)
@@ -47,7 +50,7 @@ def canvas_export(office: Office, rows: Sequence[Standing], column: str | None) 
 
 
 def moodle_export(office: Office, rows: Sequence[Standing]) -> Export:
-    """Moodle knows a student by a number that only its own files give."""
+    """Export the final grades for Moodle, which needs the participant numbers from its own files."""
     week, points, problems = rows[0].assignment, rows[0].max_score, held_back(rows)
     receipts = {row.student: Receipt.load(office.root, week, row.student) for row in rows}
     numbers = {student: receipt.lms_id for student, receipt in receipts.items() if receipt.lms == "moodle"}

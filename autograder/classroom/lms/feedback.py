@@ -12,7 +12,7 @@ from autograder.course import CourseError
 
 
 def pack_feedback(office: Office, assignment: str, students: Sequence[str], target: Path) -> Iterator[str]:
-    """Writes each student's pages afresh, so that they show today's marks. Yields a problem, or "", for each."""
+    """Regenerate each student's feedback pages and zip them. Yield a problem, or "", for each student."""
     notebooks = office.notebooks(assignment)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for student in students:

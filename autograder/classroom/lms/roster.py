@@ -112,7 +112,7 @@ class Directory:
                 self._index[key].add(student.id)
 
     def find(self, text: str) -> str | None:
-        """By id or email address, in any case, and with or without leading zeros."""
+        """Find a student by id or email address, in any case, and with or without leading zeros."""
         return self.by_id(text) or self._one("email", folded(text)) or self._one("number", _number_key(text))
 
     def by_id(self, text: str) -> str | None:
@@ -125,7 +125,7 @@ class Directory:
         return self._one("name", _name_key(name))
 
     def in_row(self, row: Row) -> str | None:
-        """A name counts only in a row that gives nothing better."""
+        """Find the student that a table's row is about. A name is used only if the row has no login, email or id."""
         keys = [row.get(field) for field in ("login", "email", "id") if row.get(field)]
         if not keys:
             return self.find(row.get("name")) or self.by_name(row.get("name"))
@@ -137,7 +137,7 @@ class Directory:
 
 
 def stranger(row: Row) -> str:
-    """The complaint about a row that `Directory.in_row` could not place."""
+    """Return the message for a row that matches no student."""
     name = _named_in(row)
     return f"{row.place}: {name!r} is not one student on the roster." if name else f"{row.place} names no student."
 
@@ -147,7 +147,7 @@ def _named_in(row: Row) -> str:
 
 
 def _number_key(text: str) -> str:
-    """A spreadsheet drops the leading zeros of an id that is all digits."""
+    """Return a numeric id without its leading zeros, which spreadsheets drop, or "" for any other id."""
     return text.lstrip("0") if text.isdecimal() else ""
 
 
@@ -156,12 +156,12 @@ def _folded_details(person: Person) -> list[str]:
 
 
 def _name_key(name: str) -> str:
-    """In any order, and without the punctuation that an LMS drops from a file name."""
+    """Return a key for a name that ignores word order, and the punctuation that an LMS drops from a file name."""
     return " ".join(sorted(re.sub(r"[^\w\s]", "", folded(re.sub("[,_]", " ", name))).split()))
 
 
 def _is_no_student(row: Row) -> bool:
-    """Canvas adds rows for posting policies and points, and its Student View's account."""
+    """Return whether the row is one that Canvas adds: posting policies, points, or the Student View account."""
     named = folded(" ".join(row.get(field) for field in ("name", "first", "last")))
     if _is_canvas(row) and _name_key(named) == "student test":
         return True

@@ -12,7 +12,7 @@ _STOCK = "assignment duedate timestamp student_id last_name first_name email raw
 
 
 def plain_sheet(rows: Sequence[Standing]) -> Sheet:
-    """nbgrader's own columns, in its order, and then three more."""
+    """Yield a table with nbgrader's own columns, in its order, and then three more."""
     yield [*_STOCK.split(), "max_score", "days_late", "status", "notes"]
     for row in rows:
         who = [row.student, row.last_name, row.first_name, row.email]
@@ -22,7 +22,10 @@ def plain_sheet(rows: Sequence[Standing]) -> Sheet:
 
 
 def canvas_sheet(rows: Sequence[Standing], column: str, points: float) -> Sheet:
-    """Canvas knows a student by ID, or else by login. It posts whatever a row holds, even a blank."""
+    """Yield a table for Canvas's gradebook.
+
+    Canvas matches a student by ID, or else by login, and posts whatever a row holds, even a blank.
+    """
     yield ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", column]
     yield ["Points Possible", "", "", "", "", points]
     for row in rows:
@@ -31,9 +34,10 @@ def canvas_sheet(rows: Sequence[Standing], column: str, points: float) -> Sheet:
 
 
 def moodle_sheet(rows: Sequence[Standing], numbers: Mapping[str, str], imported: datetime | None) -> Sheet:
-    """Moodle skips a row that is older than its own grade, and makes a grade when feedback is uploaded.
+    """Yield a Moodle grading worksheet.
 
-    So a score is dated ahead. The 0 of missing work is dated at the import, and yields to a grade entered since.
+    Moodle skips a row that is older than its own grade, and makes a grade when feedback is uploaded, so a score is
+    dated in the future. The 0 of missing work is dated at the import, so that a grade entered since wins.
     """
     yield ["Identifier", "Full name", "Email address", "Status", "Grade", "Maximum Grade", "Last modified (grade)"]
     for row in rows:

@@ -44,7 +44,10 @@ class Row:
 def read_table(
     path: Path, encoding: str | None, headings: Mapping[str, Sequence[str]], *needed: Sequence[str]
 ) -> Iterator[Row]:
-    """`headings` has each field's possible headings, best first. The header has one field from each of `needed`."""
+    """Yield the rows of a CSV file or workbook.
+
+    `headings` has each field's possible headings, best first. The header has one field from each of `needed`.
+    """
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise CourseError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB, the limit for a table.")
     sheets = read_sheets(path) if is_workbook(path) else {"": _text(path, encoding)}
@@ -83,7 +86,7 @@ def _header(
 
 
 def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Write a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows([_written(cell) for cell in row] for row in rows)
     path.write_text(text.getvalue(), encoding="utf-8", newline="")
@@ -114,7 +117,7 @@ def _text(path: Path, encoding: str | None) -> str:
 
 
 def _records(text: str, separator: str, path: Path | None) -> Iterator[tuple[int, list[str]]]:
-    """Rows that hold something, by their first line. With no path this is a trial, which reports nothing."""
+    """Yield each non-empty row with its first line's number. With no `path`, a parse error just ends the rows."""
     lines = io.StringIO(text, newline=None)
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(path)), 1
     try:

@@ -1,4 +1,4 @@
-"""Count up an assignment, from the gradebook and from the record that each test left in autograded/."""
+"""Summarize an assignment, from the gradebook and from the record that each test left in autograded/."""
 
 import json
 from collections import Counter, defaultdict
@@ -67,13 +67,13 @@ class Figures:
 
     @property
     def timed(self) -> dict[str, list[Run]]:
-        """Fastest first."""
+        """Return each exercise's timed runs, fastest first."""
         timed = {exercise: [run for run in runs if run.speed] for exercise, runs in self.runs.items()}
         return {exercise: sorted(runs, key=lambda run: -(run.speed or 0)) for exercise, runs in timed.items() if runs}
 
     @property
     def ranking(self) -> list[tuple[int, str, float]]:
-        """Place, student and speed marks. Equal marks share a place."""
+        """Return each student's place, id and speed marks. Equal marks share a place."""
         totals: dict[str, float] = defaultdict(float)
         for run in (run for runs in self.runs.values() for run in runs):
             totals[run.student] = round(totals[run.student] + run.marks, 2)
@@ -82,7 +82,7 @@ class Figures:
 
 
 def count_up(office: Office, assignment: str) -> Figures:
-    """Marks and findings are those of the students who submitted and have a score."""
+    """Summarize the marks and findings of the students who submitted and have a score."""
     notebooks = office.notebooks(assignment)
     with office.gradebook() as gradebook:
         figures = Figures(standings(office, gradebook, assignment))

@@ -28,7 +28,7 @@ class CanvasGrades(Stored):
 
     @classmethod
     def update(cls, root: Path, students: Mapping[str, dict[str, str]]) -> None:
-        """A roster with no assignments in it changes nothing."""
+        """Store these students' Canvas grades. A roster with no assignments in it changes nothing."""
         if news := {student: cells for student, cells in students.items() if cells}:
             old = cls.load(root)
             old.model_copy(update={"students": old.students | news}).write(root / _PLACE)

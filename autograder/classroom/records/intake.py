@@ -96,7 +96,7 @@ class Intake:
         )
 
     def retime(self, student: str, receipt: Receipt, when: datetime | None) -> Receipt:
-        """Give a time to the work in submitted/. One that an import gave before is no news, and changes nothing."""
+        """Set the submission time of the work in submitted/. A time that an earlier import gave changes nothing."""
         home = self.office.folder("submitted", student, self.assignment)
         if when is None or when in (receipt.time, *receipt.outdated_times) or not home.is_dir():
             return receipt
@@ -136,7 +136,7 @@ class Intake:
 
 
 def accept(office: Office, assignment: str, student: str) -> None:
-    """Let what is in submitted/ stand as the student's work, whatever was refused, unmatched or untimed."""
+    """Accept the work in submitted/, overruling a refused or unmatched upload or an unknown time."""
     receipt, work = Receipt.load(office.root, assignment, student), office.work_digest(student, assignment)
     receipt.changed(refused_over="", accepted=work, checked=datetime.now(UTC)).save(office.root, assignment, student)
 

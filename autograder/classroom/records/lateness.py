@@ -34,7 +34,7 @@ def due_date_doubt(assignment: Assignment, terms: Terms) -> str:
 def deadline(
     assignment: Assignment, terms: Terms, student: str, submission: SubmittedAssignment | None
 ) -> datetime | None:
-    """A student's own deadline, or None. An extension granted through nbgrader counts if there is none here."""
+    """Return a student's own deadline, or None. An extension granted through nbgrader counts if there is none here."""
     due = from_gradebook(assignment.duedate)
     if due and student in terms.extensions:
         return max(due, terms.extensions[student])
@@ -42,7 +42,7 @@ def deadline(
 
 
 def days_late(submitted: datetime | None, due: datetime | None, grace_minutes: int) -> int:
-    """Each 24 hours that have begun. A deadline of 23:59 includes that whole minute."""
+    """Return the number of 24-hour periods begun since the deadline. A deadline of 23:59 includes that minute."""
     if submitted is None or due is None:
         return 0
     late = submitted.replace(second=0, microsecond=0) - due
@@ -99,7 +99,7 @@ def due_date(office: Office, assignment: str) -> datetime:
 
 
 def extend(office: Office, assignment: str, deadlines: Mapping[str, datetime | None]) -> None:
-    """Each replaces the student's earlier extension; None withdraws it."""
+    """Grant extensions. Each replaces the student's earlier extension; None withdraws it."""
     terms = Terms.load(office.root, assignment)
     extensions = {student: until for student, until in {**terms.extensions, **deadlines}.items() if until}
     terms = terms.model_copy(update={"extensions": extensions})

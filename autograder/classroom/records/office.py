@@ -1,4 +1,4 @@
-"""A course folder, opened as nbgrader would open it."""
+"""A course folder as nbgrader sees it: its configuration, its gradebook and its students' folders."""
 
 import hashlib
 import logging
@@ -40,7 +40,7 @@ def nbgrader_environment() -> dict[str, str]:
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in case, spacing or the way that an accent is stored."""
+    """Return a key that is equal for names which differ only in case, spacing or Unicode normalization."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -84,7 +84,10 @@ class Office:
             raise CourseError(f"{make_url(self.db_url).database} cannot be opened: {error.orig}.") from None
 
     def folder(self, stage: str, student: str, assignment: str) -> Path:
-        """`stage` is "submitted", "autograded", "feedback" or, with "." for the student, "source"."""
+        """Return a student's folder for an assignment.
+
+        `stage` is "submitted", "autograded", "feedback" or, with "." for the student, "source".
+        """
         return Path(self._directory.format_path(getattr(self._directory, f"{stage}_directory"), student, assignment))
 
     def submitters(self, assignment: str) -> list[str]:
@@ -92,7 +95,7 @@ class Office:
         return sorted(folder.parent.name for folder in folders if folder.is_dir())
 
     def notebooks(self, assignment: str) -> list[str]:
-        """Raises CourseError if there is no such assignment."""
+        """Return the names of an assignment's notebooks. Raise CourseError if there is no such assignment."""
         with self.gradebook() as gradebook:
             known = {each.name: each for each in gradebook.assignments}
             if assignment not in known:
@@ -120,19 +123,19 @@ class Office:
             raise CourseError(f"nbgrader failed{lines.failure() or f': {error}'}") from error
 
     def work_digest(self, student: str, assignment: str) -> str:
-        """Of the notebooks in submitted/ that grading reads."""
+        """Return a digest of the student's notebooks in submitted/."""
         folder = self.folder("submitted", student, assignment)
         paths = sorted(filter(Path.is_file, notebook_files(folder)))
         return digest((str(path.relative_to(folder)), file_digest(path)) for path in paths)
 
     def shelve(self, student: str, assignment: str, folder: Path) -> None:
-        """Move aside a submission that a later one replaces."""
+        """Move a submission that a later one replaces to class/ASSIGNMENT/replaced/."""
         shelf = self.root / "class" / assignment / "replaced" / student
         shelf.mkdir(parents=True, exist_ok=True)
         shutil.move(folder, next(shelf / str(number) for number in count(1) if not (shelf / str(number)).exists()))
 
     def timestamp(self, student: str, assignment: str) -> datetime | None:
-        """Of the work in submitted/, as the gradebook would hold it."""
+        """Return the time of the work in submitted/, in UTC with no zone, as the gradebook holds times."""
         path = self.folder("submitted", student, assignment) / "timestamp.txt"
         try:
             text = path.read_text(encoding="utf-8-sig").strip() if path.exists() else ""
@@ -141,6 +144,7 @@ class Office:
             raise CourseError(f"{path} does not hold a time.") from None
 
     def alone(self) -> AbstractContextManager[None]:
+        """Lock the course folder against other commands, or raise CourseError if one holds it."""
         return lock(self.root)
 
 

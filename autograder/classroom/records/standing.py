@@ -43,7 +43,7 @@ class Standing:
 
     @property
     def is_scored(self) -> bool:
-        """Their work was graded, and its marks can be trusted."""
+        """Whether their work was graded, and its marks can be trusted."""
         return self.state in ("graded", "unmarked")
 
     @property
@@ -60,7 +60,7 @@ class Standing:
 
 
 def standings(office: Office, gradebook: Gradebook, name: str, only: str | None = None) -> list[Standing]:
-    """One for each student in the gradebook or in submitted/, with late penalties brought up to date."""
+    """Return the standing of each student in the gradebook or in submitted/, after updating late penalties."""
     week = _Week(office, gradebook, name)
     submissions = {each.student_id: each for each in week.assignment.submissions if only in (None, each.student_id)}
     for submission in submissions.values():
@@ -120,7 +120,7 @@ class _Week:
         return row
 
     def _of_absent(self, row: Standing, receipt: Receipt) -> Standing:
-        """Missing work scores 0 only once work has been brought in since the student's deadline."""
+        """Return the standing of a student with no work. That is 0 only after an import since their deadline."""
         last = max(filter(None, (self.imports.last, receipt.checked)), default=None)
         if row.due and row.due > datetime.now(UTC):
             return replace(row, state="not due")
@@ -183,7 +183,7 @@ class _Week:
 
 
 def _is_untimed(submitted: datetime | None, receipt: Receipt) -> bool:
-    """Canvas gives no times, but vouches for work that it does not mark late."""
+    """Return whether the work may be late for all we know. Canvas gives no times, but does mark late work."""
     is_vouched_for = receipt.lms == "canvas" and not receipt.late
     return (submitted is None or submitted in receipt.outdated_times) and not is_vouched_for
 
@@ -193,12 +193,15 @@ def _has_manual_marks(submission: SubmittedAssignment) -> bool:
 
 
 def _was_graded(submission: SubmittedAssignment) -> bool:
-    """Granting an extension through nbgrader can make an empty submission."""
+    """Return whether any test has a score. Granting an extension through nbgrader can make an empty submission."""
     return any(grade.auto_score is not None for notebook in submission.notebooks for grade in notebook.grades)
 
 
 def _judged(submission: SubmittedAssignment, statuses: dict[str, Status | None]) -> tuple[State, tuple[str, ...]]:
-    """Marks entered in Formgrader settle a test with no verdict, and a notebook that could not be recovered."""
+    """Return a submission's state and notes, from its marks and its notebooks' statuses.
+
+    Marks entered in Formgrader resolve a test with no verdict, and a notebook that could not be recovered.
+    """
     found: dict[State, list[str]] = {"regrade": [], "attention": [], "unmarked": []}
     for notebook in sorted(submission.notebooks, key=lambda each: each.name):
         status, grades = statuses[notebook.name], notebook.grades

@@ -30,7 +30,7 @@ class _ClassRecord(Stored):
 
 
 class Terms(_ClassRecord):
-    """An assignment's late terms. Its due date is the gradebook's."""
+    """An assignment's late penalty, grace period and extensions. Its due date is the gradebook's."""
 
     place = "terms.json"
     zone: str | None = None  # of the dates that people type and read

@@ -1,4 +1,4 @@
-"""Whose an upload that matched nobody may be. Until that is settled, their score is not final."""
+"""Find the students to whom an unmatched upload may belong. Until it is matched, their scores are not final."""
 
 from collections.abc import Iterable
 from difflib import SequenceMatcher
@@ -12,7 +12,10 @@ LIKENESS = 0.85  # of two names that differ by a slip
 
 
 def possible_uploads(strangers: Iterable[Stranger], student: Student, receipt: Receipt, has_work: bool) -> list[str]:
-    """Return the names on the uploads that may be the student's. One who has work needs a like name or the same id."""
+    """Return the names on the unmatched uploads that may be the student's.
+
+    For a student who already has work, that takes a similar name or the same LMS id.
+    """
     own_ids = {"canvas": student.lms_user_id, "moodle": receipt.lms == "moodle" and receipt.lms_id, None: ""}
     names = []
     for stranger in strangers:

@@ -28,7 +28,10 @@ def find_zone(name: str) -> ZoneInfo:
 
 
 def read_time(text: str, zone: str | None, *, deadline: bool) -> datetime:
-    """A deadline may be a bare date, which means its last minute. `zone` is for a text that names none."""
+    """Parse a date and time, and return it in UTC.
+
+    A deadline may be a bare date, which means its last minute. `zone` is for a text that names none.
+    """
     plain = _SIGNED_UTC.sub(" ", text.strip())
     if region := _REGION.search(plain):
         plain, zone = plain[: region.start()], region[1]
@@ -77,7 +80,7 @@ def _placed(moment: datetime, text: str, zone: ZoneInfo | None, name: str | None
 
 
 def read_extension(text: str, due: datetime, zone: str | None) -> datetime:
-    """A new deadline, or a length. Days and weeks keep the time of day when the clocks change."""
+    """Return the deadline that a date or a length gives. Days and weeks keep the time of day when the clocks change."""
     length = LENGTH.fullmatch(text.strip())
     if length is None:
         if re.fullmatch(r"[\d.,]{1,4} *[A-Za-z]*", text.strip()):

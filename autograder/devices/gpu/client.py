@@ -25,7 +25,7 @@ class NoGpuError(RuntimeError):
 
 
 def card_lock() -> FileLock:
-    """One job at a time on a card, across processes and users: a neighbour would spoil the timings."""
+    """Return the lock that gives a card to one job at a time, across users. A second job would spoil timings."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0].replace("/", "-") or "0"
     return FileLock(Path(tempfile.gettempdir()) / f"kernel-course-gpu-{visible}.lock", mode=0o666)
 

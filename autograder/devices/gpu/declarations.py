@@ -10,7 +10,10 @@ _COMPILERS_OWN = ("$", "__")
 
 
 def used_variables(kernel: Kernel) -> list[Declaration]:
-    """NVRTC also declares each file-level `constexpr`, and never names it again. Restoring one would be timed."""
+    """Return the `__device__` variables that a kernel refers to.
+
+    NVRTC also declares each file-level `constexpr` and never uses it. Restoring those would add to the timings.
+    """
     if kernel.part != "cuda":
         return []
     mentions = Counter(re.findall(r"[\w.%$]+", re.sub(r'//.*|".*"', "", kernel.ptx)))

@@ -34,7 +34,10 @@ def main() -> None:
 
 
 def _import_for(job: str, arguments: tuple[Any, ...]) -> None:
-    """An import that fails here fails again in the job, which reports it."""
+    """Import what a job needs, before its turn on the card.
+
+    An import that fails here fails again in the job, which reports it.
+    """
     with suppress(Exception):
         import_module("cupy")
         if job == "race" and any(isinstance(each, Library) for each in arguments[0].contestants.values()):

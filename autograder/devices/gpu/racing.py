@@ -107,7 +107,7 @@ def _planned(plan: Plan, buffers: Buffers) -> Replay:
 
 
 def _bare(baseline: Bare, buffers: Buffers) -> Replay:
-    """Works on a copy of the set's own bytes, since a card moves real data more slowly than zeros."""
+    """Return a bare read or copy of the set's own bytes, since a card moves real data more slowly than zeros."""
     data = cupy.concatenate(list(buffers.values()))
     if baseline.motion == "copy":
         half = data.size // 512 * 256

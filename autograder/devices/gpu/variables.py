@@ -27,7 +27,7 @@ class Variable:
 
 
 def variables_of(kernel: Kernel, module: Any, stream: int) -> list[Variable]:
-    """Call it before any kernel of the module has run."""
+    """Find a module's variables, and save their initial values. Call it before any kernel of the module has run."""
     found = []
     for declared in used_variables(kernel):
         try:

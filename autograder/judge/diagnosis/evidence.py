@@ -47,7 +47,10 @@ class Sample:
         return other is not None and other.value.size == self.got.size and not outside_bound(self.got, other).any()
 
     def explained_by(self, other: Expected | None) -> int:
-        """How many different wrong values `other` pins down, if it agrees with them all. A loose bound pins none."""
+        """Count the distinct wrong values that `other` predicts, or return -1 if it disagrees with any.
+
+        A value whose bound is so loose that the right one fits too does not count.
+        """
         if other is None or not self.agrees_with(other):
             return -1
         pinned = self.wrong & ~(2 * other.bound > np.abs(self.got - self.expected))
@@ -55,7 +58,7 @@ class Sample:
 
 
 def wrong_values(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
-    """The wrong elements of all the samples, and what each should be."""
+    """Return the wrong elements of all the samples, and what each should be."""
     return (
         np.concatenate([sample.got[sample.wrong] for sample in samples]),
         np.concatenate([sample.expected[sample.wrong] for sample in samples]),
@@ -63,11 +66,15 @@ def wrong_values(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def enough(samples: Sequence[Sample]) -> bool:
+    """Return whether the samples hold enough distinct wrong values to test an explanation."""
     return len(np.unique(wrong_values(samples)[0])) >= ENOUGH_VALUES
 
 
 def attempt(function: Callable[..., Any], *args: Any, **inputs: Any) -> Any:
-    """None where an oracle refuses altered inputs, or a test for a mistake meets a result of another form."""
+    """Call a function, and return None if it raises.
+
+    An oracle may refuse altered inputs, and a test for a mistake may meet a result of another form.
+    """
     try:
         return function(*args, **inputs)
     except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError):
@@ -75,11 +82,13 @@ def attempt(function: Callable[..., Any], *args: Any, **inputs: Any) -> Any:
 
 
 def first(causes: Iterable[Cause | None]) -> Cause | None:
+    """Return the first cause that is not None, with NumPy's warnings off."""
     with np.errstate(all="ignore"):
         return next(filter(None, causes), None)
 
 
 def explained(finding: Finding, cause: Cause | None) -> Finding:
+    """Return the finding with a likely cause's advice and lines added."""
     if cause is None:
         return finding
     advice = f"{cause.advice} {finding.advice}".strip()
@@ -87,7 +96,7 @@ def explained(finding: Finding, cause: Cause | None) -> Finding:
 
 
 def led_by(finding: Finding, cause: Cause) -> Finding:
-    """For a cause that is certain: its lines come first, and the symptom's own advice would only distract."""
+    """Return the finding with a certain cause: its lines come first, and its advice replaces the symptom's."""
     sites = (*cause.sites, *finding.sites)
     return finding.model_copy(update={"cause": cause.name, "advice": cause.advice, "sites": sites})
 

@@ -26,7 +26,7 @@ _ARITHMETIC_ON_NAN = re.compile(r"\b(?:fma|add|mul)\.[^;]*0f7FC00000")
 
 
 def uninitialised(suspect: Suspect) -> Cause | None:
-    """The compiler may give a variable with no first value any value at all, and it picks NaN."""
+    """Detect arithmetic on a variable with no initial value, which the compiler replaces by NaN."""
     if not_finite(suspect.samples) and any(_ARITHMETIC_ON_NAN.search(x.kernel.ptx) for x in suspect.plan.launches):
         advice = "The compiled code starts a calculation from NaN, as it does for a variable that has no first value."
         return Cause("uninitialised", f"{advice} C++ does not start a sum at 0 for you.")
@@ -34,7 +34,7 @@ def uninitialised(suspect: Suspect) -> Cause | None:
 
 
 def overflow(suspect: Suspect) -> Cause | None:
-    """Wrong with these values, and right with the same made small."""
+    """Detect an overflow: the result is wrong with these values, and right when they are made small."""
     sample = suspect.failing
     if not_finite([sample]):
         small = altered(sample.inputs, having(sample.inputs, "floats"), _below_one)
@@ -52,7 +52,7 @@ def overflow(suspect: Suspect) -> Cause | None:
 
 
 def misread_scales(suspect: Suspect) -> Cause | None:
-    """Wrong with one class of E4M3 scales, and right once those are made ordinary."""
+    """Detect badly decoded scales: the result is wrong with one class of E4M3 scales, and right without them."""
     inputs = suspect.failing.inputs
     classes = (
         (
@@ -78,7 +78,7 @@ def misread_scales(suspect: Suspect) -> Cause | None:
 
 
 def wrong_index(suspect: Suspect) -> Cause | None:
-    """Right when an input holds one value throughout, or another throughout, and wrong when it mixes the two."""
+    """Detect a wrong index: the result is right when an input is constant, and wrong when it mixes two values."""
     inputs = suspect.failing.inputs
     kinds = [having(inputs, "scales"), having(inputs, "codes"), *([x] for x in having(inputs, "floats", "bytes"))]
     guilty, joint = list[str](), " or "
@@ -96,7 +96,7 @@ def wrong_index(suspect: Suspect) -> Cause | None:
 
 
 def wrong_decoding(suspect: Suspect) -> Cause | None:
-    """Right when an input holds nothing but some of the 16 codes, and wrong with each of the others."""
+    """Detect badly decoded 4-bit codes, by filling an input with each of the 16 in turn."""
     inputs = suspect.failing.inputs
     ones = altered(inputs, having(inputs, "codes"), partial(np.full_like, fill_value=CODES_OF_ONE))
     name = next((name for name in having(inputs, "codes") if _is_linear(suspect, ones, name)), None)
@@ -177,14 +177,14 @@ def _moved_from(x: np.ndarray, low: int, high: int, step: int) -> np.ndarray:
 
 
 def _two_values(name: str, x: np.ndarray) -> tuple[float, float]:
-    """Ordinary ones, of one sign, so that nothing but their places can matter."""
+    """Return two ordinary positive values for an input, so that only their positions can matter."""
     if role(name, x) == "codes":
         return CODES_OF_ONE, CODES_OF_TWO
     return (SIXTEENTH, SIXTEENTH + 8) if role(name, x) == "scales" else (1, 2)
 
 
 def _filled(inputs: Inputs, names: Sequence[str], second: Callable[[tuple[int, ...]], np.ndarray]) -> Inputs:
-    """Each of the inputs holds the first of its two values, and the other where `second` says so."""
+    """Fill each named input with the first of its two values, or with the second where `second` says so."""
     values = {name: np.array(_two_values(name, inputs[name]), inputs[name].dtype) for name in names}
     return {**inputs, **{name: two[second(inputs[name].shape).astype(int)] for name, two in values.items()}}
 
@@ -195,7 +195,10 @@ def _is_linear(suspect: Suspect, inputs: Inputs, name: str) -> bool:
 
 
 def _only_a_mixture_fails(suspect: Suspect, names: Sequence[str]) -> bool:
-    """Equal values make a softmax trivial, whatever is wrong with it. So floats must enter the result linearly."""
+    """Return whether the kernel is right on constant inputs and wrong on mixed ones.
+
+    Floats must enter the result linearly, since equal values make a softmax trivial whatever is wrong with it.
+    """
     inputs = suspect.failing.inputs
     floats = [name for name in names if role(name, inputs[name]) == "floats"]
     if not all(_is_linear(suspect, inputs, name) and _is_odd(suspect, inputs, name) for name in floats):
@@ -223,19 +226,19 @@ def _add_up(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> bool:
 
 
 def _is_odd(suspect: Suspect, inputs: Inputs, name: str) -> bool:
-    """A maximum doubles with its input too, but does not change sign with it."""
+    """Return whether negating an input negates the result. That tells a sum from a maximum, which also doubles."""
     return np.allclose(suspect.right(altered(inputs, [name], np.negative)), -suspect.right(inputs), rtol=CLOSE)
 
 
 def _only(inputs: Inputs, name: str, axis: int, low: int, high: int) -> Inputs:
-    """The inputs with one of them zero outside `low:high`."""
+    """Return the inputs with one of them zero outside `low:high`."""
     kept = np.zeros_like(inputs[name])
     kept.swapaxes(axis, -1)[..., low:high] = inputs[name].swapaxes(axis, -1)[..., low:high]
     return {**inputs, name: kept}
 
 
 def _summed_axis(suspect: Suspect, inputs: Inputs) -> tuple[str, int] | None:
-    """An input that enters the result linearly, and an axis along which its neighbours go into the same outputs."""
+    """Return an input that enters the result linearly, and an axis of it that is summed over."""
     for name in having(inputs, "codes", "floats", "bytes"):
         if not _is_linear(suspect, inputs, name):
             continue

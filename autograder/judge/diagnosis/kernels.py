@@ -33,9 +33,9 @@ Clue = Callable[[Suspect], Cause | None]
 def diagnosed(
     failure: Failure, exercise: KernelExercise, runs: Iterable[tuple[Trial, Plan]], device: Device, source: Source
 ) -> Failure:
-    """The failure of the first of `runs`, with its likely cause.
+    """Return the failure of the first of `runs`, with its likely cause.
 
-    With one term or one row, many mistakes look alike. So where the smallest case shows no cause, the next are asked.
+    With one term or one row, many mistakes look alike. So if the smallest case shows no cause, the next are tried.
     """
     if failure.finding.cause:
         return failure
@@ -54,7 +54,10 @@ def diagnosed(
 
 
 def _mend(suspect: Suspect, later: Iterable[Suspect], failure: Failure, device: Device, source: Source) -> Cause | None:
-    """A small change to the answer that makes it right. A GPU can be right by luck, so it gets no rewrite."""
+    """Look for a small change to the answer that makes it right.
+
+    A GPU can be right by luck, so source rewrites are tried only on the simulator.
+    """
     if failure.finding.kind == "timeout" or not _rerunnable(suspect.trial):
         return None
     clues: list[Clue] = [partial(launching.swapped_grid_and_block, larger=later)]
@@ -98,7 +101,7 @@ def _in_a_larger_case(
 
 
 def diagnosed_from_output(failure: Failure, trial: Trial, outputs: Memory) -> Failure:
-    """For a timed shape, which is too large to run again and again."""
+    """Diagnose from the output alone. This is for a timed shape, which is too large to rerun."""
     assert failure.output_map is not None
     cause, out = None, trial.outputs[failure.output]
     if failure.finding.kind == "unwritten_output":
@@ -151,7 +154,7 @@ def _not_finite(suspect: Suspect) -> Cause | None:
 
 
 def _when_far_off(clue: Clue) -> Clue:
-    """An error that is barely outside its bound comes and goes with any change of the inputs."""
+    """Restrict a detector to large errors. One just outside its bound comes and goes with any change of inputs."""
     return lambda suspect: clue(suspect) if suspect.failing.far_off else None
 
 

@@ -18,7 +18,7 @@ LARGEST_GROWTH = 64
 
 
 def unwritten_pattern(output_map: np.ndarray) -> Cause | None:
-    """What the map shows by itself."""
+    """Describe which elements were never written, from the output map alone."""
     if (output_map == UNWRITTEN).all():
         advice = "No thread stores to the output. Look at the condition around the store, and at which array it names."
         return Cause("nothing_written" if output_map.size > 1 else "part_unwritten", advice)
@@ -50,12 +50,15 @@ def why_unwritten(suspect: Suspect, output_map: np.ndarray) -> Cause | None:
 
 
 def uncovered(suspect: Suspect) -> Cause | None:
-    """A grid that falls short gives wrong values, and not unwritten ones, if another step fills the output."""
+    """Detect a grid that is too small where another step fills the output, so that nothing looks unwritten."""
     return (_swapped_grid(suspect) or _small_grid(suspect, 1)) if len(suspect.plan.steps) > 1 else None
 
 
 def swapped_grid_and_block(suspect: Suspect, larger: Iterable[Suspect]) -> Cause | None:
-    """Larger blocks hide some bugs in a small case, so the exchange must mend the larger cases too."""
+    """Detect a launch with its grid and block exchanged.
+
+    Larger blocks hide some bugs in a small case, so the exchange must fix the larger cases too.
+    """
 
     def mended(each: Suspect, index: int) -> bool:
         launch = _launches(each.plan)[index]
@@ -91,7 +94,7 @@ def _swapped_grid(suspect: Suspect) -> Cause | None:
 
 
 def _small_grid(suspect: Suspect, growth: int) -> Cause | None:
-    """One more block along an axis, or `growth` times as many."""
+    """Detect a grid that is too small, by trying one more block along an axis, or `growth` times as many."""
     for launch in _launches(suspect.plan):
         for axis, size in enumerate(launch.grid):
             for larger in sorted({size + 1, size * growth} - {size}):
@@ -105,7 +108,7 @@ def _small_grid(suspect: Suspect, growth: int) -> Cause | None:
 
 
 def swapped_pointers(suspect: Suspect) -> Cause | None:
-    """For a kernel that writes to an input. An argument may also have moved to another place in the list."""
+    """Detect exchanged pointer arguments, in a kernel that writes to an input."""
     for launch in _launches(suspect.plan):
         pointers = [index for index, arg in enumerate(launch.args) if isinstance(arg, Pointer)]
         for i, j in combinations(pointers, 2):
@@ -120,7 +123,7 @@ def swapped_pointers(suspect: Suspect) -> Cause | None:
 
 
 def swapped_sizes(suspect: Suspect) -> Cause | None:
-    """For a stray access: a kernel that is told of a longer row than there is runs off the end of its array."""
+    """Detect exchanged size arguments, in a kernel that runs off the end of an array."""
     for launch in _launches(suspect.plan):
         sizes = [(i, arg.data) for i, arg in enumerate(launch.args) if isinstance(arg, Scalar)][:SCALARS_TRIED]
         for (i, one), (j, other) in combinations(sizes, 2):
@@ -137,7 +140,7 @@ def swapped_sizes(suspect: Suspect) -> Cause | None:
 
 
 def _overlapping_blocks(suspect: Suspect, output_map: np.ndarray, adding: bool) -> Cause | None:
-    """The blocks along an axis reach less far than the first one's reach times their number.
+    """Detect blocks that overlap: together they cover less than one block's extent times their number.
 
     Later blocks that add nothing at all may just be spare, so that counts only after a larger grid has been tried.
     """
@@ -161,7 +164,7 @@ def _overlapping_blocks(suspect: Suspect, output_map: np.ndarray, adding: bool) 
 
 
 def _corner(output_map: np.ndarray) -> list[int]:
-    """The size of the box that holds every written element."""
+    """Return the size of the box that holds every written element."""
     return [int(indices.max(initial=-1)) + 1 for indices in np.nonzero(output_map != UNWRITTEN)]
 
 

@@ -25,7 +25,11 @@ class Misreading:
 
 
 def role(name: str, value: object) -> Role | None:
-    """Bytes are E4M3 scales if their name says so, else packed codes. Wider integers steer a kernel, and have none."""
+    """Classify an argument.
+
+    Bytes are E4M3 scales if their name says so, and otherwise packed codes. Wider integers are indices or sizes, and
+    have no role.
+    """
     if not isinstance(value, np.ndarray):
         return "number" if isinstance(value, float) else None
     if value.dtype == np.uint8:
@@ -38,7 +42,7 @@ def having(inputs: Inputs, *roles: Role) -> list[str]:
 
 
 def groups(inputs: Inputs, roles: Sequence[Role]) -> list[tuple[str, ...]]:
-    """Each input alone, then in pairs, then all those of one role, then all."""
+    """Return the sets of inputs to alter: each input alone, then in pairs, then all those of one role, then all."""
     names = having(inputs, *roles)
     larger = (tuple(group) for group in (*(having(inputs, one) for one in roles), names) if len(group) > 2)
     return [*combinations(names, 1), *combinations(names, 2), *dict.fromkeys(larger)]
@@ -49,7 +53,7 @@ def altered(inputs: Inputs, names: Sequence[str], change: Callable[[Any], Any]) 
 
 
 def misreading(samples: Sequence[Sample], oracle: Callable[[Inputs], Expected | None], batched: bool) -> Cause | None:
-    """`batched` says that the first axis counts batches."""
+    """Return the first misreading that predicts every sample. `batched` says that the first axis counts batches."""
     if not enough(samples):
         return None
 

@@ -20,7 +20,7 @@ def output_pattern(samples: Sequence[Sample]) -> Cause | None:
 
 
 def low_precision(samples: Sequence[Sample]) -> Cause | None:
-    """The last resort, since one small term that is dropped from a long sum looks much the same."""
+    """Detect a step in FP16 or TF32. This is tried late, since a small term dropped from a long sum looks alike."""
     got, expected = wrong_values(samples)
     size = max(np.abs(sample.expected[np.isfinite(sample.expected)]).max(initial=0) for sample in samples)
     errors = np.abs(got - expected)
@@ -49,7 +49,7 @@ def all_zero(samples: Sequence[Sample]) -> Cause | None:
 
 
 def _moved(samples: Sequence[Sample], move: Callable[[np.ndarray], np.ndarray]) -> bool:
-    """Whether every sample is its right output, rearranged by `move`."""
+    """Return whether every sample is its right output, rearranged by `move`."""
     return enough(samples) and all(
         sample.agrees_with(Expected(*(move(x).reshape(sample.got.shape) for x in _with_bound(sample))))
         for sample in samples
@@ -76,7 +76,7 @@ def _transposed(samples: Sequence[Sample]) -> Cause | None:
 
 
 def _shifted(samples: Sequence[Sample]) -> Cause | None:
-    """The element at one end comes from nowhere, so it is left out."""
+    """Detect an output that is shifted by one element or row. The one at the end has no source, and is ignored."""
     for source, own, other in (("next", np.s_[:-1], np.s_[1:]), ("previous", np.s_[1:], np.s_[:-1])):
         for axis, unit in ((-1, "element"), (-2, "row")):
             if any(sample.got.ndim < -axis for sample in samples):
@@ -102,7 +102,7 @@ def _sign_lost(samples: Sequence[Sample]) -> Cause | None:
 
 
 def common_factor(samples: Sequence[Sample]) -> float | None:
-    """The one number that every right value has been multiplied by, if there is one."""
+    """Return the one number that every right value has been multiplied by, if there is one."""
     got, expected = wrong_values(samples)
     ratios = got / expected
     if not enough(samples) or not np.isfinite(ratios).all():
@@ -141,7 +141,7 @@ def _reciprocal(samples: Sequence[Sample]) -> Cause | None:
 
 
 def _whole_numbers(samples: Sequence[Sample]) -> Cause | None:
-    """Large floats are all whole, so only small ones tell."""
+    """Detect integer arithmetic. Large floats are all whole, so only small results are evidence."""
     got, expected = wrong_values(samples)
     telling = (np.abs(got) < SMALL) & (np.abs(expected - np.rint(expected)) > GROSS)
     if len(np.unique(got[telling])) >= ENOUGH_VALUES - 1 and not any((s.got % 1).any() for s in samples):

@@ -28,7 +28,10 @@ class Call:
 
 
 def diagnosed(finding: Finding, problem: str, exercise: PythonExercise, failed: Call, calls: Sequence[Call]) -> Finding:
-    """`problem` is what the comparison said of `failed`. The passing `calls` are evidence too."""
+    """Return the finding with its likely cause.
+
+    `problem` is what the comparison said of `failed`. The passing `calls` are evidence too.
+    """
     calls = [call for call in calls if not isinstance(call.expected, Raised)]
     refusal = isinstance(failed.expected, Raised)
     cause = None if refusal else first(_held(mistake, failed, calls) for mistake in exercise.mistakes)
@@ -51,14 +54,17 @@ def _held(mistake: Mistake, failed: Call, calls: Sequence[Call]) -> Cause | None
 
 
 def _agrees(result: Any, prediction: Any) -> bool:
-    """A predicted dict may leave out the keys that the mistake says nothing about."""
+    """Return whether a result matches a prediction.
+
+    A predicted dict may leave out the keys that the mistake says nothing about.
+    """
     if isinstance(result, dict) and isinstance(prediction, dict):
         result = {key: result.get(key) for key in prediction}
     return prediction is not None and difference(result, prediction, LOOSEST) is None
 
 
 def _general(exercise: PythonExercise, failed: Call, calls: Sequence[Call]) -> Iterator[Cause | None]:
-    """Patterns in the first part of the result that is wrong."""
+    """Yield patterns in the first part of the result that is wrong."""
     keys = [key for key in _parts(failed.expected) if (one := _sample(failed, key)) is None or one.wrong.any()]
     samples = [sample for call in calls if keys and (sample := _sample(call, keys[0]))]
     if not samples or _sample(failed, keys[0]) is None:
@@ -82,7 +88,7 @@ def _nibbles_swapped(samples: Sequence[Sample]) -> Cause | None:
 
 
 def _parts(result: Any) -> Mapping[Any, Any]:
-    """A dict's values and a tuple's arrays, each by itself. Anything else is one part."""
+    """Split a result into a dict's values, or a tuple's arrays. Anything else is one part."""
     if isinstance(result, dict):
         return result
     if isinstance(result, list | tuple) and any(isinstance(part, np.ndarray) for part in result):

@@ -57,13 +57,19 @@ def rewritten(suspect: Suspect, source: Source) -> Cause | None:
 
 
 def rewrites(cuda: str, local_arrays: bool) -> Iterator[Rewrite]:
-    """Code in the usual form gets none, so most wrong answers are not compiled again."""
+    """Yield the changes worth trying.
+
+    Code in the usual form gets none, so most wrong answers are not compiled again.
+    """
     code = _COMMENT.sub(lambda comment: re.sub(r".", " ", comment[0]), cuda)
     return chain(_unchained(code), _longer_trees(code), _made_shared(code, local_arrays))
 
 
 def _made_shared(code: str, local_arrays: bool) -> Iterator[Rewrite]:
-    """One declaration, or the first few arrays. An array that threads index by their number is in local memory."""
+    """Yield rewrites that add `__shared__` to one declaration, or to the first few arrays.
+
+    An array that threads index by their number is in local memory.
+    """
     if "__sync" not in code:
         return
     found = list(_DECLARATION.finditer(code))
@@ -101,7 +107,7 @@ def _unchained(code: str) -> Iterator[Rewrite]:
 
 
 def _longer_trees(code: str) -> Iterator[Rewrite]:
-    """A loop whose variable halves or doubles, with further rounds at one end."""
+    """Yield rewrites that add rounds at one end of a loop whose variable halves or doubles."""
     for name in dict.fromkeys(_HALVED.findall(code)):
         for test in _tests(code, name, ">"):
             if "".join(test[1].split()) not in (">0", ">=1"):
@@ -119,7 +125,7 @@ def _longer_trees(code: str) -> Iterator[Rewrite]:
 
 
 def _tests(code: str, name: str, sign: str) -> Iterator[re.Match[str]]:
-    """The comparison in a `for` or a `while`, from its sign on."""
+    """Find the comparisons of a variable in `for` and `while` conditions, from their sign on."""
     return re.finditer(rf"(?:\bfor\s*\([^;]*;|\bwhile\s*\()\s*{name}\s*({sign}[^;()&|]*[\w])\s*[;)]", code)
 
 

@@ -1,4 +1,4 @@
-"""Habits from Python and NumPy, where the compiler's words or its line do not lead to them."""
+"""Explain errors that come from Python and NumPy habits, where the compiler's message does not point to them."""
 
 import re
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ HABITS = (
 
 
 def with_source_cause(finding: Finding, answer: Answer) -> Finding:
-    """For an answer that could not be planned."""
+    """Add a likely cause to the finding of an answer that did not compile or could not be planned."""
     if finding.cause or not finding.sites:
         return finding
     return (
@@ -70,7 +70,7 @@ def with_source_cause(finding: Finding, answer: Answer) -> Finding:
 
 
 def indexed_as_in_numpy(finding: Finding, answer: Answer) -> Cause | None:
-    """`x[row, col]` compiles, with a warning, and can fail in any way."""
+    """Detect `x[row, col]` in C++, which compiles with a warning and can fail in any way."""
     warned = (site for site in finding.sites if "expression has no effect" in site.note)
     if any(_TWO_INDICES.search(answer.line(site.part, site.line)) for site in warned):
         advice = "In C++ a comma throws away what is on its left, so `x[row, col]` means `x[col]`."
@@ -100,7 +100,7 @@ def _floor_division(finding: Finding, answer: Answer) -> Finding | None:
 
 
 def _foreign_function(finding: Finding, answer: Answer) -> Finding | None:
-    """Triton meets it before it compiles, and so blames the launch."""
+    """Find the line of a Triton kernel that calls NumPy, `math` or torch. Triton itself blames the launch."""
     if found := _FOREIGN_FUNCTION.search(finding.message):
         for line, text in enumerate(answer.python.split("\n"), 1):
             if re.search(rf"(?<!tl\.)\b{found[1]}\(", text.partition("#")[0]):

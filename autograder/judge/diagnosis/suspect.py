@@ -52,7 +52,7 @@ class Suspect:
 
     @property
     def failing(self) -> Sample:
-        """The latest, since the first may have tidy values that hide things."""
+        """The latest sample that is wrong. The first may have tidy values that hide the cause."""
         for sample in reversed(self.samples):
             if sample.wrong.any():
                 return sample
@@ -64,6 +64,7 @@ class Suspect:
         return outputs.get(self.output) if outputs else None
 
     def right(self, inputs: Inputs) -> np.ndarray:
+        """Return the oracle's output for these inputs."""
         return self._expected(inputs).value.astype(np.float64).reshape(self.trial.outputs[self.output].shape)
 
     def run(self, inputs: Inputs) -> Sample:
@@ -82,7 +83,7 @@ class Suspect:
         return Sample(inputs, outputs[self.output].astype(np.float64), value, expected.bound)
 
     def failure_of(self, plan: Plan) -> Failure | None:
-        """The same case under another plan."""
+        """Run the same case under another plan, and return its failure."""
         self._spend()
         failure = self.trial.run(plan, self._device)
         if failure and failure.output_map is None and self._device.kind == "gpu":
@@ -90,7 +91,7 @@ class Suspect:
         return failure
 
     def loads(self, arrays: Collection[str]) -> tuple[Site, ...]:
-        """The lines that load these arrays. Only the simulator knows them."""
+        """Return the lines that load these arrays. Only the simulator knows them."""
         parts = {launch.kernel.part for launch in self.plan.launches}
         requests = self._counters.requests if self._counters and len(parts) == 1 else []
         notes = {
@@ -117,7 +118,11 @@ class Suspect:
             raise InconclusiveError
 
     def _redrawn(self, seed: int) -> Inputs:
-        """The plan holds the scalars, so only the arrays change. Fixed or sparse values give way to others."""
+        """Return new random inputs of the same shapes.
+
+        The plan holds the scalars, so only the arrays change. Fixed or sparse families of values are replaced by random
+        ones.
+        """
         given, own = self.trial.inputs, self.trial.case.values
         for family in ("integer" if own == "one-hot" else own, "normal"):
             other = attempt(Trial, self.exercise, replace(self.trial.case, values=family), [*self.trial.seed, 1 + seed])

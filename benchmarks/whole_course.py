@@ -23,7 +23,7 @@ from nbgrader.api import Gradebook
 from autograder.classroom.cells import grade_id, is_test
 from autograder.classroom.commands import create_course
 from autograder.classroom.demo import BLANK, COMPLETE, fill_in
-from autograder.classroom.records.office import nbgrader_environment
+from autograder.classroom.records.folder import nbgrader_environment
 from autograder.course import Course, CourseError
 from autograder.judge.judge import Judge
 

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 
-from autograder.classroom.records.office import nbgrader_environment
+from autograder.classroom.records.folder import nbgrader_environment
 from autograder.course import CourseError
 
 _PROCESSES = multiprocessing.get_context("forkserver")

@@ -9,8 +9,8 @@ from class_files import GRADE, NOTEBOOK, WRITTEN, graded_fixture, room_fixture  
 from stock_nbgrader import nbgrader
 
 from autograder.classroom.overview import page as class_page
-from autograder.classroom.overview.figures import Figures, Run
-from autograder.classroom.records.office import Office
+from autograder.classroom.overview.summary import Figures, Run
+from autograder.classroom.records.folder import Classroom
 from autograder.course import Course, CourseError
 
 
@@ -106,7 +106,7 @@ def test_unreadable_work_has_no_score_and_two_spellings_are_one_student(room):
 
 
 def test_grading_refuses_a_second_writer_another_device_and_stale_tests(graded):
-    with Office.open(Course(graded.root)).alone(), pytest.raises(CourseError, match="is at work"):
+    with Classroom.open(Course(graded.root)).lock(), pytest.raises(CourseError, match="is at work"):
         graded.run(*GRADE)
     record = graded.root / "class/week1/gradings/complete.json"
     record.write_text(record.read_text().replace('"sim"', '"gpu"'))

@@ -12,7 +12,7 @@ from stock_nbgrader import nbgrader
 from typer.testing import CliRunner
 
 from autograder.authoring.build import build
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.store import Withdrawn
 from autograder.classroom.records.times import read_nbgrader_time
 from autograder.cli import app
@@ -95,7 +95,7 @@ def test_a_failed_generate_assignment_keeps_the_release(room):
 
 @pytest.mark.parametrize("command", ["autograde", "generate_assignment", "generate_feedback"])
 def test_a_stock_command_changes_nothing_while_a_class_command_is_at_work(graded, command):
-    with Office.open(Course(graded.root)).alone(), pytest.raises(CourseError, match="is at work"):
+    with Classroom.open(Course(graded.root)).lock(), pytest.raises(CourseError, match="is at work"):
         nbgrader(graded.root, command, "week1", "--force")
     assert graded.exported()["wrong_roofline"] == ("3", "graded")
 

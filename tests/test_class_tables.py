@@ -10,7 +10,7 @@ from class_files import CANVAS_ROSTER, room_fixture  # noqa: F401
 from autograder.classroom.lms import tables
 from autograder.classroom.lms.roster import Person, read_roster
 from autograder.classroom.records.lateness import days_late
-from autograder.classroom.records.store import Terms
+from autograder.classroom.records.store import LatePolicy
 from autograder.classroom.records.times import read_extension, read_time
 from autograder.course import CourseError
 
@@ -245,13 +245,13 @@ def test_every_spelling_of_an_extension_is_the_same(due, text):
     assert "complete has until Wed 2026-10-07 23:59 EDT" in due.run(
         "extend", "week1", "--file", due.file("e.csv", text)
     )
-    assert Terms.load(due.root, "week1").extensions == {"complete": utc(2026, 10, 8, 3, 59)}
+    assert LatePolicy.load(due.root, "week1").extensions == {"complete": utc(2026, 10, 8, 3, 59)}
 
 
 @pytest.mark.parametrize("until", [date(2026, 10, 7), datetime(2026, 10, 7, 23, 59)])
 def test_a_workbooks_dates_are_read_in_the_weeks_zone(due, until):
     due.run("extend", "week1", "--file", workbook(due.root / "e.xlsx", extensions=[["id", "until"], [101, until]]))
-    assert Terms.load(due.root, "week1").extensions == {"complete": utc(2026, 10, 8, 3, 59)}
+    assert LatePolicy.load(due.root, "week1").extensions == {"complete": utc(2026, 10, 8, 3, 59)}
 
 
 @pytest.mark.parametrize(
@@ -266,7 +266,7 @@ def test_a_workbooks_dates_are_read_in_the_weeks_zone(due, until):
 def test_one_bad_row_grants_no_extension(due, row, words):
     with pytest.raises(CourseError, match=f"line 3: .*{words}"):
         due.run("extend", "week1", "--file", due.file("e.csv", f"student,until\ncomplete,2 days\n{row}\n"))
-    assert Terms.load(due.root, "week1").extensions == {}
+    assert LatePolicy.load(due.root, "week1").extensions == {}
 
 
 @pytest.mark.parametrize(
@@ -314,7 +314,7 @@ def test_the_first_version_of_the_stored_terms_is_read_and_a_later_one_is_refuse
     (room.root / "class/week1").mkdir(parents=True)
     text = '{"version": 1, "zone": "UTC", "percent_a_day": 5, "extensions": {"a": "2026-10-08T03:59Z"}}'
     room.file("class/week1/terms.json", text)
-    assert Terms.load(room.root, "week1") == Terms(
+    assert LatePolicy.load(room.root, "week1") == LatePolicy(
         zone="UTC", percent_a_day=5, extensions={"a": utc(2026, 10, 8, 3, 59)}
     )
     room.file("class/week1/terms.json", '{"version": 2, "extensions": []}')

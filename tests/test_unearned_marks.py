@@ -12,8 +12,8 @@ from nbformat.v4 import new_code_cell
 from small_course import LAB, PYTHON, TEST, WRITTEN, SmallCourse, cell_of, needs_bubblewrap
 
 from autograder.classroom.cells import marks_of
-from autograder.classroom.inert import inert
 from autograder.classroom.runner import Job, Runner
+from autograder.classroom.sanitize import sanitize
 from autograder.course import Course, CourseError
 from autograder.exercises import find_exercise
 
@@ -130,13 +130,13 @@ def test_no_trick_earns_a_mark_and_no_script_reaches_the_feedback(small):
     ],
 )
 def test_a_written_answer_links_to_no_script(markdown):
-    schemes = {urlsplit(value).scheme for value in attributes(markdown2html(inert(markdown)))}
+    schemes = {urlsplit(value).scheme for value in attributes(markdown2html(sanitize(markdown)))}
     assert schemes <= {""}
 
 
 def test_an_ordinary_written_answer_is_shown_as_it_was_written():
     markdown = "If $a < b$, see [this](https://example.org/a?b=1), [that](#top) and ![it](plots/a.png).\n\n> `x[i] > 0`"
-    assert inert(markdown) == markdown
+    assert sanitize(markdown) == markdown
 
 
 def test_class_grading_needs_confinement_or_an_opt_out_and_a_failed_regrade_keeps_no_marks(tmp_path, monkeypatch):

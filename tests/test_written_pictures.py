@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 from nbformat.v4 import new_markdown_cell
 
-from autograder.classroom.inert import inert
+from autograder.classroom.sanitize import sanitize
 from autograder.classroom.tidy_feedback import TidyFeedback
 
 REMOTE = "https://example.invalid/a.png"
@@ -22,7 +22,7 @@ def shown(markdown):
     parser.handle_starttag = lambda _, pairs: [
         {"src": pictures, "href": links}.get(name, []).append(value) for name, value in pairs
     ]
-    parser.feed(markdown2html_mistune(inert(markdown)))
+    parser.feed(markdown2html_mistune(sanitize(markdown)))
     return pictures, links, "".join(text)
 
 
@@ -88,4 +88,4 @@ def test_mathjax_gets_no_command_that_takes_an_address(markdown, command):
 
 def test_ordinary_mathematics_is_left_alone():
     markdown = r"$\displaystyle \left(\frac{n!}{k!}\right) \leq \mathbb{E}[x]$ and `![1, 2]`"
-    assert inert(markdown) == markdown
+    assert sanitize(markdown) == markdown

@@ -7,14 +7,14 @@ from typing import Any
 from nbformat import NotebookNode
 from nbgrader.preprocessors import NbGraderPreprocessor
 
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.status import Status
 
 
 class AddressFeedback(NbGraderPreprocessor):
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
         names = resources["nbgrader"]
-        folder = Office(self.config).folder("feedback", names["student"], names["assignment"])
+        folder = Classroom(self.config).folder("feedback", names["student"], names["assignment"])
         folder.mkdir(parents=True, exist_ok=True)
         # Work that did not come through the exchange lacks these, and would stop `release_feedback` for everyone.
         for name, text in (("timestamp.txt", ""), ("submission_secret.txt", secrets.token_hex(64))):

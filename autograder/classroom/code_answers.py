@@ -20,7 +20,7 @@ _DEFINITION = re.compile(r"\s|def |class |import |from |[@#)\]}]|[A-Z_][A-Z0-9_]
 _CARRIES_ON = re.compile(r"  |\t|[)\]}]")
 
 
-class _Clue(IntEnum):
+class _MatchedBy(IntEnum):
     DEFINITION = 0
     MAGIC = 1
     ID = 2
@@ -29,7 +29,7 @@ class _Clue(IntEnum):
 @dataclass(frozen=True)
 class _Candidate:
     body: str  # without the magic line
-    clue: _Clue
+    matched_by: _MatchedBy
     magic_intact: bool
     pieces: int = 1
 
@@ -43,7 +43,7 @@ class Found:
 def code_answers(cells: Sequence[Cell], stubs: Mapping[str, str], given: set[tuple[str, ...]]) -> dict[str, Found]:
     """Return the code answers found in `cells`, by cell id. `given` holds the lines of the other released cells."""
     candidates = _candidates([None if cell.lines in given else cell for cell in cells], stubs)
-    return {slot: _choose(slot, stubs[slot], found) for slot, found in candidates.items() if found}
+    return {cell_id: _choose(cell_id, stubs[cell_id], found) for cell_id, found in candidates.items() if found}
 
 
 def _candidates(cells: Sequence[Cell | None], stubs: Mapping[str, str]) -> dict[str, list[_Candidate]]:
@@ -58,41 +58,51 @@ def _candidates(cells: Sequence[Cell | None], stubs: Mapping[str, str]) -> dict[
         own = next((name for name in cell.names if name in stubs), None)
         if addressed is not None:
             # A copy under another name is an experiment. The only cell of an answer is that answer, whatever it says.
-            slot = own if own and own not in named else addressed if addressed in stubs else None
-            if slot:
-                intact = slot == addressed and cell.text.lstrip().startswith("%%")
-                candidates[slot].append(_Candidate(body, _Clue.ID if slot == own else _Clue.MAGIC, intact))
-        elif (slot := own or previous) and candidates[slot] and _continues(slot, candidates[slot][-1].body, cell, own):
-            last = candidates[slot].pop()
-            clue = _Clue.ID if own else last.clue
-            candidates[slot].append(replace(last, body=f"{last.body}\n{body}", clue=clue, pieces=last.pieces + 1))
-        elif slot := own or (next(_defined_answers(body, stubs), None) if cell.cell_type == "code" else None):
-            candidates[slot].append(_Candidate(body, _Clue.ID if own else _Clue.DEFINITION, magic_intact=False))
-        previous = slot
+            cell_id = own if own and own not in named else addressed if addressed in stubs else None
+            if cell_id:
+                intact = cell_id == addressed and cell.text.lstrip().startswith("%%")
+                candidates[cell_id].append(
+                    _Candidate(body, _MatchedBy.ID if cell_id == own else _MatchedBy.MAGIC, intact)
+                )
+        elif (
+            (cell_id := own or previous)
+            and candidates[cell_id]
+            and _continues(cell_id, candidates[cell_id][-1].body, cell, own)
+        ):
+            last = candidates[cell_id].pop()
+            matched_by = _MatchedBy.ID if own else last.matched_by
+            candidates[cell_id].append(
+                replace(last, body=f"{last.body}\n{body}", matched_by=matched_by, pieces=last.pieces + 1)
+            )
+        elif cell_id := own or (next(_defined_answers(body, stubs), None) if cell.cell_type == "code" else None):
+            candidates[cell_id].append(
+                _Candidate(body, _MatchedBy.ID if own else _MatchedBy.DEFINITION, magic_intact=False)
+            )
+        previous = cell_id
     return candidates
 
 
-def _choose(slot: str, stub: str, candidates: list[_Candidate]) -> Found:
+def _choose(cell_id: str, stub: str, candidates: list[_Candidate]) -> Found:
     magic_line, _, stub_body = stub.partition("\n")
     edited = [each for each in candidates if lines_of(each.body) not in (lines_of(stub_body), ())]
-    edited = [each for each in edited if _is_whole(slot, each.body)] or edited
-    edited = [each for each in edited if each.clue > _Clue.DEFINITION] or edited
+    edited = [each for each in edited if _is_whole(cell_id, each.body)] or edited
+    edited = [each for each in edited if each.matched_by > _MatchedBy.DEFINITION] or edited
     if not edited:
         return Found(None, Status())
-    chosen = max(reversed(edited), key=lambda each: each.clue)  # the last, which "Run All" leaves in force
+    chosen = max(reversed(edited), key=lambda each: each.matched_by)  # the last, which "Run All" leaves in force
     versions = len({lines_of(each.body) for each in edited})
     statuses = []
     if versions > 1:
-        which = "its own cell" if min(each.clue for each in edited) < chosen.clue else "the last"
-        note = f"{slot}: {versions} cells hold different answers; {which} was graded."
-        statuses.append(noted("ambiguous", note, slot.rpartition("-")[0]))
+        which = "its own cell" if min(each.matched_by for each in edited) < chosen.matched_by else "the last"
+        note = f"{cell_id}: {versions} cells hold different answers; {which} was graded."
+        statuses.append(noted("ambiguous", note, cell_id.rpartition("-")[0]))
     repairs = {
         f"taken from one of {len(candidates)} cells": len(candidates) > 1 and versions == 1,
         f"joined from {chosen.pieces} cells": chosen.pieces > 1,
-        "found in a cell that lacks its id": chosen.clue < _Clue.ID,
+        "found in a cell that lacks its id": chosen.matched_by < _MatchedBy.ID,
         f"its first line should be {magic_line}": not chosen.magic_intact,
     }
-    statuses += [noted("recovered", f"{slot}: {repair}.") for repair, made in repairs.items() if made]
+    statuses += [noted("recovered", f"{cell_id}: {repair}.") for repair, made in repairs.items() if made]
     # Still over the limit, for the judge to say so, but no longer too much to render.
     return Found(f"{magic_line}\n{chosen.body[: MAX_ANSWER_CHARACTERS + 1]}", worst(statuses))
 
@@ -108,34 +118,34 @@ def _split_magic(text: str) -> tuple[str | None, str]:
     return None, text
 
 
-def _continues(slot: str, head: str, cell: Cell, own: str | None) -> bool:
+def _continues(cell_id: str, head: str, cell: Cell, own: str | None) -> bool:
     """Return whether `cell` is the rest of `head`, and not a second answer or a cell that tries the first."""
     tail, lines = cell.text, cell.lines
     if not (own or cell.cell_type == "code") or len(head) > MAX_ANSWER_CHARACTERS or not lines:
         return False
-    if _definitions(slot, head) & _definitions(slot, tail):
+    if _definitions(cell_id, head) & _definitions(cell_id, tail):
         return False
-    if not _is_whole(slot, head):
+    if not _is_whole(cell_id, head):
         return True
-    if slot.endswith("-cuda"):
+    if cell_id.endswith("-cuda"):
         return bool(own) and ("__global__" in tail or "__device__" in tail)
     return bool(_CARRIES_ON.match(lines[0]) or (own and all(map(_DEFINITION.match, lines))))
 
 
-def _is_whole(slot: str, body: str) -> bool:
-    exercise, _, part = slot.rpartition("-")
+def _is_whole(cell_id: str, body: str) -> bool:
+    exercise, _, part = cell_id.rpartition("-")
     if part == "python":
-        return exercise in _definitions(slot, body) or f"\n{exercise} =" in body
+        return exercise in _definitions(cell_id, body) or f"\n{exercise} =" in body
     code = _CUDA_COMMENT.sub("", body)
     return "__global__" in code and code.count("{") <= code.count("}")
 
 
-def _definitions(slot: str, body: str) -> set[str]:
-    return set((_KERNEL if slot.endswith("-cuda") else _FUNCTION).findall(body[:MAX_ANSWER_CHARACTERS]))
+def _definitions(cell_id: str, body: str) -> set[str]:
+    return set((_KERNEL if cell_id.endswith("-cuda") else _FUNCTION).findall(body[:MAX_ANSWER_CHARACTERS]))
 
 
 def _defined_answers(body: str, stubs: Mapping[str, str]) -> Iterator[str]:
-    for slot, stub in stubs.items():
-        exercise, _, part = slot.rpartition("-")
-        if _definitions(slot, body) & (_definitions(slot, stub) if part == "cuda" else {exercise}):
-            yield slot
+    for cell_id, stub in stubs.items():
+        exercise, _, part = cell_id.rpartition("-")
+        if _definitions(cell_id, body) & (_definitions(cell_id, stub) if part == "cuda" else {exercise}):
+            yield cell_id

@@ -11,8 +11,8 @@ from typing import Any
 from nbgrader.exchange.default import ExchangeCollect
 from nbgrader.utils import ignore_patterns
 
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.intake import STAMP, Intake
-from autograder.classroom.records.office import Office
 from autograder.classroom.records.store import Imports, Receipt
 from autograder.classroom.records.times import from_gradebook, read_nbgrader_time, read_time
 from autograder.course import CourseError
@@ -22,28 +22,28 @@ class Collect(ExchangeCollect):
     """Stock collect copies what a link leads to with the instructor's rights, and deletes the work that it updates."""
 
     def copy_files(self) -> None:
-        office, week = Office(self.config), self.coursedir.assignment_id
+        classroom, week = Classroom(self.config), self.coursedir.assignment_id
         try:
-            with office.alone():
-                intake, now = Intake(office, week), datetime.now(UTC)
+            with classroom.lock():
+                intake, now = Intake(classroom, week), datetime.now(UTC)
                 self.log.info("Processing %d submissions of %s", len(self.src_records), week)
                 for record in self.src_records:
                     self._collect(intake, record)
                 if self.src_records and self.coursedir.student_id in ("", "*"):
-                    Imports.load(office.root, week).changed(last=now).save(office.root, week)
+                    Imports.load(classroom.root, week).changed(last=now).save(classroom.root, week)
         except (CourseError, FileNotFoundError) as error:
             self.fail(str(error))
 
     def _collect(self, intake: Intake, record: dict[str, Any]) -> None:
-        office, week, student = intake.office, intake.assignment, record["username"]
+        classroom, week, student = intake.classroom, intake.assignment, record["username"]
         source, when = Path(self.inbound_path, record["filename"]), self._time_of(record["filename"])
-        receipt = Receipt.load(office.root, week, student)
-        if record["filename"] == receipt.collected and office.folder("submitted", student, week).is_dir():
+        receipt = Receipt.load(classroom.root, week, student)
+        if record["filename"] == receipt.collected and classroom.folder("submitted", student, week).is_dir():
             return
-        if office.folder("submitted", student, week).is_dir():
-            known = from_gradebook(office.timestamp(student, week))
+        if classroom.folder("submitted", student, week).is_dir():
+            known = from_gradebook(classroom.timestamp(student, week))
             if self.before_duedate and known and when and when < known:  # none of the later work is wanted
-                office.shelve(student, week, office.folder("submitted", student, week))
+                classroom.archive(student, week, classroom.folder("submitted", student, week))
                 receipt = Receipt()
             elif known and when and when <= known:
                 return
@@ -63,7 +63,7 @@ class Collect(ExchangeCollect):
         if problems:
             self.log.warning("%s: %s", student, problems[0])
             receipt = intake.refuse(student, receipt, problems[0])
-        receipt.save(office.root, week, student)
+        receipt.save(classroom.root, week, student)
 
     def _time_of(self, name: str) -> datetime | None:
         """Return the time in a submission's name, or None if its zone is not known. Stock collect would take UTC."""

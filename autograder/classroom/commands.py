@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nbgrader.converters import GenerateAssignment
 
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.course import Course, CourseError
 
 COURSE_FILES = ("source", "release", "kernels_solution", "nbgrader_config.py")
@@ -13,11 +13,11 @@ COURSE_FILES = ("source", "release", "kernels_solution", "nbgrader_config.py")
 
 def generate_assignments(folder: Path, assignments: str = "*", *, gradebook: bool = True) -> None:
     """Do what `nbgrader generate_assignment --force` does in `folder`, with `--no-db` if `gradebook` is false."""
-    office = Office.load(folder)
-    office.config.CourseDirectory.root = str(folder.absolute())
+    classroom = Classroom.load(folder)
+    classroom.config.CourseDirectory.root = str(folder.absolute())
     if not gradebook:
-        office.config.SaveCells.enabled = False
-    office.convert(GenerateAssignment, assignments, ".", no_database=not gradebook)
+        classroom.config.SaveCells.enabled = False
+    classroom.convert(GenerateAssignment, assignments, ".", no_database=not gradebook)
 
 
 def create_course(original: Course, folder: Path, assignments: str = "*") -> Course:

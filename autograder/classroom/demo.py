@@ -15,7 +15,7 @@ from autograder.classroom.batch.pools import local_pool
 from autograder.classroom.batch.queueing import enqueue
 from autograder.classroom.cells import answer_cells, answers_in, grade_id
 from autograder.classroom.commands import create_course
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
 from autograder.exercises import find_exercise
@@ -46,18 +46,18 @@ class Demo:
 
     def run(self) -> Iterator[str]:
         """Run the steps, and yield a line for each as it ends."""
-        office = Office.open(create_course(self._original, self.course.root, self._week))
-        office.config.ExecuteTests.confine = False  # the samples are the course's own
+        classroom = Classroom.open(create_course(self._original, self.course.root, self._week))
+        classroom.config.ExecuteTests.confine = False  # the samples are the course's own
         yield "Generated the student notebooks"
-        office.exchange("ReleaseAssignment", self._week)
+        classroom.exchange("ReleaseAssignment", self._week)
         yield f"Released {self._week}"
         for student in self.students:
-            self._submit(office, student)
+            self._submit(classroom, student)
             yield f"Submitted {student}"
-        office.exchange("Collect", self._week)
+        classroom.exchange("Collect", self._week)
         yield f"Collected {len(self.students)} submissions"
-        yield from self._autograde(office)
-        office.convert(GenerateFeedback, self._week, "*")
+        yield from self._autograde(classroom)
+        classroom.convert(GenerateFeedback, self._week, "*")
         yield "Wrote the feedback pages"
 
     def marks(self) -> dict[str, dict[str, Mark]]:
@@ -75,15 +75,15 @@ class Demo:
                 for student in self.students
             }
 
-    def _submit(self, office: Office, student: str) -> None:
+    def _submit(self, classroom: Classroom, student: str) -> None:
         home = self.folder / "students" / student
         home.mkdir(parents=True)
         places = {"assignment_dir": str(home), "cache": str(home / ".cache")}
-        office.exchange("FetchAssignment", self._week, **places)
+        classroom.exchange("FetchAssignment", self._week, **places)
         if student != BLANK:
             for path in (home / self._week).glob("*.ipynb"):
                 fill_in(path, lambda exercise_id: self._answer(student, exercise_id))
-        office.exchange("Submit", self._week, student, **places)
+        classroom.exchange("Submit", self._week, student, **places)
 
     def _answer(self, student: str, exercise_id: str) -> Answer:
         """Return a sample student's answer: the reference solution, unless the sample's folder has its own file."""
@@ -92,12 +92,12 @@ class Demo:
         own = {part: path.read_text(encoding="utf-8") for part, path in files.items() if path.exists()}
         return self.course.solution(exercise_id).model_copy(update=own)
 
-    def _autograde(self, office: Office) -> Iterator[str]:
+    def _autograde(self, classroom: Classroom) -> Iterator[str]:
         """Grade as `class grade` does, but with a worker for each core even on a GPU."""
-        with office.alone(), local_pool(min(len(self.students), len(os.sched_getaffinity(0)))) as pool:
-            queue = enqueue(office, self._week, self._device, (), force=False)
+        with classroom.lock(), local_pool(min(len(self.students), len(os.sched_getaffinity(0)))) as pool:
+            queue = enqueue(classroom, self._week, self._device, (), force=False)
             queue.sort(key=BLANK.__eq__)  # blank work is quick, so it goes last, where it fills a gap
-            for outcome in Batch(office, self._week, self._device).run(queue, pool):
+            for outcome in Batch(classroom, self._week, self._device).run(queue, pool):
                 if outcome.problem:
                     raise CourseError(f"Grading {outcome.student} failed: {outcome.problem}")
                 yield f"Autograded {outcome.student}"

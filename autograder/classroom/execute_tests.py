@@ -6,7 +6,7 @@ from nbformat import NotebookNode
 from nbgrader.preprocessors import Execute
 from traitlets import Bool, Enum, Integer
 
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.runner import TEST_SECONDS, Job
 from autograder.course import Course
 from autograder.devices.choice import DeviceChoice
@@ -21,7 +21,7 @@ class ExecuteTests(Execute):
     timeout = Integer(TEST_SECONDS, allow_none=True, help="Seconds for one test cell.").tag(config=True)
 
     def job(self, nb: NotebookNode, student: str) -> Job:
-        course = Course(Office(self.config).root)
+        course = Course(Classroom(self.config).root)
         return Job.of(nb, course, student, cast(DeviceChoice, self.device), self.seed, self.confine, self.timeout)
 
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:

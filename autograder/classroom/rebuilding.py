@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 from autograder.answer import MAX_ANSWER_CHARACTERS, Answer, lines_of
 from autograder.classroom.cells import grade_id, is_answer
 from autograder.classroom.code_answers import Found, code_answers
-from autograder.classroom.inert import inert, pictures, without_lost_pictures
+from autograder.classroom.sanitize import pictures, sanitize, without_lost_pictures
 from autograder.classroom.status import Status, noted, worst
 from autograder.notebook_file import Cell
 
@@ -20,11 +20,11 @@ class Attempt:
     file: str
     found: dict[str, Found]  # by the id of the released cell
     pictures: dict[str, dict[str, str]]
-    likeness: int  # how many of the released notebook's cells it has
+    similarity: int  # how many of the released notebook's cells it has
 
     @property
     def edits(self) -> dict[str, tuple[str, ...]]:
-        return {slot: lines_of(found.text) for slot, found in self.found.items() if found.text is not None}
+        return {cell_id: lines_of(found.text) for cell_id, found in self.found.items() if found.text is not None}
 
 
 def attempt_at(released: NotebookNode, file: str, cells: Sequence[Cell]) -> Attempt:
@@ -43,11 +43,11 @@ def rebuild(released: NotebookNode, attempt: Attempt) -> tuple[NotebookNode, Sta
     """Return a copy of `released` with the text of the attempt's answers, and nothing else of the student's."""
     notebook, statuses = copy.deepcopy(released), []
     for cell in filter(is_answer, notebook.cells):
-        slot = grade_id(cell)
-        found = attempt.found.get(slot) or Found(None, noted("incomplete", f"{slot}: no cell holds this answer."))
+        cell_id = grade_id(cell)
+        found = attempt.found.get(cell_id) or Found(None, noted("incomplete", f"{cell_id}: no cell holds this answer."))
         statuses.append(found.status)
         if found.text is not None and cell.cell_type == "markdown":
-            cell.source = inert(without_lost_pictures(found.text, attempt.pictures))
+            cell.source = sanitize(without_lost_pictures(found.text, attempt.pictures))
             cell.attachments = nbformat.from_dict(attempt.pictures)
         elif found.text is not None:
             cell.source = found.text
@@ -60,13 +60,13 @@ def _is_code_answer(cell: NotebookNode) -> bool:
 
 def _written_pieces(released: NotebookNode, index: int, cells: Sequence[Cell]) -> list[Cell]:
     """Return the cells with the answer's id, and the new text cells just below those or below the question."""
-    slot, question = grade_id(released.cells[index]), released.cells[max(index - 1, 0)]
-    others = [cell for cell in released.cells if grade_id(cell) != slot]
+    cell_id, question = grade_id(released.cells[index]), released.cells[max(index - 1, 0)]
+    others = [cell for cell in released.cells if grade_id(cell) != cell_id]
     other_ids = {name for cell in others for name in (cell.get("id"), grade_id(cell))}
     other_texts = {lines_of(cell.source) for cell in others if not is_answer(cell)}
     pieces, within = [], False
     for cell in cells:
-        if slot in cell.names:
+        if cell_id in cell.names:
             pieces.append(cell)
             within = True
         elif other_ids.intersection(cell.names) or cell.lines in other_texts:
@@ -78,13 +78,15 @@ def _written_pieces(released: NotebookNode, index: int, cells: Sequence[Cell]) -
 
 def _written(stub: NotebookNode, pieces: list[Cell]) -> Found:
     """Join the cells of a written answer. Every distinct piece is kept, since a person will read them."""
-    slot = grade_id(stub)
+    cell_id = grade_id(stub)
     edited = {cell.lines: cell for cell in pieces if cell.lines not in (lines_of(stub.source), ())}
     if not edited:
         return Found(None, Status())
     text, statuses = "\n\n".join(cell.text for cell in edited.values()), []
-    if len(pieces) > 1 or slot not in pieces[0].names:
-        statuses.append(noted("recovered", f"{slot}: gathered from the cells below its question."))
+    if len(pieces) > 1 or cell_id not in pieces[0].names:
+        statuses.append(noted("recovered", f"{cell_id}: gathered from the cells below its question."))
     if len(text) > MAX_ANSWER_CHARACTERS:
-        statuses.append(noted("incomplete", f"{slot}: only its first {MAX_ANSWER_CHARACTERS:,} characters are shown."))
+        statuses.append(
+            noted("incomplete", f"{cell_id}: only its first {MAX_ANSWER_CHARACTERS:,} characters are shown.")
+        )
     return Found(text[:MAX_ANSWER_CHARACTERS], worst(statuses))

@@ -9,8 +9,8 @@ from pathlib import Path
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
-from autograder.classroom.inert import literal
 from autograder.classroom.rebuilding import Attempt, attempt_at, rebuild
+from autograder.classroom.sanitize import inline_code
 from autograder.classroom.status import State, Status, noted, worst
 from autograder.notebook_file import Cell, TooLargeError, UnreadableError, read_cells
 
@@ -38,7 +38,7 @@ def recover(folder: Path, released: Mapping[str, NotebookNode]) -> dict[str, Rec
     for path in paths:
         file = os.fsencode(path.relative_to(folder)).decode(errors="replace")
         try:
-            name, attempt = _likest(file, _submitted_cells(path), released)
+            name, attempt = _best_match(file, _submitted_cells(path), released)
         except UnreadableError as error:
             state: State = "too_large" if isinstance(error, TooLargeError) else "unreadable"
             refusals[_by_name(file, released)].append(noted(state, f"{file} {error.reason}."))
@@ -55,7 +55,7 @@ def recover(folder: Path, released: Mapping[str, NotebookNode]) -> dict[str, Rec
 def which_notebook(path: Path, released: Mapping[str, NotebookNode]) -> str | None:
     """Return the name of the released notebook for which `recover` would take this file."""
     try:
-        return _likest(path.name, _submitted_cells(path), released)[0]
+        return _best_match(path.name, _submitted_cells(path), released)[0]
     except UnreadableError:
         return _by_name(path.name, released)
 
@@ -64,15 +64,15 @@ def _by_name(file: str, released: Mapping[str, NotebookNode]) -> str | None:
     return max((name for name in released if name.lower() in Path(file).name.lower()), key=len, default=None)
 
 
-def _likest(file: str, cells: list[Cell], released: Mapping[str, NotebookNode]) -> tuple[str | None, Attempt]:
+def _best_match(file: str, cells: list[Cell], released: Mapping[str, NotebookNode]) -> tuple[str | None, Attempt]:
     """Return the released notebook that the file is most like, and the file's answers to it.
 
     Only that one counts, since a later notebook may have a cell that looks like an earlier one's answer.
     """
     by_name = _by_name(file, released)
     read = {name: attempt_at(notebook, file, cells) for name, notebook in released.items()}
-    likest = max(read, key=lambda name: (read[name].likeness, name == by_name), default=None)
-    return (likest, read[likest]) if likest and (read[likest].found or likest == by_name) else (None, _NOTHING)
+    best = max(read, key=lambda name: (read[name].similarity, name == by_name), default=None)
+    return (best, read[best]) if best and (read[best].found or best == by_name) else (None, _NOTHING)
 
 
 def notebook_files(folder: Path) -> Iterator[Path]:
@@ -112,7 +112,7 @@ def _recovered(
         )
     status.attach_to(notebook)
     if status.notes:
-        notes = "\n".join(f"- {literal(note)}" for note in status.notes)
+        notes = "\n".join(f"- {inline_code(note)}" for note in status.notes)
         notebook.cells.insert(0, new_markdown_cell(f"**How this submission was read**\n\n{notes}", id="recovery"))
     return Recovered(notebook, status)
 
@@ -124,6 +124,6 @@ def _conflicts(chosen: Attempt, attempts: list[Attempt]) -> Iterator[Status]:
     """
     edits = chosen.edits
     for other in attempts:
-        if slots := [slot for slot, lines in other.edits.items() if edits.get(slot) != lines]:
-            note = f"{other.file} has other answers to {', '.join(slots)}; {chosen.file} was graded."
-            yield noted("ambiguous", note, *(slot.rpartition("-")[0] for slot in slots))
+        if cell_ids := [cell_id for cell_id, lines in other.edits.items() if edits.get(cell_id) != lines]:
+            note = f"{other.file} has other answers to {', '.join(cell_ids)}; {chosen.file} was graded."
+            yield noted("ambiguous", note, *(cell_id.rpartition("-")[0] for cell_id in cell_ids))

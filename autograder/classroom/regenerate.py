@@ -12,9 +12,9 @@ from nbformat import NotebookNode
 from nbgrader.api import BaseCell, Comment, Grade, Gradebook, MissingEntry, Notebook, SubmittedNotebook
 from nbgrader.preprocessors import SaveCells
 
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.lock import lock_for
-from autograder.classroom.records.office import Office
-from autograder.classroom.records.standing import hold
+from autograder.classroom.records.standing import withhold_marks
 from autograder.classroom.records.store import Grading, Withdrawn
 
 
@@ -28,14 +28,14 @@ class Release(NotebookExporter):
 
     @contextmanager
     def _guarding(self) -> Iterator[None]:
-        converter, office = self._converter, Office(self.config)
+        converter, classroom = self._converter, Classroom(self.config)
         sources = {Path(folder).name: notebooks for folder, notebooks in converter.assignments.items()}
         folders = {week: Path(converter._format_dest(week, ".")) for week in sources}
         with lock_for(converter, shared=False), tempfile.TemporaryDirectory() as scratch:
             kept = {week: shutil.copytree(at, Path(scratch, week)) for week, at in folders.items() if at.is_dir()}
             if not converter.no_database and converter.coursedir.notebook_id == "*":
                 for week in (week for week in sources if converter.force or week not in kept):
-                    _follow_notebooks(office, week, {Path(path).stem for path in sources[week]})
+                    _follow_notebooks(classroom, week, {Path(path).stem for path in sources[week]})
             try:
                 yield
             except BaseException:
@@ -56,24 +56,26 @@ class FollowCells(SaveCells):
         except MissingEntry:
             notebook = None
         if notebook is not None and notebook.submissions:
-            self._follow(Office(self.config), notebook)
+            self._follow(Classroom(self.config), notebook)
         super()._create_notebook(nb)
 
-    def _follow(self, office: Office, notebook: Notebook) -> None:
+    def _follow(self, classroom: Classroom, notebook: Notebook) -> None:
         gradebook, week = self.gradebook, self.assignment_id
         for kind in ("grade", "solution", "task", "source"):
             wanted, cells = getattr(self, f"new_{kind}_cells"), {c.name: c for c in getattr(notebook, f"{kind}_cells")}
             if wanted.keys() != cells.keys():
                 for submitted in notebook.submissions:
-                    hold(office, week, submitted.student.id, [notebook.name], "The notebook's cells have changed.")
-            _withdraw(office, gradebook, [cells[name] for name in cells.keys() - wanted.keys()])
+                    withhold_marks(
+                        classroom, week, submitted.student.id, [notebook.name], "The notebook's cells have changed."
+                    )
+            _withdraw(classroom, gradebook, [cells[name] for name in cells.keys() - wanted.keys()])
             for name in wanted.keys() - cells.keys():
                 cell = getattr(gradebook, f"add_{kind}_cell")(name, notebook.name, week, **wanted[name])
                 for record in _RECORDS[kind]:
                     gradebook.db.add_all([record(cell_id=cell.id, notebook_id=s.id) for s in notebook.submissions])
             for name in wanted.keys() & cells.keys() if Grade in _RECORDS[kind] else ():
                 if cells[name].max_score != wanted[name]["max_score"]:
-                    _reopen(office, cells[name])
+                    _reopen(classroom, cells[name])
             gradebook.db.commit()
 
 
@@ -85,14 +87,14 @@ _RECORDS = {
 }  # a submission's, for a cell
 
 
-def _follow_notebooks(office: Office, week: str, names: set[str]) -> None:
-    with office.gradebook() as gradebook:
+def _follow_notebooks(classroom: Classroom, week: str, names: set[str]) -> None:
+    with classroom.gradebook() as gradebook:
         assignment = next((each for each in gradebook.assignments if each.name == week), None)
         if assignment is None or not assignment.submissions:
             return
         known = {notebook.name: notebook for notebook in assignment.notebooks}
         for name in known.keys() - names:
-            _remember(office, [*known[name].grade_cells, *known[name].solution_cells, *known[name].task_cells])
+            _remember(classroom, [*known[name].grade_cells, *known[name].solution_cells, *known[name].task_cells])
             gradebook.remove_notebook(name, week)
         for name in names - known.keys():
             notebook = gradebook.add_notebook(name, week, kernelspec="{}")
@@ -101,26 +103,26 @@ def _follow_notebooks(office: Office, week: str, names: set[str]) -> None:
             gradebook.db.commit()
 
 
-def _withdraw(office: Office, gradebook: Gradebook, cells: list[Any]) -> None:
-    _remember(office, [cell for cell in cells if isinstance(cell, BaseCell)])
+def _withdraw(classroom: Classroom, gradebook: Gradebook, cells: list[Any]) -> None:
+    _remember(classroom, [cell for cell in cells if isinstance(cell, BaseCell)])
     for cell in cells:
         for record in (*getattr(cell, "grades", ()), *getattr(cell, "comments", ()), cell):
             gradebook.db.delete(record)
 
 
-def _remember(office: Office, cells: Iterable[BaseCell]) -> None:
+def _remember(classroom: Classroom, cells: Iterable[BaseCell]) -> None:
     """Keep the marks and comments of cells that are about to leave the gradebook."""
     for cell in cells:
         week, records = cell.notebook.assignment.name, [each.to_dict() for each in (*cell.grades, *cell.comments)]
-        withdrawn = Withdrawn.load(office.root, week)
-        withdrawn.changed(records=[*withdrawn.records, *records]).save(office.root, week)
+        withdrawn = Withdrawn.load(classroom.root, week)
+        withdrawn.changed(records=[*withdrawn.records, *records]).save(classroom.root, week)
 
 
-def _reopen(office: Office, cell: BaseCell) -> None:
+def _reopen(classroom: Classroom, cell: BaseCell) -> None:
     """Ask again for each mark that a person gave when the cell was worth something else."""
     week, name = cell.notebook.assignment.name, f"{cell.notebook.name}/{cell.name}"
     for grade in (grade for grade in cell.grades if grade.manual_score):
         grade.needs_manual_grade = True
-        grading = Grading.load(office.root, week, grade.student.id)
+        grading = Grading.load(classroom.root, week, grade.student.id)
         if name in grading.marked:
-            grading.changed(marked=sorted(set(grading.marked) - {name})).save(office.root, week, grade.student.id)
+            grading.changed(marked=sorted(set(grading.marked) - {name})).save(classroom.root, week, grade.student.id)

@@ -7,7 +7,7 @@ from nbgrader.preprocessors import SaveAutoGrades
 from nbgrader.utils import is_grade
 
 from autograder.classroom.cells import grade_id, is_test, marks_of
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.status import Status, noted, save_status, worst
 
 
@@ -18,7 +18,7 @@ class SaveMarks(SaveAutoGrades):
         status = worst([self._recovery, *(_regrade(cell) for cell in nb.cells if is_test(cell))])
         status = self._recovery if self._recovery.refused else status
         status = status.model_copy(update={"work": self._recovery.work, "tests": self._recovery.tests})
-        save_status(Office(self.config).root, self.student_id, self.assignment_id, self.notebook_id, status)
+        save_status(Classroom(self.config).root, self.student_id, self.assignment_id, self.notebook_id, status)
         return nb, resources
 
     def preprocess_cell(self, cell: NotebookNode, resources: Any, cell_index: int) -> tuple[NotebookNode, Any]:

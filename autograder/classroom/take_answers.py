@@ -13,8 +13,8 @@ from nbgrader.api import Gradebook, MissingEntry
 from nbgrader.converters import NbGraderException
 
 from autograder.classroom.execute_tests import ExecuteTests
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.lock import lock_for
-from autograder.classroom.records.office import Office
 from autograder.classroom.records.versions import tests_version
 from autograder.classroom.recovery import Recovered, recover
 from autograder.classroom.runner import Runner
@@ -76,11 +76,11 @@ class TakeAnswers(NotebookExporter):
         ]
         self._recovered = {}
         for path in wanted:
-            self._void(student, assignment, path.stem)
-        office = Office(self.config)
-        with office.gradebook() as gradebook:
-            tests = tests_version(office, gradebook.find_assignment(assignment))
-        digests = {"work": office.work_digest(student, assignment), "tests": tests.digest}
+            self._erase_marks(student, assignment, path.stem)
+        classroom = Classroom(self.config)
+        with classroom.gradebook() as gradebook:
+            tests = tests_version(classroom, gradebook.find_assignment(assignment))
+        digests = {"work": classroom.work_digest(student, assignment), "tests": tests.digest}
         recovered = recover(folder, {path.stem: nbformat.read(path, as_version=4) for path in released})
         self._recovered = {path: recovered[path.stem] for path in wanted}
         for each in self._recovered.values():
@@ -96,12 +96,12 @@ class TakeAnswers(NotebookExporter):
 
     def _correct_timestamp(self, student: str, assignment: str) -> None:
         """Replace the time that nbgrader has just stored, since it reads an offset of -0500 as 500 seconds."""
-        office = Office(self.config)
-        if timestamp := office.timestamp(student, assignment):
-            with office.gradebook() as gradebook:
+        classroom = Classroom(self.config)
+        if timestamp := classroom.timestamp(student, assignment):
+            with classroom.gradebook() as gradebook:
                 gradebook.update_or_create_submission(assignment, student, timestamp=timestamp)
 
-    def _void(self, student: str, assignment: str, notebook: str) -> None:
+    def _erase_marks(self, student: str, assignment: str, notebook: str) -> None:
         """Erase a notebook's automatic marks before grading, so that a failed regrade leaves no old ones."""
         save_status(Path(self._course.root), student, assignment, notebook, _UNFINISHED)
         (self._folder("autograded", student, assignment) / f"{notebook}.ipynb").unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from nbformat.v4 import new_output
 from nbgrader.preprocessors import ClearHiddenTests
 
 from autograder.classroom.cells import is_answer, is_test, marks_of
-from autograder.classroom.inert import inert
+from autograder.classroom.sanitize import sanitize
 from autograder.classroom.status import Status
 
 NO_VERDICT = "This test reached no verdict, so it has no marks yet. Your instructor will regrade it.\n"
@@ -20,7 +20,7 @@ class TidyFeedback(ClearHiddenTests):
 
     def preprocess_cell(self, cell: NotebookNode, resources: Any, cell_index: int) -> tuple[NotebookNode, Any]:
         if is_answer(cell) and cell.cell_type == "markdown":
-            cell.source = inert(cell.source)  # autograded/ may be an earlier release's
+            cell.source = sanitize(cell.source)  # autograded/ may be an earlier release's
         if is_test(cell):
             note = [new_output("stream", text=NO_VERDICT)] if self._refused or marks_of(cell) is None else []
             # A traceback would quote the hidden test.

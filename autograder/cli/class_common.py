@@ -12,18 +12,18 @@ from autograder.course import Course, CourseError
 from autograder.stored import Outputs
 
 if TYPE_CHECKING:
-    from autograder.classroom.records.office import Office
+    from autograder.classroom.records.folder import Classroom
     from autograder.classroom.records.standing import Standing
 
 
-def open_office(week: str | None = None) -> "Office":
+def open_classroom(week: str | None = None) -> "Classroom":
     """Open the course folder that the command runs in. Refuse a `week` that its gradebook lacks."""
-    from autograder.classroom.records.office import Office
+    from autograder.classroom.records.folder import Classroom
 
-    office = Office.open(Course.find())
+    classroom = Classroom.open(Course.find())
     if week is not None:
-        office.notebooks(week)
-    return office
+        classroom.notebooks(week)
+    return classroom
 
 
 @contextmanager
@@ -38,11 +38,11 @@ def file_to_write(command: str, path: Path) -> Iterator[Path]:
         yield draft
 
 
-def standings_of(office: "Office", week: str) -> list["Standing"]:
+def standings_of(classroom: "Classroom", week: str) -> list["Standing"]:
     from autograder.classroom.records.standing import standings
 
-    with office.gradebook() as gradebook:
-        if rows := standings(office, gradebook, week):
+    with classroom.gradebook() as gradebook:
+        if rows := standings(classroom, gradebook, week):
             return rows
     raise CourseError("There are no students yet. `kernel-course class roster FILE.csv` adds them.")
 

@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
-from autograder.cli.class_common import finish, open_office, printable, standings_of, tally
+from autograder.cli.class_common import finish, open_classroom, printable, standings_of, tally
 from autograder.cli.options import Week
 from autograder.course import CourseError
 from autograder.devices.choice import DeviceChoice, open_gpu
@@ -50,17 +50,17 @@ def grade(
         raise CourseError("Give only one of --workers, --scheduler and --serial.")
     if not scheduler and (tls_ca_file or tls_cert or tls_key or no_tls):
         raise CourseError("The options for TLS go with --scheduler.")
-    office = open_office(week)
+    classroom = open_classroom(week)
     if scheduler:
         require("cluster")
-    settings = ExecuteTests(config=office.config)
+    settings = ExecuteTests(config=classroom.config)
     kind = _device(device or settings.device, remote=bool(scheduler))
     if settings.confine and not scheduler:
         require_confinement()
     client = pools.connect(scheduler, tls_ca_file, tls_cert, tls_key, no_tls) if scheduler else None
-    with client or nullcontext(), office.alone():
-        batch = Batch(office, week, kind)
-        if queue := enqueue(office, week, kind, student or (), force):
+    with client or nullcontext(), classroom.lock():
+        batch = Batch(classroom, week, kind)
+        if queue := enqueue(classroom, week, kind, student or (), force):
             print(f"Grading {len(queue)} on {'the simulator' if kind == 'sim' else 'GPUs'}.", flush=True)
             if client:
                 opening = pools.scheduler_pool(client, kind)
@@ -70,7 +70,7 @@ def grade(
                 most = min(len(queue), workers or len(os.sched_getaffinity(0)))
                 opening = pools.local_pool(most, pools.visible_cards() if kind == "gpu" else ())
             _run(batch, queue, opening)
-        rows = standings_of(office, week)
+        rows = standings_of(classroom, week)
     print(tally(rows) if queue else f"Nothing needed grading. {tally(rows)}")
     held = [row for row in rows if row.state in HELD and (not student or row.student in queue)]
     finish(f"{row.student}: {row.state}. {' '.join(row.notes[:3])}" for row in held)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from autograder.cli.class_common import file_to_write, finish, open_office, printable, standings_of, tally
+from autograder.cli.class_common import file_to_write, finish, open_classroom, printable, standings_of, tally
 from autograder.cli.options import Week, week_name
 from autograder.course import Course, CourseError
 
@@ -25,8 +25,8 @@ def roster(
     """Add or update students, from Canvas's gradebook, Moodle's participants or a plain table."""
     from autograder.classroom.lms.roster import enrol, read_roster
 
-    office, people = open_office(), read_roster(file, encoding)
-    added = enrol(office, people)
+    classroom, people = open_classroom(), read_roster(file, encoding)
+    added = enrol(classroom, people)
     for person in people:
         name = ", ".join(filter(None, (person.last_name, person.first_name)))
         print(printable(f"{person.id:24} {name:32} {person.email} {person.lms_user_id}").rstrip())
@@ -41,17 +41,19 @@ def due(
     grace: Annotated[int | None, typer.Option(min=0, help="Minutes of lateness that cost nothing.")] = None,
 ) -> None:
     """Set or show a week's due date and late penalty. What you leave out stays as it is."""
-    from autograder.classroom.records.lateness import set_terms
+    from autograder.classroom.records.lateness import set_late_policy
     from autograder.classroom.records.times import shown
 
-    date, terms, doubt = set_terms(open_office(week), week, " ".join(when) if when else None, zone, penalty, grace)
-    print(f"{week} is due {shown(date, terms.zone)} ({date:%d %b %H:%M} UTC)." if date else f"{week} has no due date.")
+    date, policy, doubt = set_late_policy(
+        open_classroom(week), week, " ".join(when) if when else None, zone, penalty, grace
+    )
+    print(f"{week} is due {shown(date, policy.zone)} ({date:%d %b %H:%M} UTC)." if date else f"{week} has no due date.")
     if doubt:
         print(doubt)
-    if terms.percent_a_day:
-        print(f"Late work loses {terms.percent_a_day:g}% a day, with {terms.grace_minutes} minutes' grace.")
-    for student, until in sorted(terms.extensions.items()):
-        print(f"{student} has until {shown(until, terms.zone)}.")
+    if policy.percent_a_day:
+        print(f"Late work loses {policy.percent_a_day:g}% a day, with {policy.grace_minutes} minutes' grace.")
+    for student, until in sorted(policy.extensions.items()):
+        print(f"{student} has until {shown(until, policy.zone)}.")
 
 
 def extend(
@@ -67,14 +69,14 @@ def extend(
     from autograder.classroom.lms.extensions import one_extension, read_extensions
     from autograder.classroom.records import lateness
 
-    office = open_office(week)
+    classroom = open_classroom(week)
     if file and not student:
-        deadlines = read_extensions(office, week, file, encoding)
+        deadlines = read_extensions(classroom, week, file, encoding)
     elif student and when and not file:
-        deadlines = one_extension(office, week, student, " ".join(when))
+        deadlines = one_extension(classroom, week, student, " ".join(when))
     else:
         raise CourseError("Give either a student and a date or length, or --file.")
-    lateness.extend(office, week, deadlines)
+    lateness.extend(classroom, week, deadlines)
     due(week)
 
 
@@ -92,10 +94,10 @@ def import_(
 
     if zone and not times:
         raise CourseError("--zone says how to read the file of --times, and there is none.")
-    office = open_office(week)
-    with office.alone():
-        known = read_times(office, week, times, zone, encoding) if times else Times()
-        result = import_download(office, week, download, known, drafts)
+    classroom = open_classroom(week)
+    with classroom.lock():
+        known = read_times(classroom, week, times, zone, encoding) if times else Times()
+        result = import_download(classroom, week, download, known, drafts)
     for student, change in result.changes.items():
         if change.notebooks:
             kept = f"; kept {', '.join(change.kept)}" if change.kept else ""
@@ -107,23 +109,23 @@ def import_(
 
 def accept(week: Week, students: Annotated[list[str], typer.Argument(metavar="STUDENT...")]) -> None:
     """Let what is in submitted/ stand, despite a refused or unmatched upload or an unknown time. No work is 0."""
-    from autograder.classroom.lms.roster import Directory
+    from autograder.classroom.lms.roster import StudentLookup
     from autograder.classroom.records import intake
 
-    office = open_office(week)
-    with office.alone():
-        with office.gradebook() as gradebook:
-            found = dict(zip(students, map(Directory(gradebook).find, students), strict=True))
+    classroom = open_classroom(week)
+    with classroom.lock():
+        with classroom.gradebook() as gradebook:
+            found = dict(zip(students, map(StudentLookup(gradebook).find, students), strict=True))
         if unknown := [name for name, student in found.items() if student is None]:
             raise CourseError(f"{unknown[0]!r} is not one student on the roster.")
         for student in filter(None, found.values()):
-            intake.accept(office, week, student)
-        _show([row for row in standings_of(office, week) if row.student in found.values()])
+            intake.accept(classroom, week, student)
+        _show([row for row in standings_of(classroom, week) if row.student in found.values()])
 
 
 def status(week: Week) -> None:
     """Show each student's score and status."""
-    rows = standings_of(open_office(week), week)
+    rows = standings_of(open_classroom(week), week)
     _show(rows)
     print(tally(rows))
 
@@ -144,17 +146,17 @@ def export(
     """Write the final grades as CSV. Exits with 1, and says who, if some are not final and were held back."""
     from autograder.classroom.lms import exports
     from autograder.classroom.lms.tables import write_table
-    from autograder.classroom.records.store import Terms
+    from autograder.classroom.records.store import LatePolicy
 
-    office, path = open_office(week), to or Path(f"{week}-{lms or 'grades'}.csv")
+    classroom, path = open_classroom(week), to or Path(f"{week}-{lms or 'grades'}.csv")
     with file_to_write("export", path) as draft:
         if column and lms == "canvas":
-            Terms.load(office.root, week).changed(canvas_column=column).save(office.root, week)
-        rows = standings_of(office, week)
+            LatePolicy.load(classroom.root, week).changed(canvas_column=column).save(classroom.root, week)
+        rows = standings_of(classroom, week)
         if lms == "canvas":
-            result = exports.canvas_export(office, rows, column)
+            result = exports.canvas_export(classroom, rows, column)
         else:
-            result = exports.moodle_export(office, rows) if lms else exports.plain_export(rows)
+            result = exports.moodle_export(classroom, rows) if lms else exports.plain_export(rows)
         write_table(draft, result.sheet)
     print(f"Wrote {path}. {tally(rows)}", *map(printable, result.notices), sep="\n")
     finish(result.problems)
@@ -167,11 +169,11 @@ def feedback(week: Week, to: Target = None) -> None:
     from autograder.classroom.lms.exports import held_back
     from autograder.classroom.lms.feedback import pack_feedback
 
-    office, path = open_office(week), to or Path(f"{week}-feedback.zip")
-    with office.alone(), file_to_write("feedback", path) as draft:
-        rows = standings_of(office, week)
+    classroom, path = open_classroom(week), to or Path(f"{week}-feedback.zip")
+    with classroom.lock(), file_to_write("feedback", path) as draft:
+        rows = standings_of(classroom, week)
         students = [row.student for row in rows if row.state == "graded"]
-        steps = track(pack_feedback(office, week, students, draft), "Feedback", total=len(students), transient=True)
+        steps = track(pack_feedback(classroom, week, students, draft), "Feedback", total=len(students), transient=True)
         problems = list(filter(None, steps))
     print(f"Wrote {path}, with the feedback of {len(students) - len(problems)}. {tally(rows)}")
     finish([*problems, *held_back(row for row in rows if row.state not in ("not due", "not imported"))])
@@ -181,9 +183,9 @@ def page(week: Week, to: Target = None) -> None:
     """Write a page for staff: marks by exercise, the commonest findings and a speed ranking."""
     from autograder.classroom.overview.page import write_page
 
-    office, path = open_office(week), to or Path(f"{week}-class.html")
+    classroom, path = open_classroom(week), to or Path(f"{week}-class.html")
     with file_to_write("page", path) as draft:
-        write_page(office, week, draft)
+        write_page(classroom, week, draft)
     print(f"Wrote {path}.")
 
 

@@ -11,7 +11,7 @@ from autograder.notebook_file import read_cells
 
 def validate(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")]) -> None:
     """Run notebooks as nbgrader's Validate button does. Exits with 1 if a visible check fails."""
-    from autograder.classroom.records.office import nbgrader_environment
+    from autograder.classroom.records.folder import nbgrader_environment
     from autograder.classroom.validator import RecordingValidator
 
     for path in notebooks:

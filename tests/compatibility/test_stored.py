@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from autograder import results
 from autograder.classroom.cells import answers_in
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.store import Grading, Receipt
 from autograder.classroom.recovery import recover
 from autograder.cli import app
@@ -54,7 +54,7 @@ def test_a_class_keeps_its_marks_dates_statuses_and_findings(root):
 def test_graded_work_is_still_the_same_work_after_it_was_opened(root):
     folder = root / "submitted/complete/week1"
     shutil.copytree(folder, folder / ".ipynb_checkpoints")
-    assert Office.open(Course(root)).work_digest("complete", "week1") == Grading.load(root, "week1", "complete").work
+    assert Classroom.open(Course(root)).work_digest("complete", "week1") == Grading.load(root, "week1", "complete").work
 
 
 def test_a_submission_is_recovered_on_todays_notebook_and_is_still_right(root, judge):

@@ -15,10 +15,10 @@ from autograder.classroom.batch.pools import LOST, Pool
 from autograder.classroom.batch.task import Task, release
 from autograder.classroom.cells import answers_digest
 from autograder.classroom.execute_tests import ExecuteTests
-from autograder.classroom.records.lateness import settle
-from autograder.classroom.records.office import Office
-from autograder.classroom.records.standing import hold
-from autograder.classroom.records.store import Grading, Terms
+from autograder.classroom.records.folder import Classroom
+from autograder.classroom.records.lateness import apply_late_penalty
+from autograder.classroom.records.standing import withhold_marks
+from autograder.classroom.records.store import Grading, LatePolicy
 from autograder.classroom.runner import Job
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
@@ -42,14 +42,16 @@ class _AutogradeFolder(Autograde):
 
 
 class Batch:
-    def __init__(self, office: Office, assignment: str, device: DeviceChoice) -> None:
-        self._office, self._assignment, self._device = office, assignment, device
-        self._notebooks = office.notebooks(assignment)
-        self._course = Course(office.root)
-        self._own_files = {str(path.relative_to(office.root)): path.read_bytes() for path in self._course.own_files()}
-        self._settings = ExecuteTests(config=office.config)
+    def __init__(self, classroom: Classroom, assignment: str, device: DeviceChoice) -> None:
+        self._classroom, self._assignment, self._device = classroom, assignment, device
+        self._notebooks = classroom.notebooks(assignment)
+        self._course = Course(classroom.root)
+        self._own_files = {
+            str(path.relative_to(classroom.root)): path.read_bytes() for path in self._course.own_files()
+        }
+        self._settings = ExecuteTests(config=classroom.config)
         # The cells' metadata is the released notebook's, which was checked when it was made.
-        autograde, skipped = Autograde(config=office.config), (ExecuteTests, CheckCellMetadata)
+        autograde, skipped = Autograde(config=classroom.config), (ExecuteTests, CheckCellMetadata)
         self._before = [step for step in autograde.sanitize_preprocessors if step not in skipped]
         self._after = [step for step in autograde.autograde_preprocessors if step not in skipped]
 
@@ -82,11 +84,11 @@ class Batch:
 
     def _stage(self, student: str) -> Task:
         """Rebuild a student's notebooks with nbgrader's first pass, and return the task that runs their tests."""
-        office, settings = self._office, self._settings
-        grading = Grading.load(office.root, self._assignment, student)
+        classroom, settings = self._classroom, self._settings
+        grading = Grading.load(classroom.root, self._assignment, student)
         steps = {"sanitize_preprocessors": self._before, "autograde_preprocessors": []}
-        office.convert(_AutogradeFolder, self._assignment, student, **steps)
-        folder, jobs = office.folder("autograded", student, self._assignment), {}
+        classroom.convert(_AutogradeFolder, self._assignment, student, **steps)
+        folder, jobs = classroom.folder("autograded", student, self._assignment), {}
         seed = grading.seed if settings.seed is None else settings.seed
         for name in self._notebooks:
             notebook = nbformat.read(folder / f"{name}.ipynb", as_version=4)
@@ -95,20 +97,20 @@ class Batch:
 
     def _commit(self, student: str, executed: dict[str, dict[str, Any]]) -> None:
         """Save a student's executed notebooks and marks. This is idempotent, so it is safe to repeat."""
-        office, assignment = self._office, self._assignment
-        with office.gradebook() as gradebook:
+        classroom, assignment = self._classroom, self._assignment
+        with classroom.gradebook() as gradebook:
             for name, data in executed.items():
                 notebook = nbformat.from_dict(data)
                 names = {"student": student, "assignment": assignment, "notebook": name}
-                resources = {"nbgrader": names | {"db_url": office.db_url}}
+                resources = {"nbgrader": names | {"db_url": classroom.db_url}}
                 for step in self._after:
-                    notebook, resources = step(config=office.config, log=_QUIET)(notebook, resources)
-                path = office.folder("autograded", student, assignment) / f"{name}.ipynb"
+                    notebook, resources = step(config=classroom.config, log=_QUIET)(notebook, resources)
+                path = classroom.folder("autograded", student, assignment) / f"{name}.ipynb"
                 mode = path.stat().st_mode
                 path.unlink()  # nbgrader makes it read-only
                 nbformat.write(notebook, path)
                 path.chmod(mode)
-            grading = Grading.load(office.root, assignment, student)
+            grading = Grading.load(classroom.root, assignment, student)
             answers = {name: answers_digest(nbformat.from_dict(data)) for name, data in executed.items()}
             changed = {name for name, old in grading.marked_answers.items() if old != answers.get(name)}
             marked = [cell for cell in grading.marked if cell.partition("/")[0] not in changed]
@@ -116,11 +118,11 @@ class Batch:
             for grade in (grade for notebook in submission.notebooks for grade in notebook.grades):
                 if grade.manual_score is not None and f"{grade.notebook.name}/{grade.name}" in marked:
                     grade.needs_manual_grade = False  # nbgrader would ask for it again after every regrade
-            settle(submission, Terms.load(office.root, assignment))
+            apply_late_penalty(submission, LatePolicy.load(classroom.root, assignment))
             gradebook.db.commit()
-        grading.changed(done=True, marked=marked, marked_answers={}).save(office.root, assignment, student)
+        grading.changed(done=True, marked=marked, marked_answers={}).save(classroom.root, assignment, student)
 
     def _failed(self, student: str, error: Exception) -> Outcome:
         reason = str(error) if isinstance(error, CourseError) else f"{type(error).__name__}: {error}"
-        hold(self._office, self._assignment, student, self._notebooks, f"Grading failed. {reason[:500]}")
+        withhold_marks(self._classroom, self._assignment, student, self._notebooks, f"Grading failed. {reason[:500]}")
         return Outcome(student, reason)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autograder.child_process import ChildProcess, parent_channel
-from autograder.classroom.batch.task import Task, clear_desk, perform
+from autograder.classroom.batch.task import Task, close_worker_directory, perform
 from autograder.course import CourseError
 from autograder.startup import module_command
 
@@ -52,7 +52,7 @@ def _serve() -> None:
         while True:
             parent.send_pickle(_outcome(parent.receive_pickle()))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    clear_desk()
+    close_worker_directory()
 
 
 def _outcome(task: Task) -> tuple[dict[str, dict[str, Any]], str]:

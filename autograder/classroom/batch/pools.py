@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from autograder.classroom.batch.local import Worker
-from autograder.classroom.batch.task import Task, clear_desk, perform
+from autograder.classroom.batch.task import Task, close_worker_directory, perform
 from autograder.course import CourseError
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def serial_pool() -> Iterator[Pool]:
     try:
         yield Pool(submit, lambda: 1)
     finally:
-        clear_desk()
+        close_worker_directory()
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ def release() -> str:
         return "a checkout"
 
 
-class _Desk:
+class WorkerDirectory:
     """A test runner, and a temporary copy of the instructor's own files. Both last from task to task."""
 
     def __init__(self, own_files: dict[str, bytes]) -> None:
@@ -43,7 +43,7 @@ class _Desk:
         self._folder.cleanup()
 
 
-_desks: dict[int, _Desk] = {}
+_directories: dict[int, WorkerDirectory] = {}
 
 
 def perform(task: Task) -> dict[str, dict[str, Any]]:
@@ -51,18 +51,18 @@ def perform(task: Task) -> dict[str, dict[str, Any]]:
     if task.release != release():
         raise CourseError(f"A worker has kernel-course {release()}, and the course folder has {task.release}.")
     thread = threading.get_ident()
-    if thread not in _desks or _desks[thread].own_files != task.own_files:
+    if thread not in _directories or _directories[thread].own_files != task.own_files:
         if any(job.submission.confine for job in task.jobs.values()):
             require_confinement()
-        clear_desk()
-        _desks[thread] = _Desk(task.own_files)
-    desk, executed = _desks[thread], {}
+        close_worker_directory()
+        _directories[thread] = WorkerDirectory(task.own_files)
+    directory, executed = _directories[thread], {}
     for name, job in task.jobs.items():
-        submission = job.submission.model_copy(update={"course_root": desk.root})
-        executed[name] = desk.runner.run(job.model_copy(update={"submission": submission})).dict()
+        submission = job.submission.model_copy(update={"course_root": directory.root})
+        executed[name] = directory.runner.run(job.model_copy(update={"submission": submission})).dict()
     return executed
 
 
-def clear_desk() -> None:
-    if desk := _desks.pop(threading.get_ident(), None):
-        desk.close()
+def close_worker_directory() -> None:
+    if directory := _directories.pop(threading.get_ident(), None):
+        directory.close()

@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from autograder.classroom.lms.archives import Entry, folder_entries, may_hold_work, notebooks_in, zip_entries
-from autograder.classroom.lms.roster import Directory
+from autograder.classroom.lms.roster import StudentLookup
 from autograder.classroom.lms.worksheets import Times
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.intake import Change, Intake
-from autograder.classroom.records.office import Office
-from autograder.classroom.records.store import Imports, Receipt, Stranger
+from autograder.classroom.records.store import Imports, Receipt, UnmatchedUpload
 from autograder.classroom.records.times import for_gradebook
 from autograder.course import CourseError
 
@@ -46,7 +46,9 @@ class Imported:
     problems: list[str] = field(default_factory=list)
 
 
-def import_download(office: Office, assignment: str, download: Path, times: Times, drafts: bool = False) -> Imported:
+def import_download(
+    classroom: Classroom, assignment: str, download: Path, times: Times, drafts: bool = False
+) -> Imported:
     """Import every student's upload, and report those that were not taken.
 
     One bad upload stops no other. Work that is replaced is archived under class/.
@@ -54,39 +56,39 @@ def import_download(office: Office, assignment: str, download: Path, times: Time
     entries = folder_entries(download) if download.is_dir() else zip_entries(download, str(download))
     if not entries:
         raise CourseError(f"{download} holds no files.")
-    with office.gradebook() as gradebook:
-        directory = Directory(gradebook)
+    with classroom.gradebook() as gradebook:
+        lookup = StudentLookup(gradebook)
     uploads: dict[Sender, list[Upload]] = defaultdict(list)
     for entry in entries:
-        upload = _upload_of(entry, directory)
+        upload = _upload_of(entry, lookup)
         uploads[upload.sender].append(upload)
     senders: dict[str, list[Sender]] = defaultdict(list)
     for sender in uploads:
-        senders[_student_of(sender, directory, times) or ""].append(sender)
-    unmatched, intake, now = senders.pop("", []), Intake(office, assignment), datetime.now(UTC)
-    result = Imported(problems=[*times.strangers, *(_unmatched(sender) for sender in unmatched)])
+        senders[_student_of(sender, lookup, times) or ""].append(sender)
+    unknown, intake, now = senders.pop("", []), Intake(classroom, assignment), datetime.now(UTC)
+    result = Imported(problems=[*times.unmatched, *(_unknown_sender_message(sender) for sender in unknown)])
     for number, student in times.participants.items():
-        receipt = Receipt.load(office.root, assignment, student)
+        receipt = Receipt.load(classroom.root, assignment, student)
         receipt = receipt.changed(lms="moodle", lms_id=number, lms_grade=times.grades[student])
-        receipt.save(office.root, assignment, student)
+        receipt.save(classroom.root, assignment, student)
     for student, theirs in senders.items():
-        receipt = Receipt.load(office.root, assignment, student)
+        receipt = Receipt.load(classroom.root, assignment, student)
         receipt = receipt.changed(draft=times.is_draft.get(student, receipt.draft), checked=now)
         files = [upload for sender in theirs for upload in uploads[sender]]
-        change, receipt = _bring_in(intake, student, files, receipt, times.submitted.get(student), drafts)
-        receipt.save(office.root, assignment, student)
+        change, receipt = _import_student(intake, student, files, receipt, times.submitted.get(student), drafts)
+        receipt.save(classroom.root, assignment, student)
         if change:
             result.changes[student] = change
-        if receipt.refused and receipt.refused_over == office.work_digest(student, assignment):
+        if receipt.refused and receipt.refused_over == classroom.work_digest(student, assignment):
             result.problems.append(f"{student}: {receipt.refused}")
         if change and change.kind == "older":
             result.problems.append(f"{student}: this upload is older than the one in submitted/, which stays.")
-    with_work = [each for each in unmatched if each.lms or any(may_hold_work(u.file) for u in uploads[each])]
-    _record(office, assignment, download, now, with_work, set(uploads), times)
+    with_work = [each for each in unknown if each.lms or any(may_hold_work(u.file) for u in uploads[each])]
+    _record(classroom, assignment, download, now, with_work, set(uploads), times)
     return result
 
 
-def _bring_in(
+def _import_student(
     intake: Intake, student: str, uploads: list[Upload], old: Receipt, when: datetime | None, drafts: bool
 ) -> tuple[Change | None, Receipt]:
     """Take what can be taken of one student's files, and put in the receipt why the rest was not."""
@@ -115,7 +117,7 @@ def _bring_in(
     if (refusal, receipt.uploads) != (old.refused, old.uploads) or old.refused_bytes not in (0, size):
         return change, intake.refuse(student, receipt.changed(refused_bytes=size), refusal)
     # The same refusal as before: if the instructor has dealt with it, it stays dealt with.
-    is_mended = old.refused_over and old.refused_over != intake.office.work_digest(student, intake.assignment)
+    is_mended = old.refused_over and old.refused_over != intake.classroom.work_digest(student, intake.assignment)
     return change, intake.retime(student, receipt, when) if is_mended else receipt
 
 
@@ -133,7 +135,7 @@ def _take(
             (upload / name).write_bytes(data)
         if from_lms and not old.taken and not old.refused and old.uploads == receipt.uploads:
             # A receipt of 0.1.0 has no digests. Canvas's file ids, or Moodle's time, show that it is the same upload.
-            stamp = intake.office.timestamp(student, intake.assignment)
+            stamp = intake.classroom.timestamp(student, intake.assignment)
             if old.lms == "canvas" or (when and for_gradebook(when) == stamp):
                 receipt = receipt.changed(taken=dict(intake.identified(upload, old).values()))
         return intake.take(student, upload, receipt, when, later=_last_file_id(receipt) > _last_file_id(old))
@@ -146,24 +148,24 @@ def _last_file_id(receipt: Receipt) -> int:
 
 
 def _record(
-    office: Office,
+    classroom: Classroom,
     assignment: str,
     download: Path,
     now: datetime,
-    unmatched: list[Sender],
+    unknown: list[Sender],
     seen: set[Sender],
     times: Times,
 ) -> None:
     """Record the import. An unmatched upload stays listed until it is matched, or is gone from that download."""
-    imports, source = Imports.load(office.root, assignment), str(download.resolve())
-    earlier = {Sender(each.lms, each.lms_id, each.name): each for each in imports.strangers}
-    strangers = [each for key, each in earlier.items() if key not in seen and (each.lms or each.download != source)]
-    strangers += [earlier.get(each) or Stranger(**vars(each), download=source, found=now) for each in unmatched]
+    imports, source = Imports.load(classroom.root, assignment), str(download.resolve())
+    earlier = {Sender(each.lms, each.lms_id, each.name): each for each in imports.unmatched}
+    unmatched = [each for key, each in earlier.items() if key not in seen and (each.lms or each.download != source)]
+    unmatched += [earlier.get(each) or UnmatchedUpload(**vars(each), download=source, found=now) for each in unknown]
     maximum = times.maximum or imports.moodle_maximum
-    imports.changed(last=now, strangers=strangers, moodle_maximum=maximum).save(office.root, assignment)
+    imports.changed(last=now, unmatched=unmatched, moodle_maximum=maximum).save(classroom.root, assignment)
 
 
-def _upload_of(entry: Entry, directory: Directory) -> Upload:
+def _upload_of(entry: Entry, lookup: StudentLookup) -> Upload:
     for part in entry.path.parts:  # the outermost name decides, since students choose those inside it
         moodle, canvas = _MOODLE.fullmatch(part), _CANVAS.fullmatch(part)
         if canvas and part == entry.path.name and not (moodle and moodle.end("id") <= canvas.end("id")):
@@ -172,20 +174,20 @@ def _upload_of(entry: Entry, directory: Directory) -> Upload:
         if moodle:
             own = replace(entry, path=PurePosixPath(moodle["rest"])) if moodle["rest"] else entry
             return Upload(Sender("moodle", moodle["id"], moodle["name"]), own, moodle["prefix"])
-        if (part != entry.path.name or entry.is_link) and directory.find(part):
+        if (part != entry.path.name or entry.is_link) and lookup.find(part):
             return Upload(Sender(None, "", part), entry)
     return Upload(Sender(None, "", str(entry.path.parent if len(entry.path.parts) > 1 else entry.path)), entry)
 
 
-def _student_of(sender: Sender, directory: Directory, times: Times) -> str | None:
+def _student_of(sender: Sender, lookup: StudentLookup, times: Times) -> str | None:
     if sender.lms == "canvas":
-        return directory.by_lms_id(sender.lms_id)
+        return lookup.by_lms_id(sender.lms_id)
     if sender.lms == "moodle":
-        return times.participants.get(sender.lms_id) if times.participants else directory.by_name(sender.name)
-    return directory.find(sender.name)
+        return times.participants.get(sender.lms_id) if times.participants else lookup.by_name(sender.name)
+    return lookup.find(sender.name)
 
 
-def _unmatched(sender: Sender) -> str:
+def _unknown_sender_message(sender: Sender) -> str:
     advice = {
         "canvas": f"nobody on the roster has the Canvas id {sender.lms_id}. Use Canvas's gradebook as the roster.",
         "moodle": f"participant {sender.lms_id} is not one student on the roster. Give the worksheet with --times.",

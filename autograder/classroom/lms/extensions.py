@@ -3,11 +3,11 @@
 from datetime import datetime
 from pathlib import Path
 
-from autograder.classroom.lms.roster import WHO, Directory, stranger
+from autograder.classroom.lms.roster import WHO, StudentLookup, unmatched_message
 from autograder.classroom.lms.tables import Row, read_table
+from autograder.classroom.records.folder import Classroom, folded
 from autograder.classroom.records.lateness import due_date
-from autograder.classroom.records.office import Office, folded
-from autograder.classroom.records.store import Terms
+from autograder.classroom.records.store import LatePolicy
 from autograder.classroom.records.times import LENGTH, read_extension, shown
 from autograder.course import CourseError
 
@@ -19,9 +19,11 @@ _WHEN = {
 _HEADINGS = WHO | _WHEN | {"assignment": ("assignment",)}
 
 
-def read_extensions(office: Office, assignment: str, path: Path, encoding: str | None) -> dict[str, datetime | None]:
+def read_extensions(
+    classroom: Classroom, assignment: str, path: Path, encoding: str | None
+) -> dict[str, datetime | None]:
     rows = read_table(path, encoding, _HEADINGS, tuple(WHO), tuple(_WHEN))
-    with office.gradebook() as gradebook:
+    with classroom.gradebook() as gradebook:
         names = {each.name for each in gradebook.assignments}
     wanted = []
     for row in rows:
@@ -31,22 +33,22 @@ def read_extensions(office: Office, assignment: str, path: Path, encoding: str |
         wanted += [row] if name == assignment else []
     if not wanted:
         raise CourseError(f"{path} lists no extensions for {assignment}.")
-    return _deadlines(office, assignment, wanted)
+    return _deadlines(classroom, assignment, wanted)
 
 
-def one_extension(office: Office, assignment: str, student: str, when: str) -> dict[str, datetime | None]:
-    return _deadlines(office, assignment, [Row("The extension", {"name": student, "until": when})])
+def one_extension(classroom: Classroom, assignment: str, student: str, when: str) -> dict[str, datetime | None]:
+    return _deadlines(classroom, assignment, [Row("The extension", {"name": student, "until": when})])
 
 
-def _deadlines(office: Office, assignment: str, rows: list[Row]) -> dict[str, datetime | None]:
-    due, zone = due_date(office, assignment), Terms.load(office.root, assignment).zone
-    with office.gradebook() as gradebook:
-        directory = Directory(gradebook)
+def _deadlines(classroom: Classroom, assignment: str, rows: list[Row]) -> dict[str, datetime | None]:
+    due, zone = due_date(classroom, assignment), LatePolicy.load(classroom.root, assignment).zone
+    with classroom.gradebook() as gradebook:
+        lookup = StudentLookup(gradebook)
     deadlines: dict[str, datetime | None] = {}
     for row in rows:
-        student = directory.in_row(row)
+        student = lookup.in_row(row)
         if student is None:
-            raise CourseError(stranger(row))
+            raise CourseError(unmatched_message(row))
         until = row.read(_until, row, due, zone)
         if deadlines.setdefault(student, until) != until:
             raise CourseError(f"{row.place}: {student} already has another extension in this file.")

@@ -6,24 +6,24 @@ from pathlib import Path
 
 from nbgrader.converters import GenerateFeedback
 
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.store import Receipt
 from autograder.course import CourseError
 
 
-def pack_feedback(office: Office, assignment: str, students: Sequence[str], target: Path) -> Iterator[str]:
+def pack_feedback(classroom: Classroom, assignment: str, students: Sequence[str], target: Path) -> Iterator[str]:
     """Regenerate each student's feedback pages and zip them. Yield a problem, or "", for each student."""
-    notebooks = office.notebooks(assignment)
+    notebooks = classroom.notebooks(assignment)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for student in students:
             try:
-                office.convert(GenerateFeedback, assignment, student)
+                classroom.convert(GenerateFeedback, assignment, student)
             except CourseError as error:
                 yield f"{student}: {error}"
                 continue
-            receipt = Receipt.load(office.root, assignment, student)
+            receipt = Receipt.load(classroom.root, assignment, student)
             for notebook in notebooks:
-                page = office.folder("feedback", student, assignment) / f"{notebook}.html"
+                page = classroom.folder("feedback", student, assignment) / f"{notebook}.html"
                 if page.exists():
                     archive.write(page, feedback_prefix(receipt, student, notebook) + page.name)
             yield ""

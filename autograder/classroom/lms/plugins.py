@@ -15,11 +15,11 @@ from autograder.classroom.cells import grade_id
 from autograder.classroom.lms.exports import held_back
 from autograder.classroom.lms.sheets import plain_sheet
 from autograder.classroom.lms.tables import write_table
-from autograder.classroom.records.lateness import settle
+from autograder.classroom.records.folder import Classroom
+from autograder.classroom.records.lateness import apply_late_penalty
 from autograder.classroom.records.lock import lock_for
-from autograder.classroom.records.office import Office
 from autograder.classroom.records.standing import FINAL, standings
-from autograder.classroom.records.store import Terms
+from autograder.classroom.records.store import LatePolicy
 from autograder.course import CourseError
 from autograder.stored import Outputs
 
@@ -38,13 +38,13 @@ class ExportGrades(ExportPlugin):
         rows = [
             row
             for name in [each.name for each in gradebook.assignments if not assignments or each.name in assignments]
-            for row in standings(Office(self.config), gradebook, name)
+            for row in standings(Classroom(self.config), gradebook, name)
             if not students or row.student in students
         ]
         path = Path(self.to or "grades.csv")
         self.log.info("Exporting grades to %s", path)
         try:
-            with Outputs(Office(self.config).root, "export").writing(path) as draft:
+            with Outputs(Classroom(self.config).root, "export").writing(path) as draft:
                 write_table(draft, plain_sheet(rows))
         except CourseError as error:
             self.log.error("%s", error)
@@ -62,10 +62,10 @@ class SettleLateness(NbGraderPreprocessor):
     """nbgrader fixes a penalty at autograde time, before the written answers are marked or an extension is granted."""
 
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
-        names, office = resources["nbgrader"], Office(self.config)
-        with office.gradebook() as gradebook:
+        names, classroom = resources["nbgrader"], Classroom(self.config)
+        with classroom.gradebook() as gradebook:
             submission = gradebook.find_submission(names["assignment"], names["student"])
-            settle(submission, Terms.load(office.root, names["assignment"]))
+            apply_late_penalty(submission, LatePolicy.load(classroom.root, names["assignment"]))
             gradebook.db.commit()
         return nb, resources
 
@@ -74,9 +74,9 @@ class WithholdScores(NbGraderPreprocessor):
     """Take from a feedback page the total that is not final, and the 0 that nbgrader shows for an unmarked cell."""
 
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
-        names, office = resources["nbgrader"], Office(self.config)
-        with office.gradebook() as gradebook:
-            [row] = standings(office, gradebook, names["assignment"], names["student"])
+        names, classroom = resources["nbgrader"], Classroom(self.config)
+        with classroom.gradebook() as gradebook:
+            [row] = standings(classroom, gradebook, names["assignment"], names["student"])
             marked = gradebook.find_submission_notebook(names["notebook"], names["assignment"], names["student"])
             waiting = {grade.name for grade in marked.grades if grade.needs_manual_grade}
         if row.state not in FINAL:

@@ -11,7 +11,7 @@ from nbgrader.api import Gradebook, Student
 
 from autograder.classroom.lms.tables import Row, read_table
 from autograder.classroom.records.canvas_grades import CanvasGrades, grades_in
-from autograder.classroom.records.office import Office, folded
+from autograder.classroom.records.folder import Classroom, folded
 from autograder.course import CourseError
 
 # The columns that say who a row is about.
@@ -69,14 +69,14 @@ def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
     return [person for person, _ in people.values()]
 
 
-def enrol(office: Office, people: Sequence[Person]) -> int:
+def enrol(classroom: Classroom, people: Sequence[Person]) -> int:
     """Add or update students, and return how many are new. Nobody is removed, and an empty cell erases nothing."""
-    with office.gradebook() as gradebook:
-        directory, added, grades = Directory(gradebook), 0, {}
-        listed = {directory.by_id(person.id) for person in people}
+    with classroom.gradebook() as gradebook:
+        lookup, added, grades = StudentLookup(gradebook), 0, {}
+        listed = {lookup.by_id(person.id) for person in people}
         for person in people:
-            known = directory.by_id(person.id) or directory.by_lms_id(person.lms_user_id)
-            for alike in filter(None, map(directory.find, (person.id, person.email))):
+            known = lookup.by_id(person.id) or lookup.by_lms_id(person.lms_user_id)
+            for alike in filter(None, map(lookup.find, (person.id, person.email))):
                 if not known and alike not in listed and _may_be(person, gradebook.find_student(alike)):
                     known = alike
             listed.add(known)
@@ -84,7 +84,7 @@ def enrol(office: Office, people: Sequence[Person]) -> int:
             gradebook.update_or_create_student(known or person.id, **details)
             grades[known or person.id] = person.grades
             added += known is None
-    CanvasGrades.update(office.root, grades)
+    CanvasGrades.update(classroom.root, grades)
     return added
 
 
@@ -100,7 +100,7 @@ def _may_be(person: Person, student: Student) -> bool:
     return all(matches)
 
 
-class Directory:
+class StudentLookup:
     """Finds the gradebook's students by what other files call them. A name that two of them share finds neither."""
 
     def __init__(self, gradebook: Gradebook) -> None:
@@ -136,7 +136,7 @@ class Directory:
         return next(iter(found)) if len(found) == 1 else None
 
 
-def stranger(row: Row) -> str:
+def unmatched_message(row: Row) -> str:
     """Return the message for a row that matches no student."""
     name = _named_in(row)
     return f"{row.place}: {name!r} is not one student on the roster." if name else f"{row.place} names no student."

@@ -13,7 +13,7 @@ from typing import TypeVar
 from bs4 import UnicodeDammit
 
 from autograder.classroom.lms.workbooks import is_workbook, read_sheets
-from autograder.classroom.records.office import folded
+from autograder.classroom.records.folder import folded
 from autograder.course import CourseError
 
 MAX_TABLE_BYTES = 20 << 20

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from autograder.classroom.lms.roster import WHO, Directory, stranger
+from autograder.classroom.lms.roster import WHO, StudentLookup, unmatched_message
 from autograder.classroom.lms.tables import read_table
-from autograder.classroom.records.office import Office, folded
-from autograder.classroom.records.store import Terms
+from autograder.classroom.records.folder import Classroom, folded
+from autograder.classroom.records.store import LatePolicy
 from autograder.classroom.records.times import read_time
 from autograder.course import CourseError
 
@@ -28,17 +28,17 @@ class Times:
     is_draft: dict[str, bool] = field(default_factory=dict)
     grades: dict[str, str] = field(default_factory=dict)
     maximum: float | None = None
-    strangers: list[str] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
 
 
-def read_times(office: Office, assignment: str, path: Path, zone: str | None, encoding: str | None) -> Times:
-    with office.gradebook() as gradebook:
-        directory = Directory(gradebook)
-    times, zone = Times(), zone or Terms.load(office.root, assignment).zone
+def read_times(classroom: Classroom, assignment: str, path: Path, zone: str | None, encoding: str | None) -> Times:
+    with classroom.gradebook() as gradebook:
+        lookup = StudentLookup(gradebook)
+    times, zone = Times(), zone or LatePolicy.load(classroom.root, assignment).zone
     for row in read_table(path, encoding, _HEADINGS, tuple(WHO), ("time",)):
-        student = directory.in_row(row)
+        student = lookup.in_row(row)
         if student is None:
-            times.strangers.append(stranger(row))
+            times.unmatched.append(unmatched_message(row))
             continue
         if number := re.search(r"\d+$", row.get("participant")):
             times.participants[number[0]] = student

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-from autograder.classroom.records.office import folded
+from autograder.classroom.records.folder import folded
 from autograder.stored import Stored
 
 EXCUSED = "EX"

@@ -14,8 +14,8 @@ import nbformat
 from nbformat import NotebookNode
 from nbgrader.api import MissingEntry
 
-from autograder.classroom.records.office import Office
-from autograder.classroom.records.standing import hold
+from autograder.classroom.records.folder import Classroom
+from autograder.classroom.records.standing import withhold_marks
 from autograder.classroom.records.store import Receipt
 from autograder.classroom.records.times import for_gradebook, from_gradebook
 from autograder.classroom.recovery import notebook_files, which_notebook
@@ -35,12 +35,12 @@ class Change:
 
 @dataclass
 class Intake:
-    office: Office
+    classroom: Classroom
     assignment: str
 
     @cached_property
     def _released(self) -> dict[str, NotebookNode]:
-        paths = sorted(self.office.folder("release", ".", self.assignment).glob("*.ipynb"))
+        paths = sorted(self.classroom.folder("release", ".", self.assignment).glob("*.ipynb"))
         if not paths:
             raise FileNotFoundError(f"There is no released {self.assignment}. Run `nbgrader generate_assignment`.")
         return {path.stem: nbformat.read(path, as_version=4) for path in paths}
@@ -48,7 +48,7 @@ class Intake:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield an empty folder in which to put an upload."""
-        with tempfile.TemporaryDirectory(prefix=".import-", dir=self.office.root) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".import-", dir=self.classroom.root) as scratch:
             Path(scratch, self.assignment).mkdir()
             yield Path(scratch, self.assignment)
 
@@ -56,12 +56,12 @@ class Intake:
         self, student: str, upload: Path, receipt: Receipt, when: datetime | None, *, later: bool = False
     ) -> tuple[Change, Receipt]:
         """Move what is new in `upload` to the student's folder. `later`: the LMS says that it follows the last one."""
-        home = self.office.folder("submitted", student, self.assignment)
+        home = self.classroom.folder("submitted", student, self.assignment)
         files = self.identified(upload, receipt)
         if not home.is_dir():
             self._install(student, upload, home, when)
             return Change("new", _names(files)), receipt.changed(taken=dict(files.values()), time=when)
-        stamp = from_gradebook(self.office.timestamp(student, self.assignment))
+        stamp = from_gradebook(self.classroom.timestamp(student, self.assignment))
         known = receipt.time or stamp
         taken = receipt.taken or dict(self.identified(home, receipt).values())
         fresh = _new_notebooks(dict(files.values()), taken)
@@ -97,7 +97,7 @@ class Intake:
 
     def retime(self, student: str, receipt: Receipt, when: datetime | None) -> Receipt:
         """Set the submission time of the work in submitted/. A time that an earlier import gave changes nothing."""
-        home = self.office.folder("submitted", student, self.assignment)
+        home = self.classroom.folder("submitted", student, self.assignment)
         if when is None or when in (receipt.time, *receipt.outdated_times) or not home.is_dir():
             return receipt
         self._stamp(student, home, when)
@@ -105,7 +105,7 @@ class Intake:
 
     def refuse(self, student: str, receipt: Receipt, reason: str) -> Receipt:
         """Hold the student's score until their folder changes, or `class accept` names them."""
-        return receipt.changed(refused=reason, refused_over=self.office.work_digest(student, self.assignment))
+        return receipt.changed(refused=reason, refused_over=self.classroom.work_digest(student, self.assignment))
 
     def identified(self, folder: Path, receipt: Receipt) -> dict[Path, tuple[str, str]]:
         """Return each file's digest, and the notebook that it is."""
@@ -118,11 +118,13 @@ class Intake:
 
     def _install(self, student: str, upload: Path, home: Path, when: datetime | None) -> None:
         if home.exists():
-            notebooks = self.office.notebooks(self.assignment)
-            hold(self.office, self.assignment, student, notebooks, "A newer submission has not been graded.")
+            notebooks = self.classroom.notebooks(self.assignment)
+            withhold_marks(
+                self.classroom, self.assignment, student, notebooks, "A newer submission has not been graded."
+            )
         self._stamp(student, upload, when)
         if home.exists():
-            self.office.shelve(student, self.assignment, home)
+            self.classroom.archive(student, self.assignment, home)
         home.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(upload, home)
 
@@ -130,15 +132,15 @@ class Intake:
         if when is None:
             return
         (folder / STAMP).write_text(f"{for_gradebook(when):%Y-%m-%d %H:%M:%S.%f} UTC", encoding="utf-8")
-        with self.office.gradebook() as gradebook, suppress(MissingEntry):
+        with self.classroom.gradebook() as gradebook, suppress(MissingEntry):
             gradebook.find_submission(self.assignment, student).timestamp = for_gradebook(when)
             gradebook.db.commit()
 
 
-def accept(office: Office, assignment: str, student: str) -> None:
+def accept(classroom: Classroom, assignment: str, student: str) -> None:
     """Accept the work in submitted/, overruling a refused or unmatched upload or an unknown time."""
-    receipt, work = Receipt.load(office.root, assignment, student), office.work_digest(student, assignment)
-    receipt.changed(refused_over="", accepted=work, checked=datetime.now(UTC)).save(office.root, assignment, student)
+    receipt, work = Receipt.load(classroom.root, assignment, student), classroom.work_digest(student, assignment)
+    receipt.changed(refused_over="", accepted=work, checked=datetime.now(UTC)).save(classroom.root, assignment, student)
 
 
 def _new_notebooks(uploaded: dict[str, str], taken: dict[str, str]) -> set[str]:

@@ -8,11 +8,17 @@ from typing import Literal
 from nbgrader.api import Gradebook, Student, SubmittedAssignment
 
 from autograder.classroom.records.canvas_grades import EXCUSED, CanvasGrades
-from autograder.classroom.records.lateness import MAX_MISREADING, days_late, deadline, due_date_doubt, settle
-from autograder.classroom.records.office import Office
-from autograder.classroom.records.store import Grading, Imports, Receipt, Terms
-from autograder.classroom.records.strangers import is_described, possible_uploads
+from autograder.classroom.records.folder import Classroom
+from autograder.classroom.records.lateness import (
+    MAX_MISREADING,
+    apply_late_penalty,
+    days_late,
+    deadline,
+    due_date_doubt,
+)
+from autograder.classroom.records.store import Grading, Imports, LatePolicy, Receipt
 from autograder.classroom.records.times import from_gradebook
+from autograder.classroom.records.unmatched import is_described, possible_uploads
 from autograder.classroom.records.versions import tests_version
 from autograder.classroom.status import Status, load_status, save_status
 
@@ -59,49 +65,49 @@ class Standing:
         return self.score_so_far if self.state in FINAL else None
 
 
-def standings(office: Office, gradebook: Gradebook, name: str, only: str | None = None) -> list[Standing]:
+def standings(classroom: Classroom, gradebook: Gradebook, name: str, only: str | None = None) -> list[Standing]:
     """Return the standing of each student in the gradebook or in submitted/, after updating late penalties."""
-    week = _Week(office, gradebook, name)
+    week = _Week(classroom, gradebook, name)
     submissions = {each.student_id: each for each in week.assignment.submissions if only in (None, each.student_id)}
     for submission in submissions.values():
-        settle(submission, week.terms)
+        apply_late_penalty(submission, week.policy)
     gradebook.db.commit()
     chosen = [student for name, student in sorted(week.students.items()) if only in (None, name)]
     return [week.standing(student, submissions.get(student.id)) for student in chosen]
 
 
-def hold(office: Office, assignment: str, student: str, notebooks: list[str], reason: str) -> None:
+def withhold_marks(classroom: Classroom, assignment: str, student: str, notebooks: list[str], reason: str) -> None:
     """Keep a student's old marks out of every export until they are graded again."""
     for notebook in notebooks:
-        save_status(office.root, student, assignment, notebook, Status(state="unfinished", notes=(reason,)))
+        save_status(classroom.root, student, assignment, notebook, Status(state="unfinished", notes=(reason,)))
 
 
 class _Week:
     """What is read once for the standings of a whole class."""
 
-    def __init__(self, office: Office, gradebook: Gradebook, name: str) -> None:
-        self.office, self.name, self.assignment = office, name, gradebook.find_assignment(name)
-        self.terms, self.imports = Terms.load(office.root, name), Imports.load(office.root, name)
-        self.canvas, self.tests = CanvasGrades.load(office.root), tests_version(office, self.assignment)
-        self.due_doubt = due_date_doubt(self.assignment, self.terms)
-        self.submitters = office.submitters(name)
+    def __init__(self, classroom: Classroom, gradebook: Gradebook, name: str) -> None:
+        self.classroom, self.name, self.assignment = classroom, name, gradebook.find_assignment(name)
+        self.policy, self.imports = LatePolicy.load(classroom.root, name), Imports.load(classroom.root, name)
+        self.canvas, self.tests = CanvasGrades.load(classroom.root), tests_version(classroom, self.assignment)
+        self.due_doubt = due_date_doubt(self.assignment, self.policy)
+        self.submitters = classroom.submitters(name)
         self.students = {each: Student(id=each) for each in self.submitters} | {s.id: s for s in gradebook.students}
         self.off_roster = [each for each in self.submitters if not is_described(self.students[each])]
 
     def standing(self, student: Student, submission: SubmittedAssignment | None) -> Standing:
         names = (student.first_name, student.last_name, student.email, student.lms_user_id)
         first, last, email, lms_id = (text or "" for text in names)
-        due = deadline(self.assignment, self.terms, student.id, submission)
-        receipt = Receipt.load(self.office.root, self.name, student.id)
-        lms_grade = self.canvas.grade(student.id, self.terms.canvas_column or self.name) or receipt.lms_grade
+        due = deadline(self.assignment, self.policy, student.id, submission)
+        receipt = Receipt.load(self.classroom.root, self.name, student.id)
+        lms_grade = self.canvas.grade(student.id, self.policy.canvas_column or self.name) or receipt.lms_grade
         row = Standing(self.name, student.id, first, last, email, lms_id, self.assignment.max_score, due)
-        row, work = replace(row, lms_grade=lms_grade), self.office.work_digest(student.id, self.name)
+        row, work = replace(row, lms_grade=lms_grade), self.classroom.work_digest(student.id, self.name)
         if lms_grade == EXCUSED:
             return replace(row, state="excused")
         if receipt.refused and receipt.refused_over == work:
             return replace(row, state="attention", notes=(receipt.refused,))
         statuses = {
-            notebook.name: load_status(self.office.root, student.id, self.name, notebook.name)
+            notebook.name: load_status(self.classroom.root, student.id, self.name, notebook.name)
             for notebook in self.assignment.notebooks
         }
         row = replace(row, notes=tuple(dict.fromkeys(_notes(statuses))))
@@ -111,7 +117,7 @@ class _Week:
             return replace(row, state="ungraded")
         else:
             row = self._of_absent(row, receipt)
-        uploads = possible_uploads(self.imports.strangers, student, receipt, has_work=row.is_scored)
+        uploads = possible_uploads(self.imports.unmatched, student, receipt, has_work=row.is_scored)
         if row.state == "missing" and is_described(student) and not receipt.checked:
             uploads += [f"submitted/{each}" for each in self.off_roster]
         if uploads and row.score_so_far is not None:
@@ -141,18 +147,18 @@ class _Week:
         work: str,
     ) -> Standing:
         submitted = from_gradebook(submission.timestamp)
-        row = replace(row, submitted=submitted, days_late=days_late(submitted, row.due, self.terms.grace_minutes))
-        if self.office.timestamp(row.student, self.name) not in (None, submission.timestamp):
+        row = replace(row, submitted=submitted, days_late=days_late(submitted, row.due, self.policy.grace_minutes))
+        if self.classroom.timestamp(row.student, self.name) not in (None, submission.timestamp):
             return replace(row, state="ungraded", notes=("A newer submission has not been graded.",))
-        if not self.office.folder("autograded", row.student, self.name).is_dir():
+        if not self.classroom.folder("autograded", row.student, self.name).is_dir():
             return replace(row, state="regrade", notes=row.notes or ("The last grading failed.",))
-        state, notes = _judged(submission, statuses)
+        state, notes = _state_of_marks(submission, statuses)
         if state != "regrade" and (outdated := self._outdated(row.student, statuses, work)):
             state, notes = outdated
         elif state not in HELD and receipt.accepted != work:
             if not _has_manual_marks(submission) and all(s and s.state == "missing" for s in statuses.values()):
                 state, notes = "attention", (f"The upload holds none of the notebooks of {self.name}.",)
-            elif self.terms.percent_a_day and row.due and _is_untimed(submitted, receipt):
+            elif self.policy.percent_a_day and row.due and _is_untimed(submitted, receipt):
                 state, notes = "attention", ("Its time is not known, and it may be late. Import it with --times.",)
         if state not in HELD and self._may_be_mispenalised(row):
             state, notes = "attention", (self.due_doubt,)
@@ -161,8 +167,8 @@ class _Week:
 
     def _may_be_mispenalised(self, row: Standing) -> bool:
         """Return whether a late penalty, ours or nbgrader's, depends on a due date that is in doubt."""
-        config = self.office.config
-        has_penalty = self.terms.percent_a_day or config.LateSubmissionPlugin or config.AssignLatePenalties
+        config = self.classroom.config
+        has_penalty = self.policy.percent_a_day or config.LateSubmissionPlugin or config.AssignLatePenalties
         return bool(
             self.due_doubt and has_penalty and row.due and row.submitted and row.submitted > row.due - MAX_MISREADING
         )
@@ -173,7 +179,7 @@ class _Week:
         """Return why the marks are not those of today's work under today's tests, if they are not."""
         if self.tests.problem:
             return "regrade", (self.tests.problem,)
-        grading = Grading.load(self.office.root, self.name, student)
+        grading = Grading.load(self.classroom.root, self.name, student)
         for record in (status if status and status.work else grading for status in statuses.values()):
             if student in self.submitters and record.work not in ("", work):
                 return "ungraded", ("The work has changed since it was graded.",)
@@ -197,7 +203,9 @@ def _was_graded(submission: SubmittedAssignment) -> bool:
     return any(grade.auto_score is not None for notebook in submission.notebooks for grade in notebook.grades)
 
 
-def _judged(submission: SubmittedAssignment, statuses: dict[str, Status | None]) -> tuple[State, tuple[str, ...]]:
+def _state_of_marks(
+    submission: SubmittedAssignment, statuses: dict[str, Status | None]
+) -> tuple[State, tuple[str, ...]]:
     """Return a submission's state and notes, from its marks and its notebooks' statuses.
 
     Marks entered in Formgrader resolve a test with no verdict, and a notebook that could not be recovered.

@@ -29,7 +29,7 @@ class _ClassRecord(Stored):
         return root / "class" / assignment / cls.place.format(student=student)
 
 
-class Terms(_ClassRecord):
+class LatePolicy(_ClassRecord):
     """An assignment's late penalty, grace period and extensions. Its due date is the gradebook's."""
 
     place = "terms.json"
@@ -64,7 +64,7 @@ class Receipt(_ClassRecord):
     accepted: str = ""  # a digest of the work that `class accept` let stand
 
 
-class Stranger(BaseModel, frozen=True):
+class UnmatchedUpload(BaseModel, frozen=True):
     """The sender of an upload that matched nobody."""
 
     lms: Literal["canvas", "moodle"] | None
@@ -79,7 +79,7 @@ class Imports(_ClassRecord):
 
     place = "imports.json"
     last: AwareDatetime | None = None
-    strangers: list[Stranger] = []
+    unmatched: list[UnmatchedUpload] = []
     moodle_maximum: float | None = None
 
 

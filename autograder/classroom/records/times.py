@@ -59,11 +59,11 @@ def read_time(text: str, zone: str | None, *, deadline: bool) -> datetime:
             raise CourseError(f"{text!r} has no time of day. Write it like {EXAMPLE}.")
         moment = moment.replace(hour=23, minute=59)
     if moment.tzinfo is None:
-        moment = _placed(moment, text, local, named[0] if named else None, deadline)
+        moment = _in_zone(moment, text, local, named[0] if named else None, deadline)
     return moment.astimezone(UTC)
 
 
-def _placed(moment: datetime, text: str, zone: ZoneInfo | None, name: str | None, deadline: bool) -> datetime:
+def _in_zone(moment: datetime, text: str, zone: ZoneInfo | None, name: str | None, deadline: bool) -> datetime:
     if zone is None:
         raise CourseError(f"Which time zone is {text!r} in? Add one, such as --zone America/New_York.")
     readings = [moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]

@@ -8,7 +8,7 @@ from nbgrader.api import Assignment
 from nbgrader.utils import is_grade
 
 from autograder.classroom.cells import grade_id, is_test
-from autograder.classroom.records.office import Office, digest
+from autograder.classroom.records.folder import Classroom, digest
 from autograder.course import Course, CourseError
 
 
@@ -18,9 +18,9 @@ class Version:
     problem: str = ""  # how the gradebook's copy of the tests, which nbgrader runs, differs from source/
 
 
-def tests_version(office: Office, assignment: Assignment) -> Version:
-    course, week, tests = Course(office.root), assignment.name, []
-    paths = {path.stem: path for path in office.folder("source", ".", week).glob("*.ipynb")}
+def tests_version(classroom: Classroom, assignment: Assignment) -> Version:
+    course, week, tests = Course(classroom.root), assignment.name, []
+    paths = {path.stem: path for path in classroom.folder("source", ".", week).glob("*.ipynb")}
     if not paths:
         return Version()
     stale = paths.keys() ^ {notebook.name for notebook in assignment.notebooks}

@@ -49,7 +49,7 @@ def digest(parts: Iterable[object]) -> str:
 
 
 @dataclass(frozen=True)
-class Office:
+class Classroom:
     config: Config
 
     @classmethod
@@ -128,11 +128,11 @@ class Office:
         paths = sorted(filter(Path.is_file, notebook_files(folder)))
         return digest((str(path.relative_to(folder)), file_digest(path)) for path in paths)
 
-    def shelve(self, student: str, assignment: str, folder: Path) -> None:
+    def archive(self, student: str, assignment: str, folder: Path) -> None:
         """Move a submission that a later one replaces to class/ASSIGNMENT/replaced/."""
-        shelf = self.root / "class" / assignment / "replaced" / student
-        shelf.mkdir(parents=True, exist_ok=True)
-        shutil.move(folder, next(shelf / str(number) for number in count(1) if not (shelf / str(number)).exists()))
+        archive = self.root / "class" / assignment / "replaced" / student
+        archive.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder, next(archive / str(number) for number in count(1) if not (archive / str(number)).exists()))
 
     def timestamp(self, student: str, assignment: str) -> datetime | None:
         """Return the time of the work in submitted/, in UTC with no zone, as the gradebook holds times."""
@@ -143,7 +143,7 @@ class Office:
         except (ValueError, OverflowError):
             raise CourseError(f"{path} does not hold a time.") from None
 
-    def alone(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[None]:
         """Lock the course folder against other commands, or raise CourseError if one holds it."""
         return lock(self.root)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from autograder.classroom.records.office import Office
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.standing import Standing, standings
 from autograder.course import CourseError
 from autograder.notebook.showing import records_in
@@ -50,7 +50,7 @@ class Run:
 
 
 @dataclass
-class Figures:
+class Summary:
     rows: list[Standing]
     questions: dict[tuple[str, str], Question] = field(default_factory=dict)
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
@@ -81,23 +81,23 @@ class Figures:
         return sorted((order.index(total) + 1, student, total) for student, total in totals.items() if total)
 
 
-def count_up(office: Office, assignment: str) -> Figures:
+def summarize(classroom: Classroom, assignment: str) -> Summary:
     """Summarize the marks and findings of the students who submitted and have a score."""
-    notebooks = office.notebooks(assignment)
-    with office.gradebook() as gradebook:
-        figures = Figures(standings(office, gradebook, assignment))
+    notebooks = classroom.notebooks(assignment)
+    with classroom.gradebook() as gradebook:
+        summary = Summary(standings(classroom, gradebook, assignment))
         for name in notebooks:
             for cell in gradebook.find_notebook(name, assignment).grade_cells:
-                figures.questions[name, cell.name] = Question(name, cell.name, cell.max_score)
-        for student in (row.student for row in figures.rows if row.is_scored):
+                summary.questions[name, cell.name] = Question(name, cell.name, cell.max_score)
+        for student in (row.student for row in summary.rows if row.is_scored):
             for notebook in gradebook.find_submission(assignment, student).notebooks:
                 for grade in notebook.grades:
                     if grade.manual_score is not None or grade.auto_score is not None:
-                        figures.questions[notebook.name, grade.name].marks.append(grade.score)
+                        summary.questions[notebook.name, grade.name].marks.append(grade.score)
             for name in notebooks:
-                for record in _records(office.folder("autograded", student, assignment) / f"{name}.ipynb"):
-                    _add(figures, student, record)
-    return figures
+                for record in _records(classroom.folder("autograded", student, assignment) / f"{name}.ipynb"):
+                    _add(summary, student, record)
+    return summary
 
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:
@@ -108,12 +108,12 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
     return (record for cell in cells for record in records_in(cell))
 
 
-def _add(figures: Figures, student: str, record: dict[str, Any]) -> None:
+def _add(summary: Summary, student: str, record: dict[str, Any]) -> None:
     exercise = record["id"]
     for found in record["findings"][:1]:
         kind = (found.get("cause") or found["kind"]).replace("_", " ")
-        finding = figures.findings.setdefault((exercise, kind), Finding(exercise, kind, found["message"]))
+        finding = summary.findings.setdefault((exercise, kind), Finding(exercise, kind, found["message"]))
         finding.students += [] if student in finding.students else [student]
     if record["passed"] and (speed := record.get("speed")):
-        figures.devices.add(record["device_name"])
-        figures.runs[exercise].append(Run(student, speed["marks"], speed["timing"] and speed["timing"]["speed"]))
+        summary.devices.add(record["device_name"])
+        summary.runs[exercise].append(Run(student, speed["marks"], speed["timing"] and speed["timing"]["speed"]))

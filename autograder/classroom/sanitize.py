@@ -23,7 +23,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=\n]+")
 _PICTURES = ("image/png", "image/jpeg", "image/gif")
 
 
-def inert(markdown: str) -> str:
+def sanitize(markdown: str) -> str:
     """Return the text with its HTML shown as text, and with a link in place of each picture from elsewhere."""
     patterns = [_TAG, _ODD_LINK, _CHARACTER_REFERENCE, _TEX_WITH_ADDRESS]
     patterns += [_OTHER_PICTURE] if _OTHER_ADDRESS.search(markdown) else []
@@ -32,9 +32,9 @@ def inert(markdown: str) -> str:
     return markdown
 
 
-def literal(text: str) -> str:
+def inline_code(text: str) -> str:
     """Return the text as one line of inline code, so that none of it is read as Markdown."""
-    return inert(f"`{' '.join(text.replace('`', chr(39)).split())}`")
+    return sanitize(f"`{' '.join(text.replace('`', chr(39)).split())}`")
 
 
 def pictures(attachments: Any) -> dict[str, dict[str, str]]:

@@ -20,7 +20,7 @@ class Bare:
 
 @dataclass(frozen=True)
 class Library:
-    """The vendor's way to do the work: the yardstick of a latency target.
+    """The vendor's way to do the work: the baseline of a latency target.
 
     `function` takes the launcher's arguments, as torch tensors on the GPU. It must be defined at the top level of a
     module, so that the GPU's process can import it, and it imports torch itself.
@@ -30,7 +30,7 @@ class Library:
     function: Callable[..., object]
     # The launcher's arguments -> those of `function`. It is not timed: it makes what the library's user would have had.
     prepare: Callable[..., Sequence[object]] | None = None
-    # Other ways to do what `function` does. Of all that the card supports, the fastest is the one that races.
+    # Other ways to do what `function` does. Of all that the card supports, the fastest is the one that is timed.
     alternatives: tuple[Callable[..., object], ...] = ()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -68,17 +68,17 @@ def bytes_moved(arguments: Mapping[str, Argument]) -> int:
 
 
 @dataclass(frozen=True)
-class Race:
+class BenchmarkJob:
     """Plans and baselines to be timed in turns on the same arguments."""
 
     arguments: Mapping[str, Argument]
-    contestants: Mapping[str, Plan | Baseline]
-    inspected: tuple[str, ...] = ()  # the contestants whose timed outputs come back
+    candidates: Mapping[str, Plan | Baseline]
+    inspected: tuple[str, ...] = ()  # the candidates whose timed outputs come back
 
 
 @dataclass(frozen=True)
-class Laps:
-    seconds: dict[str, list[float]]  # for each contestant, one call's time in each round
+class Measurements:
+    seconds: dict[str, list[float]]  # for each candidate, one call's time in each round
     outputs: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
 
     def median(self, name: str) -> float:

@@ -15,9 +15,9 @@ from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise, output
 from autograder.judge.bench import provenance
 from autograder.judge.judge import Judge
-from autograder.judge.speed import plan_variants, race_answers
+from autograder.judge.speed import benchmark_answers, plan_variants
 from autograder.judge.trial import Trial
-from autograder.timing import BARE_READ, Race
+from autograder.timing import BARE_READ, BenchmarkJob
 from course.week5.n01_q4k.exercises import K, M
 
 VECTORS = (1, 2, 4, 8)
@@ -39,10 +39,10 @@ def main() -> None:
                 name: plan_variants(judge.sandbox, exercise.id, course.solution(name), trial, gpu.target)
                 for name in SOLUTIONS
             }
-            laps, _ = race_answers(gpu, trial, plans, [BARE_READ], inspected=SOLUTIONS)
+            times, _ = benchmark_answers(gpu, trial, plans, [BARE_READ], inspected=SOLUTIONS)
             arguments = {"a": halves, "b": halves[:n].T.copy(), "out": output(M, n, dtype=np.float16)}
-            library = gpu.race(Race(arguments, {"cuBLAS on FP16": CUBLAS}))
-            for timed in (laps, library):
+            library = gpu.benchmark(BenchmarkJob(arguments, {"cuBLAS on FP16": CUBLAS}))
+            for timed in (times, library):
                 for name in timed.seconds:
                     micros[name][n] = 1e6 * timed.median(name)
         record = results.Experiment(measured_on=provenance(gpu), values=dict(micros))

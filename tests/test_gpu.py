@@ -9,7 +9,7 @@ from autograder.exercises import find_exercise
 from autograder.findings import AnswerError
 from autograder.planner.direct import plan_launch
 from autograder.planner.launches import Geometry
-from autograder.timing import BARE_COPY, Output, Race
+from autograder.timing import BARE_COPY, BenchmarkJob, Output
 
 
 def run(gpu, body):
@@ -47,10 +47,14 @@ def test_an_answer_that_skips_work_on_the_timed_shape_earns_no_speed_marks(gpu, 
 @pytest.mark.parametrize(
     ("fault", "kind"), [("out[1ll << 36] = 1;", "out_of_bounds"), ("while (atomicAdd(out, 0) < 0) {}", "timeout")]
 )
-def test_a_fault_in_a_timed_race_is_a_finding_and_prints_nothing(gpu, capfd, fault, kind):
+def test_a_fault_in_a_benchmark_is_a_finding_and_prints_nothing(gpu, capfd, fault, kind):
     gpu.close()  # so that the next process writes to the captured stream
-    source = f"__global__ void k(int* out) {{ if (out[0] < 0) {{ {fault} }} }}"  # as the poison before each lap is
+    source = (
+        f"__global__ void k(int* out) {{ if (out[0] < 0) {{ {fault} }} }}"  # as the poison before each timed run is
+    )
     plan, _ = plan_launch(source, "k", Geometry(1, 32), (np.zeros(1 << 16, np.int32),), gpu.target)
     with pytest.raises(AnswerError) as caught:
-        gpu.race(Race({"out": Output((1 << 16,), np.dtype(np.int32))}, {"answer": plan, "copy": BARE_COPY}))
+        gpu.benchmark(
+            BenchmarkJob({"out": Output((1 << 16,), np.dtype(np.int32))}, {"answer": plan, "copy": BARE_COPY})
+        )
     assert (caught.value.finding.kind, capfd.readouterr().err) == (kind, "")

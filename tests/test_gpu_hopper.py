@@ -21,7 +21,7 @@ from autograder.planner.protocol import describe
 from autograder.submission.boards import VECTOR_ADD
 from autograder.submission.export import export
 from autograder.submission.in_torch import TensorLauncher
-from autograder.timing import Output, Race
+from autograder.timing import BenchmarkJob, Output
 
 X = np.arange(40 * 100, dtype=np.float32).reshape(40, 100)
 EXPORTED_CHECK = """
@@ -54,8 +54,8 @@ def test_an_answer_runs(judge, hopper, name):
 
 def test_a_timed_graph_gives_each_set_of_buffers_its_own_maps(judge, hopper):
     plans = {name: planned(judge, name) for name in ANSWERS}
-    laps = hopper.race(Race({"x": X, "out": Output(X.shape, X.dtype)}, plans, tuple(plans)))
-    assert [name for name in plans if laps.outputs[name]["out"].tobytes() != (2 * X).tobytes()] == []
+    times = hopper.benchmark(BenchmarkJob({"x": X, "out": Output(X.shape, X.dtype)}, plans, tuple(plans)))
+    assert [name for name in plans if times.outputs[name]["out"].tobytes() != (2 * X).tobytes()] == []
 
 
 def test_a_notebooks_kernel_takes_a_map_of_a_view(hopper):

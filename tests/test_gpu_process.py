@@ -18,7 +18,7 @@ def run(plan, memory):
     return {name: data + 1 for name, data in memory.items()}
 
 gpu.executor = types.SimpleNamespace(card=os.getpid, run=run)
-gpu.racing = types.SimpleNamespace(race=lambda job: job.inspected)
+gpu.benchmarking = types.SimpleNamespace(benchmark=lambda job: job.inspected)
 sys.modules["cupy"] = None
 from autograder.devices.gpu import process
 process.main()

@@ -19,7 +19,7 @@ from autograder.judge.verdict import Count, Failure, SpeedVerdict, Timing, Verdi
 from autograder.report.content import correctness_report, failure_report
 from autograder.report.html import as_html
 from autograder.report.text import as_text
-from autograder.timing import Laps
+from autograder.timing import Measurements
 
 
 def verdict(failure=None):
@@ -74,8 +74,8 @@ def test_the_worst_measure_decides_and_correctness_comes_first():
 
 def test_paired_ratios_cancel_drift():
     drift = np.linspace(1, 1.5, 11)
-    laps = Laps({"answer": list(2 * drift), "baseline": list(drift)})
-    assert (laps.speed("answer", "baseline"), laps.spread("answer", "baseline")) == (0.5, 0)
+    times = Measurements({"answer": list(2 * drift), "baseline": list(drift)})
+    assert (times.speed("answer", "baseline"), times.spread("answer", "baseline")) == (0.5, 0)
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,14 @@ from autograder.exercises import all_exercises, find_exercise
 from autograder.exercises.cases import Case, Draw
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise
-from autograder.judge.speed import plan_variants, race_answers
+from autograder.judge.speed import benchmark_answers, plan_variants
 from autograder.judge.trial import Trial
 from autograder.lessons.catalog import lesson_of
 from autograder.plan import Target
 from autograder.planner import nvrtc
 from autograder.planner.sandbox import Sandbox
-from autograder.results import Benchmark, Entrant, Provenance, Roofs
-from autograder.timing import BARE_READ, Output, Race, bytes_moved
+from autograder.results import Benchmark, Provenance, Roofs, SolutionTiming
+from autograder.timing import BARE_READ, BenchmarkJob, Output, bytes_moved
 
 ROOF_SIZE = 4096
 
@@ -34,11 +34,11 @@ def roofs_of(gpu: Gpu) -> Roofs:
     matrix = np.random.default_rng(0).standard_normal((ROOF_SIZE, ROOF_SIZE), dtype=np.float32)
 
     def flops(a: np.ndarray) -> float:
-        laps = gpu.race(Race({"a": a, "b": a, "out": Output(a.shape, a.dtype)}, {"cuBLAS": CUBLAS}))
-        return 2 * ROOF_SIZE**3 / laps.median("cuBLAS")
+        times = gpu.benchmark(BenchmarkJob({"a": a, "b": a, "out": Output(a.shape, a.dtype)}, {"cuBLAS": CUBLAS}))
+        return 2 * ROOF_SIZE**3 / times.median("cuBLAS")
 
     data = np.tile(matrix, 4)
-    bandwidth = data.nbytes / gpu.race(Race({"data": data}, {"read": BARE_READ})).median("read")
+    bandwidth = data.nbytes / gpu.benchmark(BenchmarkJob({"data": data}, {"read": BARE_READ})).median("read")
     # Small integers, as in the timed GEMMs. Other values draw more power from the tensor cores, which then slow down.
     whole = Draw(np.random.default_rng(0), "integer")(*matrix.shape, dtype=np.float16)
     return Roofs(bandwidth=bandwidth, fp32_flops=flops(matrix), fp16_flops=flops(whole))
@@ -77,14 +77,14 @@ def benchmark(sandbox: Sandbox, gpu: Gpu, course: Course, exercise: KernelExerci
         nbytes=round(geometric_mean(shape.nbytes for shape in shapes)),
         flops=speed.flops,
         baselines={name: geometric_mean(shape.baselines[name] for shape in shapes) for name in first.baselines},
-        solutions={name: _mean_entrant([shape.solutions[name] for shape in shapes]) for name in first.solutions},
+        solutions={name: _mean_timing([shape.solutions[name] for shape in shapes]) for name in first.solutions},
         shapes=shapes,
     )
 
 
-def _mean_entrant(entrants: list[Entrant]) -> Entrant:
-    speed = {name: geometric_mean(entrant.speed[name] for entrant in entrants) for name in entrants[0].speed}
-    return Entrant(seconds=geometric_mean(entrant.seconds for entrant in entrants), speed=speed)
+def _mean_timing(timings: list[SolutionTiming]) -> SolutionTiming:
+    speed = {name: geometric_mean(timing.speed[name] for timing in timings) for name in timings[0].speed}
+    return SolutionTiming(seconds=geometric_mean(timing.seconds for timing in timings), speed=speed)
 
 
 def _one_shape(
@@ -95,14 +95,16 @@ def _one_shape(
     trial = Trial(exercise, case, [0])
     plans = {name: plan_variants(sandbox, exercise.id, answer, trial, gpu.target) for name, answer in answers.items()}
     baselines = (speed.baseline, *speed.beside)
-    laps, _ = race_answers(gpu, trial, plans, baselines, inspected=list(plans))
+    times, _ = benchmark_answers(gpu, trial, plans, baselines, inspected=list(plans))
     return Benchmark(
         case=case.shape,
         nbytes=bytes_moved(trial.arguments),
         flops=0,  # an exercise states them only for its shapes as a whole
-        baselines={baseline.name: laps.median(baseline.name) for baseline in baselines},
+        baselines={baseline.name: times.median(baseline.name) for baseline in baselines},
         solutions={
-            name: Entrant(seconds=laps.median(name), speed={b.name: laps.speed(name, b.name) for b in baselines})
+            name: SolutionTiming(
+                seconds=times.median(name), speed={b.name: times.speed(name, b.name) for b in baselines}
+            )
             for name in plans
         },
     )

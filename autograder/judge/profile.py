@@ -13,7 +13,7 @@ FLOPS_PER_STEP = (2, 4)  # of a product, and of a pair of them: work that grows 
 
 
 @dataclass(frozen=True)
-class Place:
+class RooflinePoint:
     """A point on a card's roofline. Intensities are in FLOP per byte."""
 
     card: str  # whose measured roofs these are
@@ -30,15 +30,17 @@ class Profile:
     work: Work | None  # None if the simulator could not count it
     compiled_for: str
     kernels: tuple[Usage, ...]
-    place: Place | None  # None for work that has no arithmetic to speak of
+    place: RooflinePoint | None  # None for work that has no arithmetic to speak of
 
 
 def requested_bytes(work: Work) -> int:
     return SECTOR_BYTES * (work.counters.global_load_sectors + work.counters.global_store_sectors)
 
 
-def place(speed: Speed, work: Work | None, nbytes: int, seconds: float | None, card: str, roofs: Roofs) -> Place:
-    """Place an answer on the roofline.
+def place(
+    speed: Speed, work: Work | None, nbytes: int, seconds: float | None, card: str, roofs: Roofs
+) -> RooflinePoint:
+    """RooflinePoint an answer on the roofline.
 
     `nbytes` and `seconds` are of the timed shape, and `work` is of the counted one.
     """
@@ -47,7 +49,7 @@ def place(speed: Speed, work: Work | None, nbytes: int, seconds: float | None, c
     scales = speed.cases == (counted,) or round(per_step, 3) in FLOPS_PER_STEP
     requested = requested_bytes(work) if work and scales else 0
     tensor_cores = bool(work and work.counters.tensor_core_instructions)
-    return Place(
+    return RooflinePoint(
         card=card,
         bandwidth=roofs.bandwidth,
         peak=roofs.fp16_flops if tensor_cores else roofs.fp32_flops,

@@ -8,7 +8,7 @@ from autograder.exercises.metrics import Work
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.findings import AnswerError
 from autograder.judge.bench import roofs_of
-from autograder.judge.profile import Place, Profile, place
+from autograder.judge.profile import Profile, RooflinePoint, place
 from autograder.judge.resources import Usage, usage
 from autograder.judge.speed import counted_work, plan_variants
 from autograder.judge.trial import Trial
@@ -39,7 +39,9 @@ def profile(sandbox: Sandbox, gpu: Gpu | None, verdict: SpeedVerdict) -> Profile
     )
 
 
-def _place(gpu: Gpu | None, exercise: KernelExercise, speed: Speed, verdict: SpeedVerdict, work: Work | None) -> Place:
+def _place(
+    gpu: Gpu | None, exercise: KernelExercise, speed: Speed, verdict: SpeedVerdict, work: Work | None
+) -> RooflinePoint:
     if gpu and verdict.timing:
         return place(speed, work, verdict.timing.nbytes, verdict.timing.seconds, gpu.name, roofs_of(gpu))
     recorded = recorded_bench()

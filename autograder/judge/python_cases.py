@@ -17,7 +17,7 @@ from autograder.exercises.results import difference
 from autograder.findings import AnswerError, Finding
 from autograder.judge.diagnosis.results import Call, diagnosed
 from autograder.judge.verdict import Failure, RegradeError
-from autograder.planner.refereed import out_of_turn
+from autograder.planner.refereed import unexpected_message
 from autograder.planner.sandbox import Sandbox
 
 Example = Mapping[str, Any]  # "arguments" and "expected"
@@ -97,7 +97,7 @@ def _results(
     try:
         results = [values.loads(value) for value in reply.values[: len(calls)]]
     except values.MALFORMED:
-        raise _Failed(out_of_turn().finding, reply.printed) from None
+        raise _Failed(unexpected_message().finding, reply.printed) from None
     yield from ((result, reply.printed) for result in results)
     if reply.finding:
         raise _Failed(reply.finding, reply.printed)
@@ -126,7 +126,7 @@ def problem_with(exercise: PythonExercise, call: Call) -> str | None:
     try:
         return exercise.compare(call.result, call.expected, **call.arguments)
     except ValidationError:  # from a `compare` that reads a driver's record with pydantic
-        return out_of_turn().finding.message
+        return unexpected_message().finding.message
 
 
 def _call_shown(exercise: PythonExercise, case: Case, arguments: Mapping[str, Any]) -> str:

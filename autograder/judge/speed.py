@@ -22,7 +22,7 @@ from autograder.judge.trial import Trial
 from autograder.judge.verdict import Count, Failure, RegradeError, SpeedVerdict, Timing, Verdict
 from autograder.plan import Plan, Target
 from autograder.planner.sandbox import Sandbox
-from autograder.timing import Baseline, Laps, Race, bytes_moved
+from autograder.timing import Baseline, BenchmarkJob, Measurements, bytes_moved
 
 REFERENCE_SHARE = 0.85  # no target is stricter than this share of the reference's speed on the same card
 MAX_SPREAD = 0.10
@@ -68,30 +68,30 @@ def plan_variants(sandbox: Sandbox, name: str, answer: Answer, trial: Trial, tar
     return [plan for plan in reply.plans[0] if not plan.is_tuning]
 
 
-def race_answers(
+def benchmark_answers(
     gpu: Gpu,
     trial: Trial,
     answers: Mapping[str, Sequence[Plan]],
     baselines: Sequence[Baseline],
     inspected: Sequence[str],
-) -> tuple[Laps, dict[str, int]]:
+) -> tuple[Measurements, dict[str, int]]:
     """Time answers beside baselines, and check the `inspected` ones' outputs.
 
     Return the times of each answer's fastest variant, and the index of that variant.
     """
     plans = {f"{name}#{index}": plan for name, variants in answers.items() for index, plan in enumerate(variants)}
-    contestants = {**plans, **{baseline.name: baseline for baseline in baselines}}
+    candidates = {**plans, **{baseline.name: baseline for baseline in baselines}}
     checked = tuple(label for label in plans if label.rpartition("#")[0] in inspected)
-    laps = gpu.race(Race(trial.arguments, contestants, checked))
-    for outputs in laps.outputs.values():
+    times = gpu.benchmark(BenchmarkJob(trial.arguments, candidates, checked))
+    for outputs in times.outputs.values():
         if failure := trial.compare(outputs):
             raise AnswerError(diagnosed_from_output(failure, trial, outputs).finding)
     fastest = {
-        name: int(np.argmin([laps.median(f"{name}#{index}") for index in range(len(variants))]))
+        name: int(np.argmin([times.median(f"{name}#{index}") for index in range(len(variants))]))
         for name, variants in answers.items()
     }
-    seconds = {name: laps.seconds[f"{name}#{index}"] for name, index in fastest.items()}
-    return Laps(seconds | {baseline.name: laps.seconds[baseline.name] for baseline in baselines}), fastest
+    seconds = {name: times.seconds[f"{name}#{index}"] for name, index in fastest.items()}
+    return Measurements(seconds | {baseline.name: times.seconds[baseline.name] for baseline in baselines}), fastest
 
 
 def sample_counts(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card) -> Counters:
@@ -142,21 +142,21 @@ def _time(
     baseline = speed.baseline.name
     for _ in range(ATTEMPTS):
         try:
-            laps, fastest = race_answers(gpu, trial, answers, [speed.baseline], inspected=["answer"])
+            times, fastest = benchmark_answers(gpu, trial, answers, [speed.baseline], inspected=["answer"])
         except AnswerError as error:
             if reference is None or not _fails_alone(gpu, trial, answers["reference"]):
                 raise
             raise RegradeError(f"the reference solution of {exercise.id} failed: {error}") from error
-        reference_speed = laps.speed("reference", baseline) if reference else None
+        reference_speed = times.speed("reference", baseline) if reference else None
         timing = Timing(
-            seconds=laps.median("answer"),
-            baseline_seconds=laps.median(baseline),
-            speed=laps.speed("answer", baseline),
+            seconds=times.median("answer"),
+            baseline_seconds=times.median(baseline),
+            speed=times.speed("answer", baseline),
             target=_target(speed, reference_speed),
             reference_speed=reference_speed,
             nbytes=bytes_moved(trial.arguments),
         )
-        if max(laps.spread(name, baseline) for name in answers) <= MAX_SPREAD:
+        if max(times.spread(name, baseline) for name in answers) <= MAX_SPREAD:
             return timing, fastest["answer"]
     raise RegradeError(f"the timings varied by more than {MAX_SPREAD:.0%}; is something else using the GPU?")
 
@@ -184,7 +184,7 @@ def _overall(shapes: Sequence[Timing], speed: Speed) -> Timing:
 def _fails_alone(gpu: Gpu, trial: Trial, plans: Sequence[Plan]) -> bool:
     """Return whether the plans fault when timed alone. A fault in a shared benchmark does not say whose it was."""
     try:
-        race_answers(gpu, trial, {"alone": plans}, [], inspected=[])
+        benchmark_answers(gpu, trial, {"alone": plans}, [], inspected=[])
     except AnswerError:
         return True
     return False

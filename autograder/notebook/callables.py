@@ -27,7 +27,7 @@ from autograder.planner.protocol import describe
 from autograder.report.content import failure_report
 from autograder.report.counts import CountTable
 from autograder.report.ptx import Listing, listing
-from autograder.timing import Race
+from autograder.timing import BenchmarkJob
 
 COUNTED_IN_FULL_BYTES = 8 << 20  # beyond this, a few blocks are counted and scaled up
 Planned = tuple[Plan, dict[str, np.ndarray]]
@@ -55,7 +55,7 @@ class Runnable(ABC):
         if gpu is None:
             raise RuntimeError("Timing needs a GPU, and the simulator makes up no times. Use .count() instead.")
         plan, arrays = self._plan(gpu.target, *args, **options)
-        return gpu.race(Race(arrays, {self.name: plan})).median(self.name)
+        return gpu.benchmark(BenchmarkJob(arrays, {self.name: plan})).median(self.name)
 
     @property
     def _answer(self) -> Answer:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from autograder.course import PACKAGE, Course, CourseError
-from autograder.planner.enclosure import SCRATCH_BYTES
+from autograder.planner.isolation import SCRATCH_BYTES
 
 Mechanism = Literal["bubblewrap", "Landlock"]
 MECHANISMS: tuple[Mechanism, ...] = get_args(Mechanism)  # the first that works is used
@@ -46,7 +46,7 @@ def require_confinement() -> Mechanism:
 def problem(mechanism: Mechanism) -> str:
     """Return why a process cannot be confined in this way, and what it would take. Empty if it can."""
     try:
-        command = confined([sys.executable, "-P", "-m", "autograder.planner.enclosure"], mechanism)
+        command = confined([sys.executable, "-P", "-m", "autograder.planner.isolation"], mechanism)
         done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
     except OSError as error:
         return f"{error}. {_NEEDS[mechanism]}"
@@ -57,7 +57,7 @@ def problem(mechanism: Mechanism) -> str:
 def confined(command: Sequence[str], mechanism: Mechanism, hidden: Iterable[Path] = ()) -> list[str]:
     """Return the command line of a server whose children cannot read the `hidden` files and folders.
 
-    The server gets one more argument, which is for `enclosure.from_arguments`.
+    The server gets one more argument, which is for `isolation.from_arguments`.
     """
     visible = _visible()
     unseen = [path.resolve() for path in (PACKAGE / "course_files", Course.shipped().lessons, *hidden) if path.exists()]
@@ -103,7 +103,7 @@ def environment() -> dict[str, str]:
     return {"PATH": "/usr/bin:/bin", "USER": "student", "PYTHONPATH": path, **toolkit}
 
 
-def shortcuts(offered: Iterable[str]) -> tuple[Path, ...]:
+def paths_to_hide(offered: Iterable[str]) -> tuple[Path, ...]:
     """Return what an answer may not read: libraries that it was not offered, and our packages but the planner."""
     specs = (find_spec(name) for name in LIBRARIES if name not in offered)
     libraries = [Path(spec.origin).parent for spec in specs if spec and spec.origin]

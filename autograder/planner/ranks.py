@@ -66,7 +66,7 @@ def drive(function: Callable[..., Any], calls: Sequence[Sequence[Any]], backend:
                 processes.append(process)
                 pipes.append(ours)
                 theirs.close()
-            return _conduct(pipes, SILENCE_SECONDS[backend])
+            return _coordinate(pipes, SILENCE_SECONDS[backend])
         finally:
             _stop(processes, pipes)
 
@@ -83,13 +83,13 @@ def _stop(processes: Sequence[BaseProcess], pipes: Sequence[Connection]) -> None
         process.join(STOP_SECONDS)
 
 
-def _conduct(pipes: Sequence[Connection], patience: float) -> Run:
+def _coordinate(pipes: Sequence[Connection], timeout: float) -> Run:
     _round(pipes, START_SECONDS)
     collectives: list[str] = []
     while True:
         for pipe in pipes:
             pipe.send("go")
-        messages = _round(pipes, patience)
+        messages = _round(pipes, timeout)
         if len({message.state for message in messages}) > 1:
             raise mismatch(messages)
         if messages[0].state == "returned":

@@ -53,7 +53,7 @@ class RefereedProcess:
                     return _adapter(kind).validate_python([value])[0]
                 self.printed = (self.printed + value)[:PRINTED_CHARACTERS]
             except values.MALFORMED:
-                raise out_of_turn() from None
+                raise unexpected_message() from None
 
     def close(self) -> None:
         self._channel.close()
@@ -70,7 +70,7 @@ class RefereedProcess:
         return line.decode()
 
 
-def out_of_turn() -> AnswerError:
+def unexpected_message() -> AnswerError:
     """Return the fault for a process that sends a message which its driver would not."""
     message = "The record of this run is not what the checker wrote. An answer must leave the checker's objects alone."
     return fault("wrong_value", message)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 from autograder.findings import AnswerError, Site
 from autograder.plan import Record
 from autograder.planner.rank_faults import Message, mismatch, on_rank, stuck
-from autograder.planner.refereed import RefereedProcess, out_of_turn
+from autograder.planner.refereed import RefereedProcess, unexpected_message
 
 Route = tuple[int, int, str, int]  # a message's source, destination and tag, and its number among those with all three
 
@@ -31,18 +31,18 @@ class Action(Record):
 
 def referee(start: Callable[[int], list[RefereedProcess]], calls: Sequence[Sequence[Any]]) -> list[Any]:
     """Run one rank for each list of arguments. Return the result of each, and the collectives that they made."""
-    processes, post, collectives = start(len(calls)), _Post(), list[str]()
+    processes, matcher, collectives = start(len(calls)), _MessageMatcher(), list[str]()
     for rank, process in enumerate(processes):
         process.send([rank, len(calls), calls[rank]])
     for process in processes:
         process.receive(Literal["started"])
     ranks = range(len(calls))
-    actions = [post.next_stop(rank, processes[rank]) for rank in ranks]
+    actions = [matcher.next_stop(rank, processes[rank]) for rank in ranks]
     while True:
         waiting = [rank for rank in ranks if actions[rank].verb == "wait"]
-        if (rank := next((rank for rank in waiting if post.is_over(rank, actions[rank].awaited)), -1)) >= 0:
-            processes[rank].send(post.delivery(rank, actions[rank].awaited))
-            actions[rank] = post.next_stop(rank, processes[rank])
+        if (rank := next((rank for rank in waiting if matcher.is_complete(rank, actions[rank].awaited)), -1)) >= 0:
+            processes[rank].send(matcher.delivery(rank, actions[rank].awaited))
+            actions[rank] = matcher.next_stop(rank, processes[rank])
             continue
         if waiting:
             raise stuck(waiting, "With every other rank at rest", *actions[waiting[0]].sites)
@@ -54,10 +54,10 @@ def referee(start: Callable[[int], list[RefereedProcess]], calls: Sequence[Seque
         collectives.append(states[0])
         for rank, process in enumerate(processes):
             process.send([action.parts.get(rank) for action in actions])
-        actions = [post.next_stop(rank, processes[rank]) for rank in ranks]
+        actions = [matcher.next_stop(rank, processes[rank]) for rank in ranks]
 
 
-class _Post:
+class _MessageMatcher:
     """Matches sends with receives. Either is over once its partner has been posted."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class _Post:
                 raise on_rank(rank, error.finding) from None
             posted = self._posted.setdefault(rank, [])
             if action.verb == "wait" and action.awaited not in range(len(posted)):
-                raise out_of_turn()
+                raise unexpected_message()
             if action.verb not in ("send", "recv"):
                 return action
             ends = (rank, action.peer, action.tag) if action.verb == "send" else (action.peer, rank, action.tag)
@@ -83,7 +83,7 @@ class _Post:
             if action.verb == "send":
                 self._data[route] = action.parts.get(action.peer)
 
-    def is_over(self, rank: int, index: int) -> bool:
+    def is_complete(self, rank: int, index: int) -> bool:
         _, (source, destination, tag, number) = self._posted[rank][index]
         return all(self._counts[verb, source, destination, tag] >= number for verb in ("send", "recv"))
 

@@ -33,7 +33,7 @@ class Sandbox:
     def plan(self, answer: Answer, function: str, target: Target, calls: Sequence[Arguments]) -> Reply:
         server = self._server(answer, _TORCH)
         reply = server.ask(PlanRequest(answer=answer, function=function, target=target, calls=list(calls)))
-        return _accounted_for(reply, len(reply.plans) == len(calls) and all(reply.plans))
+        return _require_complete(reply, len(reply.plans) == len(calls) and all(reply.plans))
 
     def call(
         self,
@@ -53,7 +53,7 @@ class Sandbox:
         if wrongly_refused := reply.refusals.keys() - set(refusable):
             first = min(wrongly_refused)
             return reply.model_copy(update={"values": reply.values[: max(first, 0)], "finding": reply.refusals[first]})
-        return _accounted_for(reply, len(reply.values) == len(calls))
+        return _require_complete(reply, len(reply.values) == len(calls))
 
     def refereed(self, answer: Answer, function: str, imports: tuple[str, ...], driver: str) -> closing[RefereedRun]:
         """Return a run whose sealed processes each hold the answer and the driver, for a referee to talk to."""
@@ -81,13 +81,15 @@ class Sandbox:
     def _server(self, answer: Answer, imports: tuple[str, ...], any_library: bool = False) -> ServerConnection:
         torch, reference = "torch" in imports, isinstance(answer, Reference)
         offered = confinement.LIBRARIES if torch or any_library else imports
-        kind = ServerKind(torch, reference, confinement.shortcuts(offered) if self._confined and not reference else ())
+        kind = ServerKind(
+            torch, reference, confinement.paths_to_hide(offered) if self._confined and not reference else ()
+        )
         if kind not in self._servers:
             self._servers[kind] = ServerConnection(kind, self._confined)
         return self._servers[kind]
 
 
-def _accounted_for(reply: Reply, complete: bool) -> Reply:
+def _require_complete(reply: Reply, complete: bool) -> Reply:
     """Return the reply, or a finding if it lacks results and has none: the answer ended its process early."""
     if complete or reply.finding:
         return reply

@@ -21,7 +21,7 @@ from autograder.child_process import Channel, parent_channel
 from autograder.findings import Finding
 from autograder.planner import driving, worker
 from autograder.planner.driver_sources import make_importable
-from autograder.planner.enclosure import FILE_BYTES, MEMORY_BYTES, Enclosure, from_arguments
+from autograder.planner.isolation import FILE_BYTES, MEMORY_BYTES, Isolation, from_arguments
 from autograder.planner.process_memory import own_memory_files
 from autograder.planner.protocol import (
     CACHE_VARIABLE,
@@ -49,8 +49,8 @@ def main() -> None:
         nvrtc.warm_up()
         triton_hooks.warm_up()
     with contextlib.suppress(EOFError), tempfile.TemporaryDirectory(prefix="kernel-course-") as home:
-        enclosure = from_arguments(Path(home, "scratch"))
-        cache = enclosure.cache(os.environ.get(CACHE_VARIABLE))
+        isolation = from_arguments(Path(home, "scratch"))
+        cache = isolation.cache(os.environ.get(CACHE_VARIABLE))
         os.environ |= {"HOME": home, CACHE_VARIABLE: str(cache), "TRITON_CACHE_DIR": str(cache / "triton")}
         while True:
             sockets = parent.receive_descriptors()
@@ -60,11 +60,11 @@ def main() -> None:
             gc.freeze()  # or a child's collector would touch, and so copy, every page of these modules
             with contextlib.suppress(FileExistsError):  # an answer may have removed it, or put a file there
                 cache.mkdir(0o700, parents=True)
-            with tempfile.TemporaryDirectory(dir=enclosure.scratch, ignore_cleanup_errors=True) as folder:
+            with tempfile.TemporaryDirectory(dir=isolation.scratch, ignore_cleanup_errors=True) as folder:
                 if isinstance(request, RefereedRequest):
-                    reply = _run_refereed(request, Path(folder), enclosure, parent, sockets)
+                    reply = _run_refereed(request, Path(folder), isolation, parent, sockets)
                 else:
-                    reply = _run_child(request, Path(folder), enclosure, parent)
+                    reply = _run_child(request, Path(folder), isolation, parent)
             parent.send_line(reply.model_dump_json())
     os._exit(0)  # unloading torch would take another half second
 
@@ -77,29 +77,29 @@ def _import_for(request: PythonRequest) -> None:
             pkgutil.resolve_name(name)
 
 
-def _run_child(request: PlanRequest | CallRequest, folder: Path, enclosure: Enclosure, parent: Channel) -> Reply:
-    with tempfile.TemporaryFile(dir=enclosure.spool) as printed, tempfile.TemporaryFile(dir=enclosure.spool) as result:
+def _run_child(request: PlanRequest | CallRequest, folder: Path, isolation: Isolation, parent: Channel) -> Reply:
+    with tempfile.TemporaryFile(dir=isolation.spool) as printed, tempfile.TemporaryFile(dir=isolation.spool) as result:
         ended, held_by_child = os.pipe()
         pid = os.fork()
         if pid == 0:
-            _child(request, folder, enclosure, printed.fileno(), result.fileno(), held_by_child)
+            _child(request, folder, isolation, printed.fileno(), result.fileno(), held_by_child)
         os.close(held_by_child)
         try:
-            excess = _watch(ended, [pid], enclosure, parent)
+            exceeded_limit = _watch(ended, [pid], isolation, parent)
         finally:
             os.close(ended)
-            enclosure.end(pid)
+            isolation.end(pid)
         printed.seek(0)
         result.seek(0)
         try:
-            reply = Reply(finding=excess) if excess else Reply.model_validate_json(result.read())
+            reply = Reply(finding=exceeded_limit) if exceeded_limit else Reply.model_validate_json(result.read())
         except ValidationError:
             reply = Reply(finding=CRASHED)
         return reply.model_copy(update={"printed": printed.read(PRINTED_CHARACTERS).decode(errors="replace")})
 
 
 def _run_refereed(
-    request: RefereedRequest, folder: Path, enclosure: Enclosure, parent: Channel, sockets: Sequence[int]
+    request: RefereedRequest, folder: Path, isolation: Isolation, parent: Channel, sockets: Sequence[int]
 ) -> Reply:
     """Fork a child for each socket but the first, which the referee closes when it has finished with them."""
     hold, *waiting = sockets
@@ -107,26 +107,26 @@ def _run_refereed(
     while waiting:
         own = waiting.pop(0)
         if (pid := os.fork()) == 0:
-            _refereed_child(request, folder, enclosure, own, [hold, *waiting])
+            _refereed_child(request, folder, isolation, own, [hold, *waiting])
         os.close(own)
         children.append(pid)
     try:
-        return Reply(finding=_watch(hold, children, enclosure, parent))
+        return Reply(finding=_watch(hold, children, isolation, parent))
     finally:
         os.close(hold)
         for pid in children:
-            enclosure.end(pid)
+            isolation.end(pid)
 
 
-def _watch(ended: int, children: Sequence[int], enclosure: Enclosure, parent: Channel) -> Finding | None:
+def _watch(ended: int, children: Sequence[int], isolation: Isolation, parent: Channel) -> Finding | None:
     """Wait for `ended` to be readable, or for a child to pass a limit."""
     deadline = time.monotonic() + WALL_SECONDS
     while True:
         ready = select.select([ended, parent.fileno()], [], [], _WATCH_SECONDS)[0]
         if parent.fileno() in ready:  # no request comes before this one's reply, so whoever sent it has gone
             raise EOFError
-        if excess := next(filter(None, map(enclosure.excess, children)), ""):
-            return Finding(kind="python_error", message=excess)
+        if exceeded_limit := next(filter(None, map(isolation.exceeded_limit, children)), ""):
+            return Finding(kind="python_error", message=exceeded_limit)
         if ready:
             return None
         if time.monotonic() > deadline:
@@ -134,11 +134,11 @@ def _watch(ended: int, children: Sequence[int], enclosure: Enclosure, parent: Ch
 
 
 def _child(
-    request: PlanRequest | CallRequest, folder: Path, enclosure: Enclosure, printed: int, result: int, ended: int
+    request: PlanRequest | CallRequest, folder: Path, isolation: Isolation, printed: int, result: int, ended: int
 ) -> NoReturn:
     try:
         _prepare_child(folder, printed)
-        enclosure.enter()
+        isolation.enter()
         reply = worker.handle(request)
         with open(result, "w", encoding="utf-8") as file:
             file.write(reply.model_dump_json())
@@ -149,7 +149,7 @@ def _child(
 
 
 def _refereed_child(
-    request: RefereedRequest, folder: Path, enclosure: Enclosure, own: int, others: Sequence[int]
+    request: RefereedRequest, folder: Path, isolation: Isolation, own: int, others: Sequence[int]
 ) -> NoReturn:
     try:
         _prepare_child(folder, os.open(os.devnull, os.O_WRONLY))
@@ -158,7 +158,7 @@ def _refereed_child(
         referee.send_descriptors(files)
         for descriptor in (*files, *others):
             os.close(descriptor)
-        enclosure.enter()
+        isolation.enter()
         driving.drive(request, referee)
     finally:
         os._exit(0)

@@ -11,10 +11,10 @@ def bench_rows(bench: BenchResults) -> list[tuple[str, ...]]:
         (
             name,
             result.case,
-            f"{entrant.seconds * 1e6:,.1f}",
-            rate(entrant.seconds, result.nbytes, result.flops),
-            "; ".join(f"{baseline} {speed:.3f}" for baseline, speed in entrant.speed.items()),
+            f"{timing.seconds * 1e6:,.1f}",
+            rate(timing.seconds, result.nbytes, result.flops),
+            "; ".join(f"{baseline} {speed:.3f}" for baseline, speed in timing.speed.items()),
         )
         for result in bench.exercises.values()
-        for name, entrant in result.solutions.items()
+        for name, timing in result.solutions.items()
     ]

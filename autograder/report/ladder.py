@@ -22,7 +22,7 @@ def recorded_rungs(bench: BenchResults, exercise_ids: Sequence[str]) -> list[Run
     rungs = []
     for result in (bench.exercises[name] for name in exercise_ids):
         solutions = sorted(result.solutions.items(), key=lambda item: -item[1].seconds)
-        rungs += [Rung(name, entrant.seconds, result.nbytes, result.flops) for name, entrant in solutions]
+        rungs += [Rung(name, timing.seconds, result.nbytes, result.flops) for name, timing in solutions]
     return rungs + [Rung(name, time, result.nbytes, result.flops, True) for name, time in result.baselines.items()]
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from autograder.judge.profile import Place
+from autograder.judge.profile import RooflinePoint
 from autograder.report.numbers import written
 
 WIDTH, HEIGHT = 520, 130  # pixels
@@ -28,7 +28,7 @@ class RooflinePicture:
     text: tuple[str, ...]
 
 
-def roofline_picture(place: Place) -> RooflinePicture:
+def roofline_picture(place: RooflinePoint) -> RooflinePicture:
     ridge = place.peak / place.bandwidth
     intensities = {"the work": place.intensity}
     if place.requested_intensity and place.requested_intensity < 0.8 * place.intensity:
@@ -74,11 +74,11 @@ def _teraflops(speed: float) -> str:
     return f"{written(speed / 1e12)} TFLOP/s"
 
 
-def _unit(place: Place) -> str:
+def _unit(place: RooflinePoint) -> str:
     return "tensor cores" if place.tensor_cores else "FP32"
 
 
-def _caption(place: Place, requested: float | None) -> str:
+def _caption(place: RooflinePoint, requested: float | None) -> str:
     limit = min(place.intensity * place.bandwidth, place.peak)
     bound = "memory" if limit < place.peak else f"arithmetic ({_unit(place)})"
     caption = (

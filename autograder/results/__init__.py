@@ -29,7 +29,7 @@ class Provenance(Record):
         return f"{self.card}, {self.day} ({', '.join(f'{name} {number}' for name, number in self.versions.items())})"
 
 
-class Entrant(Record):
+class SolutionTiming(Record):
     seconds: float
     speed: dict[str, float]  # the median paired ratio to each baseline
 
@@ -41,7 +41,7 @@ class Benchmark(Record):
     nbytes: int
     flops: int
     baselines: dict[str, float]  # seconds
-    solutions: dict[str, Entrant]  # by file name
+    solutions: dict[str, SolutionTiming]  # by file name
     shapes: list["Benchmark"] = []  # of several timed shapes, whose geometric means the figures above are
 
 

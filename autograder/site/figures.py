@@ -38,11 +38,11 @@ def figure(request: str) -> str:
     name, _, beside = subject.partition(" / ")
     solutions = {key: (result, each) for result in bench.exercises.values() for key, each in result.solutions.items()}
     try:
-        result, entrant = solutions[name]
+        result, timing = solutions[name]
         if kind in ("time", "rate"):
-            time = f"{entrant.seconds * 1e6:,.{0 if entrant.seconds >= 1e-4 else 1}f} µs"
-            return time if kind == "time" else rate(entrant.seconds, result.nbytes, result.flops)
-        ratio = entrant.speed.get(beside) or solutions[beside][1].seconds / entrant.seconds
+            time = f"{timing.seconds * 1e6:,.{0 if timing.seconds >= 1e-4 else 1}f} µs"
+            return time if kind == "time" else rate(timing.seconds, result.nbytes, result.flops)
+        ratio = timing.speed.get(beside) or solutions[beside][1].seconds / timing.seconds
         return {"percent": f"{ratio:.0%}", "times": f"{ratio:,.{0 if ratio >= 10 else 1}f} times"}[kind]
     except KeyError as error:
         raise CourseError(f"The site asks for `{request}`, and the recorded benchmark has no {error}.") from None

@@ -14,7 +14,7 @@ from autograder.devices.base import DeviceKind, Memory, Run
 from autograder.devices.gpu.card import Card
 from autograder.plan import Plan, Target
 from autograder.startup import module_command
-from autograder.timing import Laps, Race
+from autograder.timing import BenchmarkJob, Measurements
 
 SILENCE_SECONDS = 300  # the process times its kernels itself; this catches a process that is stuck
 _MODULE = "autograder.devices.gpu.process"
@@ -58,9 +58,9 @@ class Gpu:
             memory[name][:] = data
         return Run(printed=printed)
 
-    def race(self, race: Race) -> Laps:
-        laps: Laps = self._ask("race", race)
-        return laps
+    def benchmark(self, job: BenchmarkJob) -> Measurements:
+        times: Measurements = self._ask("benchmark", job)
+        return times
 
     def close(self) -> None:
         self._process.kill()

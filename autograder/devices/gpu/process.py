@@ -40,17 +40,17 @@ def _import_for(job: str, arguments: tuple[Any, ...]) -> None:
     """
     with suppress(Exception):
         import_module("cupy")
-        if job == "race" and any(isinstance(each, Library) for each in arguments[0].contestants.values()):
+        if job == "benchmark" and any(isinstance(each, Library) for each in arguments[0].candidates.values()):
             import_module("torch")
 
 
 def _do(job: str, arguments: tuple[Any, ...], printed: IO[bytes]) -> object:
-    from autograder.devices.gpu import executor, racing  # here, so that a broken CuPy is reported to the parent
+    from autograder.devices.gpu import benchmarking, executor  # here, so that a broken CuPy is reported to the parent
 
     if job == "card":
         return executor.card()
-    if job == "race":
-        return racing.race(*arguments)
+    if job == "benchmark":
+        return benchmarking.benchmark(*arguments)
     _take(printed)
     return executor.run(*arguments), _take(printed)
 

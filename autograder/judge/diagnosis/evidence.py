@@ -95,7 +95,7 @@ def explained(finding: Finding, cause: Cause | None) -> Finding:
     return finding.model_copy(update={"cause": cause.name, "advice": advice, "sites": (*finding.sites, *cause.sites)})
 
 
-def led_by(finding: Finding, cause: Cause) -> Finding:
+def with_certain_cause(finding: Finding, cause: Cause) -> Finding:
     """Return the finding with a certain cause: its lines come first, and its advice replaces the symptom's."""
     sites = (*cause.sites, *finding.sites)
     return finding.model_copy(update={"cause": cause.name, "advice": cause.advice, "sites": sites})

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from autograder.judge.diagnosis.evidence import GROSS, Cause, Inputs, Sample
+from autograder.judge.diagnosis.failing_kernel import FailingKernel
 from autograder.judge.diagnosis.misreadings import SMALLEST_NORMAL_SCALE, altered, having, role
 from autograder.judge.diagnosis.patterns import common_factor, not_finite
-from autograder.judge.diagnosis.suspect import Suspect
 
 CLOSE = 2.0**-9  # room for an output that was rounded to FP16
 CLEARLY = 16  # times the bound: no rounding explains that
@@ -25,17 +25,17 @@ NEGATIVE_CODES = range(8, 16)
 _ARITHMETIC_ON_NAN = re.compile(r"\b(?:fma|add|mul)\.[^;]*0f7FC00000")
 
 
-def uninitialised(suspect: Suspect) -> Cause | None:
+def uninitialised(kernel: FailingKernel) -> Cause | None:
     """Detect arithmetic on a variable with no initial value, which the compiler replaces by NaN."""
-    if not_finite(suspect.samples) and any(_ARITHMETIC_ON_NAN.search(x.kernel.ptx) for x in suspect.plan.launches):
+    if not_finite(kernel.samples) and any(_ARITHMETIC_ON_NAN.search(x.kernel.ptx) for x in kernel.plan.launches):
         advice = "The compiled code starts a calculation from NaN, as it does for a variable that has no first value."
         return Cause("uninitialised", f"{advice} C++ does not start a sum at 0 for you.")
     return None
 
 
-def overflow(suspect: Suspect) -> Cause | None:
+def overflow(kernel: FailingKernel) -> Cause | None:
     """Detect an overflow: the result is wrong with these values, and right when they are made small."""
-    sample = suspect.failing
+    sample = kernel.failing
     if not_finite([sample]):
         small = altered(sample.inputs, having(sample.inputs, "floats"), _below_one)
         small = altered(
@@ -48,12 +48,12 @@ def overflow(suspect: Suspect) -> Cause | None:
     else:
         small = altered(sample.inputs, having(sample.inputs, "bytes"), lambda x: x // 32)
         advice = "With small integers the result is right, so a product or a sum overflows its type."
-    return Cause("overflow", advice) if _cures(suspect, small) else None
+    return Cause("overflow", advice) if _is_right_on(kernel, small) else None
 
 
-def misread_scales(suspect: Suspect) -> Cause | None:
+def misread_scales(kernel: FailingKernel) -> Cause | None:
     """Detect badly decoded scales: the result is wrong with one class of E4M3 scales, and right without them."""
-    inputs = suspect.failing.inputs
+    inputs = kernel.failing.inputs
     classes = (
         (
             "subnormals_misread",
@@ -66,10 +66,10 @@ def misread_scales(suspect: Suspect) -> Cause | None:
     )
     for cause, words, low, high, step in classes:
         move = partial(_moved_from, low=low, high=high, step=step)
-        if _cures(suspect, altered(inputs, having(inputs, "scales"), move)):
+        if _is_right_on(kernel, altered(inputs, having(inputs, "scales"), move)):
             return Cause(cause, f"The result goes wrong only with {words}. Look at how a scale is decoded.")
     names = having(inputs, "scales")
-    equal = (suspect.run(altered(inputs, names, partial(np.full_like, fill_value=x))) for x in TWO_SCALES if names)
+    equal = (kernel.run(altered(inputs, names, partial(np.full_like, fill_value=x))) for x in TWO_SCALES if names)
     factors = [common_factor([sample]) if sample.wrong.any() else 1.0 for sample in equal]
     if len(found := set(filter(None, factors))) > 1 and max(found) > (1 + 4 * GROSS) * min(found):
         advice = "With all the scales equal, the result is off by a factor that depends on their value."
@@ -77,53 +77,53 @@ def misread_scales(suspect: Suspect) -> Cause | None:
     return None
 
 
-def wrong_index(suspect: Suspect) -> Cause | None:
+def wrong_index(kernel: FailingKernel) -> Cause | None:
     """Detect a wrong index: the result is right when an input is constant, and wrong when it mixes two values."""
-    inputs = suspect.failing.inputs
+    inputs = kernel.failing.inputs
     kinds = [having(inputs, "scales"), having(inputs, "codes"), *([x] for x in having(inputs, "floats", "bytes"))]
-    guilty, joint = list[str](), " or "
-    for names in (names for names in kinds if names and _only_a_mixture_fails(suspect, names)):
-        alone = [name for name in names if len(names) == 1 or _only_a_mixture_fails(suspect, [name])]
-        guilty += alone or names
+    misindexed, joint = list[str](), " or "
+    for names in (names for names in kinds if names and _only_a_mixture_fails(kernel, names)):
+        alone = [name for name in names if len(names) == 1 or _only_a_mixture_fails(kernel, [name])]
+        misindexed += alone or names
         joint = joint if alone else " and "
-    if not guilty:
+    if not misindexed:
         return None
     advice = (
-        f"The result is right when all the elements of {joint.join(f'`{name}`' for name in guilty)} are equal, and "
+        f"The result is right when all the elements of {joint.join(f'`{name}`' for name in misindexed)} are equal, and "
         "wrong when they differ. So some are taken from the wrong place: check each index on their way to the output."
     )
-    return Cause("wrong_index", advice, tuple(guilty))
+    return Cause("wrong_index", advice, tuple(misindexed))
 
 
-def wrong_decoding(suspect: Suspect) -> Cause | None:
+def wrong_decoding(kernel: FailingKernel) -> Cause | None:
     """Detect badly decoded 4-bit codes, by filling an input with each of the 16 in turn."""
-    inputs = suspect.failing.inputs
+    inputs = kernel.failing.inputs
     ones = altered(inputs, having(inputs, "codes"), partial(np.full_like, fill_value=CODES_OF_ONE))
-    name = next((name for name in having(inputs, "codes") if _is_linear(suspect, ones, name)), None)
-    if name is None or suspect.run(ones).far_off:
+    name = next((name for name in having(inputs, "codes") if _is_linear(kernel, ones, name)), None)
+    if name is None or kernel.run(ones).far_off:
         return None
     each = (altered(ones, [name], partial(np.full_like, fill_value=code * BOTH_NIBBLES)) for code in range(16))
-    codes = [code for code, filled in enumerate(each) if suspect.run(filled).far_off]
+    codes = [code for code, filled in enumerate(each) if kernel.run(filled).far_off]
     if not codes:
         return None
     if set(NEGATIVE_CODES[1:]) <= set(codes) <= set(NEGATIVE_CODES):
         advice = f"The positive codes of `{name}` are decoded right, and all the negative ones wrong."
-        return Cause("sign_ignored", f"{advice} Their sign is lost, or they are held in an unsigned type.")
+        return Cause("sign_ignored", f"{advice} Their sign is lost, or they are matches in an unsigned type.")
     advice = f"Filled with one code at a time, `{name}` gives a wrong result for {', '.join(map(str, codes))}"
     return Cause("wrong_decoding", f"{advice}, and a right one for the rest. Decode those by hand with your formula.")
 
 
-def miscounted_terms(suspect: Suspect) -> Cause | None:
+def miscounted_terms(kernel: FailingKernel) -> Cause | None:
     """Zero the terms of a sum by halves until one is left that still goes wrong, and see how often it counts."""
-    sample = suspect.failing
-    summed = _summed_axis(suspect, sample.inputs)
+    sample = kernel.failing
+    summed = _summed_axis(kernel, sample.inputs)
     if summed is None:
         return None
     name, axis = summed
     length = sample.inputs[name].shape[axis]
 
     def run(low: int, high: int) -> Sample:
-        return suspect.run(_only(sample.inputs, name, axis, low, high))
+        return kernel.run(_only(sample.inputs, name, axis, low, high))
 
     low, high = (0, 1) if run(0, 1).wrong.any() else (1, length)
     while high - low > 1:
@@ -135,7 +135,7 @@ def miscounted_terms(suspect: Suspect) -> Cause | None:
         return None
     place = f"`{name}[{'..., ' * (sample.inputs[name].ndim > -axis)}{low}{', :' * (-1 - axis)}]`"
     if not times.any() and sample.got.any():
-        return Cause("terms_dropped", _what_is_dropped(suspect, name, axis, low, place), (name,))
+        return Cause("terms_dropped", _what_is_dropped(kernel, name, axis, low, place), (name,))
     if times.min() > 1 and (low or not run(length - 1, length).wrong.any()):  # else a factor may simply be too large
         advice = f"The term with {place} is added {times.min():.0f} times, while others are added once."
         advice += " Look at where each loop starts, at its step, and at what is added inside it."
@@ -143,10 +143,10 @@ def miscounted_terms(suspect: Suspect) -> Cause | None:
     return None
 
 
-def _what_is_dropped(suspect: Suspect, name: str, axis: int, index: int, place: str) -> str:
-    length = suspect.failing.inputs[name].shape[axis]
-    heads = (suspect.predict(_only(sample.inputs, name, axis, 0, index)) for sample in suspect.samples)
-    if index and all(map(Sample.agrees_with, suspect.samples, heads)):
+def _what_is_dropped(kernel: FailingKernel, name: str, axis: int, index: int, place: str) -> str:
+    length = kernel.failing.inputs[name].shape[axis]
+    heads = (kernel.predict(_only(sample.inputs, name, axis, 0, index)) for sample in kernel.samples)
+    if index and all(map(Sample.agrees_with, kernel.samples, heads)):
         return (
             f"The sum stops short: it leaves out every term from {place} on: {length - index:,} of {length:,}. "
             "Look at the loop's end and its step, and at whether every thread's share reaches the total."
@@ -162,10 +162,10 @@ def _what_is_dropped(suspect: Suspect, name: str, axis: int, index: int, place: 
     )
 
 
-def _cures(suspect: Suspect, inputs: Inputs) -> bool:
-    before = suspect.failing.inputs
+def _is_right_on(kernel: FailingKernel, inputs: Inputs) -> bool:
+    before = kernel.failing.inputs
     changed = any(np.asarray(value).tobytes() != np.asarray(before[name]).tobytes() for name, value in inputs.items())
-    return changed and not suspect.run(inputs).wrong.any()
+    return changed and not kernel.run(inputs).wrong.any()
 
 
 def _below_one(x: np.ndarray) -> np.ndarray:
@@ -189,28 +189,28 @@ def _filled(inputs: Inputs, names: Sequence[str], second: Callable[[tuple[int, .
     return {**inputs, **{name: two[second(inputs[name].shape).astype(int)] for name, two in values.items()}}
 
 
-def _is_linear(suspect: Suspect, inputs: Inputs, name: str) -> bool:
-    once, twice = (suspect.right(_filled(inputs, [name], fill)) for fill in (np.zeros, np.ones))
+def _is_linear(kernel: FailingKernel, inputs: Inputs, name: str) -> bool:
+    once, twice = (kernel.right(_filled(inputs, [name], fill)) for fill in (np.zeros, np.ones))
     return bool(once.any()) and np.allclose(2 * once, twice, rtol=CLOSE, atol=GROSS * CLOSE * np.abs(twice).max())
 
 
-def _only_a_mixture_fails(suspect: Suspect, names: Sequence[str]) -> bool:
+def _only_a_mixture_fails(kernel: FailingKernel, names: Sequence[str]) -> bool:
     """Return whether the kernel is right on constant inputs and wrong on mixed ones.
 
     Floats must enter the result linearly, since equal values make a softmax trivial whatever is wrong with it.
     """
-    inputs = suspect.failing.inputs
+    inputs = kernel.failing.inputs
     floats = [name for name in names if role(name, inputs[name]) == "floats"]
-    if not all(_is_linear(suspect, inputs, name) and _is_odd(suspect, inputs, name) for name in floats):
+    if not all(_is_linear(kernel, inputs, name) and _is_odd(kernel, inputs, name) for name in floats):
         return False
-    equal = [suspect.run(_filled(inputs, names, np.zeros))]
+    equal = [kernel.run(_filled(inputs, names, np.zeros))]
     if equal[0].wrong.any():
         return False
-    equal.append(suspect.run(_filled(inputs, names, np.ones)))
+    equal.append(kernel.run(_filled(inputs, names, np.ones)))
     for seed in range(0 if equal[1].wrong.any() else MIXTURES):
-        mixed = suspect.run(_filled(inputs, names, partial(_random_half, seed=seed, side=0)))
+        mixed = kernel.run(_filled(inputs, names, partial(_random_half, seed=seed, side=0)))
         if replace(mixed, bound=CLEARLY * mixed.bound).wrong.any():
-            opposite = suspect.run(_filled(inputs, names, partial(_random_half, seed=seed, side=1)))
+            opposite = kernel.run(_filled(inputs, names, partial(_random_half, seed=seed, side=1)))
             # Reading from other places keeps a linear result linear. A mistake that depends on the values does not.
             runs = (*equal, mixed, opposite)
             return _add_up(*(run.got for run in runs)) or not _add_up(*(run.expected for run in runs))
@@ -225,9 +225,9 @@ def _add_up(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> bool:
     return bool((np.abs(a + b - c - d) <= CLOSE * np.abs([a, b, c, d]).max()).all())
 
 
-def _is_odd(suspect: Suspect, inputs: Inputs, name: str) -> bool:
+def _is_odd(kernel: FailingKernel, inputs: Inputs, name: str) -> bool:
     """Return whether negating an input negates the result. That tells a sum from a maximum, which also doubles."""
-    return np.allclose(suspect.right(altered(inputs, [name], np.negative)), -suspect.right(inputs), rtol=CLOSE)
+    return np.allclose(kernel.right(altered(inputs, [name], np.negative)), -kernel.right(inputs), rtol=CLOSE)
 
 
 def _only(inputs: Inputs, name: str, axis: int, low: int, high: int) -> Inputs:
@@ -237,14 +237,14 @@ def _only(inputs: Inputs, name: str, axis: int, low: int, high: int) -> Inputs:
     return {**inputs, name: kept}
 
 
-def _summed_axis(suspect: Suspect, inputs: Inputs) -> tuple[str, int] | None:
+def _summed_axis(kernel: FailingKernel, inputs: Inputs) -> tuple[str, int] | None:
     """Return an input that enters the result linearly, and an axis of it that is summed over."""
     for name in having(inputs, "codes", "floats", "bytes"):
-        if not _is_linear(suspect, inputs, name):
+        if not _is_linear(kernel, inputs, name):
             continue
         flat = _filled(inputs, having(inputs, "codes", "floats", "bytes"), np.zeros)
         for axis in (-1, -2)[: inputs[name].ndim]:
-            one, two = (suspect.right(_only(flat, name, axis, index, index + 1)) != 0 for index in (0, 1))
+            one, two = (kernel.right(_only(flat, name, axis, index, index + 1)) != 0 for index in (0, 1))
             if (one & two).any():
                 return name, axis
     return None

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from autograder.judge.diagnosis.evidence import Cause
-from autograder.judge.diagnosis.suspect import Suspect
+from autograder.judge.diagnosis.failing_kernel import FailingKernel
 from autograder.judge.verdict import RIGHT, UNWRITTEN, WRONG
 from autograder.plan import Launch, Plan, Pointer, Scalar, is_usual_block
 
@@ -30,14 +30,14 @@ def unwritten_pattern(output_map: np.ndarray) -> Cause | None:
     return Cause("part_unwritten", f"{right}, and the rest are untouched.")
 
 
-def why_unwritten(suspect: Suspect, output_map: np.ndarray) -> Cause | None:
+def why_unwritten(kernel: FailingKernel, output_map: np.ndarray) -> Cause | None:
     pattern = unwritten_pattern(output_map)
     growth = math.ceil(output_map.size / max(1, int(np.count_nonzero(output_map != UNWRITTEN))))
     cause = (
-        _swapped_grid(suspect)
-        or _overlapping_blocks(suspect, output_map, adding=True)
-        or _small_grid(suspect, min(max(growth, 2), LARGEST_GROWTH))
-        or _overlapping_blocks(suspect, output_map, adding=False)
+        _swapped_grid(kernel)
+        or _overlapping_blocks(kernel, output_map, adding=True)
+        or _small_grid(kernel, min(max(growth, 2), LARGEST_GROWTH))
+        or _overlapping_blocks(kernel, output_map, adding=False)
     )
     if cause:
         return Cause(cause.name, f"{pattern.advice} {cause.advice}" if pattern else cause.advice)
@@ -49,26 +49,26 @@ def why_unwritten(suspect: Suspect, output_map: np.ndarray) -> Cause | None:
     return pattern
 
 
-def uncovered(suspect: Suspect) -> Cause | None:
+def uncovered(kernel: FailingKernel) -> Cause | None:
     """Detect a grid that is too small where another step fills the output, so that nothing looks unwritten."""
-    return (_swapped_grid(suspect) or _small_grid(suspect, 1)) if len(suspect.plan.steps) > 1 else None
+    return (_swapped_grid(kernel) or _small_grid(kernel, 1)) if len(kernel.plan.steps) > 1 else None
 
 
-def swapped_grid_and_block(suspect: Suspect, larger: Iterable[Suspect]) -> Cause | None:
+def swapped_grid_and_block(kernel: FailingKernel, larger: Iterable[FailingKernel]) -> Cause | None:
     """Detect a launch with its grid and block exchanged.
 
     Larger blocks hide some bugs in a small case, so the exchange must fix the larger cases too.
     """
 
-    def mended(each: Suspect, index: int) -> bool:
+    def is_fixed(each: FailingKernel, index: int) -> bool:
         launch = _launches(each.plan)[index]
-        return is_usual_block(launch.grid) and _mended(each, launch, grid=launch.block, block=launch.grid)
+        return is_usual_block(launch.grid) and _is_right_with(each, launch, grid=launch.block, block=launch.grid)
 
-    launches = _launches(suspect.plan)
+    launches = _launches(kernel.plan)
     alike = (each for each in larger if len(_launches(each.plan)) == len(launches))
     for index, launch in enumerate(launches):
-        if launch.kernel.part == "cuda" and mended(suspect, index):
-            if not all(mended(each, index) for each in alike):
+        if launch.kernel.part == "cuda" and is_fixed(kernel, index):
+            if not all(is_fixed(each, index) for each in alike):
                 return None
             advice = (
                 f"`{launch.kernel.name}` is launched with {math.prod(launch.grid):,} as its number of blocks and "
@@ -79,26 +79,26 @@ def swapped_grid_and_block(suspect: Suspect, larger: Iterable[Suspect]) -> Cause
     return None
 
 
-def _swapped_grid(suspect: Suspect) -> Cause | None:
-    for launch in _launches(suspect.plan):
+def _swapped_grid(kernel: FailingKernel) -> Cause | None:
+    for launch in _launches(kernel.plan):
         x, y, z = launch.grid
         # A kernel that strides over its grid may be right with fewer blocks, wherever the others go.
         if (
             x != y
-            and _mended(suspect, launch, grid=(y, x, z))
-            and not (x > 1 and _mended(suspect, launch, grid=(y, 1, z)))
+            and _is_right_with(kernel, launch, grid=(y, x, z))
+            and not (x > 1 and _is_right_with(kernel, launch, grid=(y, 1, z)))
         ):
             advice = f"`{launch.kernel.name}` is launched with the grid ({x}, {y}), and with ({y}, {x}) it is right."
             return Cause("grid_swapped", f"{advice} The grid's first number is for `blockIdx.x` or `program_id(0)`.")
     return None
 
 
-def _small_grid(suspect: Suspect, growth: int) -> Cause | None:
+def _small_grid(kernel: FailingKernel, growth: int) -> Cause | None:
     """Detect a grid that is too small, by trying one more block along an axis, or `growth` times as many."""
-    for launch in _launches(suspect.plan):
+    for launch in _launches(kernel.plan):
         for axis, size in enumerate(launch.grid):
             for larger in sorted({size + 1, size * growth} - {size}):
-                if _mended(suspect, launch, grid=_resized(launch, axis, larger)):
+                if _is_right_with(kernel, launch, grid=_resized(launch, axis, larger)):
                     advice = (
                         f"`{launch.kernel.name}` has {size:,} along the {AXES[axis]} axis of its grid, and with "
                         f"{larger:,} blocks it is right. Round the grid up, and count it from the output's size."
@@ -107,30 +107,32 @@ def _small_grid(suspect: Suspect, growth: int) -> Cause | None:
     return None
 
 
-def swapped_pointers(suspect: Suspect) -> Cause | None:
+def swapped_pointers(kernel: FailingKernel) -> Cause | None:
     """Detect exchanged pointer arguments, in a kernel that writes to an input."""
-    for launch in _launches(suspect.plan):
+    for launch in _launches(kernel.plan):
         pointers = [index for index, arg in enumerate(launch.args) if isinstance(arg, Pointer)]
         for i, j in combinations(pointers, 2):
             args = list(launch.args)
             one, other = args[i], args[j]
             assert isinstance(one, Pointer) and isinstance(other, Pointer)
             args[i], args[j] = other, one
-            if {one.buffer, other.buffer} & set(suspect.trial.outputs) and _mended(suspect, launch, args=tuple(args)):
+            if {one.buffer, other.buffer} & set(kernel.trial.outputs) and _is_right_with(
+                kernel, launch, args=tuple(args)
+            ):
                 advice = f"With `{one.buffer}` and `{other.buffer}` exchanged in the launch, the result is right."
                 return Cause("arguments_swapped", advice)
     return None
 
 
-def swapped_sizes(suspect: Suspect) -> Cause | None:
+def swapped_sizes(kernel: FailingKernel) -> Cause | None:
     """Detect exchanged size arguments, in a kernel that runs off the end of an array."""
-    for launch in _launches(suspect.plan):
+    for launch in _launches(kernel.plan):
         sizes = [(i, arg.data) for i, arg in enumerate(launch.args) if isinstance(arg, Scalar)][:SCALARS_TRIED]
         for (i, one), (j, other) in combinations(sizes, 2):
             args = list(launch.args)
             args[i], args[j] = args[j], args[i]
             comparable = launch.kernel.part == "cuda" and one != other and len(one) == len(other)
-            if comparable and _mended(suspect, launch, args=tuple(args)):
+            if comparable and _is_right_with(kernel, launch, args=tuple(args)):
                 advice = (
                     f"With arguments {i + 1} and {j + 1} of `{launch.kernel.name}` exchanged in the launch, this case "
                     "is right. Either they are not in the parameters' order, or the kernel takes each for the other."
@@ -139,18 +141,16 @@ def swapped_sizes(suspect: Suspect) -> Cause | None:
     return None
 
 
-def _overlapping_blocks(suspect: Suspect, output_map: np.ndarray, adding: bool) -> Cause | None:
+def _overlapping_blocks(kernel: FailingKernel, output_map: np.ndarray, adding: bool) -> Cause | None:
     """Detect blocks that overlap: together they cover less than one block's extent times their number.
 
     Later blocks that add nothing at all may just be spare, so that counts only after a larger grid has been tried.
     """
-    launch = suspect.plan.launches[-1]
+    launch = kernel.plan.launches[-1]
     reach = _corner(output_map)
     for axis, blocks in enumerate(launch.grid):
-        alone = (
-            suspect.failure_of(_changed(suspect.plan, launch, grid=_resized(launch, axis, 1))) if blocks > 1 else None
-        )
-        if alone is None or alone.output_map is None or alone.output != suspect.output:
+        alone = kernel.failure_of(_changed(kernel.plan, launch, grid=_resized(launch, axis, 1))) if blocks > 1 else None
+        if alone is None or alone.output_map is None or alone.output != kernel.output:
             continue
         for first, together, size in zip(_corner(alone.output_map), reach, output_map.shape, strict=True):
             if (first < together) == adding and together < min(size, blocks * first):
@@ -181,5 +181,5 @@ def _changed(plan: Plan, launch: Launch, **changes: object) -> Plan:
     return plan.model_copy(update={"steps": steps})
 
 
-def _mended(suspect: Suspect, launch: Launch, **changes: object) -> bool:
-    return suspect.failure_of(_changed(suspect.plan, launch, **changes)) is None
+def _is_right_with(kernel: FailingKernel, launch: Launch, **changes: object) -> bool:
+    return kernel.failure_of(_changed(kernel.plan, launch, **changes)) is None

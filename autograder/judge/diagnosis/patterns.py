@@ -16,7 +16,9 @@ TILE_SIDES = (64, 32, 16, 8, 4, 2)
 def output_pattern(samples: Sequence[Sample]) -> Cause | None:
     rearranged = (_transposed, _shifted, _neighbours_swapped, _misplaced)
     changed = (_clamped, _sign_lost, _constant_factor, _constant_offset, _reciprocal, _whole_numbers)
-    return first(clue(samples) for clue in (*rearranged, *changed) if any(sample.wrong.any() for sample in samples))
+    return first(
+        detector(samples) for detector in (*rearranged, *changed) if any(sample.wrong.any() for sample in samples)
+    )
 
 
 def low_precision(samples: Sequence[Sample]) -> Cause | None:

@@ -34,7 +34,7 @@ def diagnosed(finding: Finding, problem: str, exercise: PythonExercise, failed: 
     """
     calls = [call for call in calls if not isinstance(call.expected, Raised)]
     refusal = isinstance(failed.expected, Raised)
-    cause = None if refusal else first(_held(mistake, failed, calls) for mistake in exercise.mistakes)
+    cause = None if refusal else first(_if_matches(mistake, failed, calls) for mistake in exercise.mistakes)
     if cause is None and isinstance(problem, Explained):
         cause = Cause(problem.cause, "")
     if cause is None and not exercise.driver:
@@ -42,15 +42,15 @@ def diagnosed(finding: Finding, problem: str, exercise: PythonExercise, failed: 
     return explained(finding, cause)
 
 
-def _held(mistake: Mistake, failed: Call, calls: Sequence[Call]) -> Cause | None:
+def _if_matches(mistake: Mistake, failed: Call, calls: Sequence[Call]) -> Cause | None:
     if mistake.gives is None:
         assert mistake.shows is not None
-        held = attempt(mistake.shows, failed.result, failed.expected, **failed.arguments)
+        matches = attempt(mistake.shows, failed.result, failed.expected, **failed.arguments)
     else:
         predicted = partial(attempt, mistake.gives)
-        held = all(_agrees(call.result, predicted(**call.arguments)) for call in calls)
-        held = held and not _agrees(failed.expected, predicted(**failed.arguments))
-    return Cause(mistake.cause, mistake.advice) if held else None
+        matches = all(_agrees(call.result, predicted(**call.arguments)) for call in calls)
+        matches = matches and not _agrees(failed.expected, predicted(**failed.arguments))
+    return Cause(mistake.cause, mistake.advice) if matches else None
 
 
 def _agrees(result: Any, prediction: Any) -> bool:

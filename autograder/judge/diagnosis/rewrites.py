@@ -8,7 +8,7 @@ from itertools import chain, islice
 from autograder.answer import Answer
 from autograder.findings import Site
 from autograder.judge.diagnosis.evidence import Cause
-from autograder.judge.diagnosis.suspect import Suspect
+from autograder.judge.diagnosis.failing_kernel import FailingKernel
 from autograder.judge.trial import Trial
 from autograder.plan import Plan
 
@@ -44,14 +44,12 @@ class Rewrite:
         return code
 
 
-def rewritten(suspect: Suspect, source: Source) -> Cause | None:
-    local_arrays = any(".local" in launch.kernel.ptx for launch in suspect.plan.launches)
+def rewritten(kernel: FailingKernel, source: Source) -> Cause | None:
+    local_arrays = any(".local" in launch.kernel.ptx for launch in kernel.plan.launches)
     for rewrite in islice(rewrites(source.answer.cuda, local_arrays), MAX_COMPILES):
-        suspect.require_time()
-        plan = source.plan(
-            source.answer.model_copy(update={"cuda": rewrite.applied(source.answer.cuda)}), suspect.trial
-        )
-        if plan is not None and suspect.failure_of(plan) is None:
+        kernel.require_time()
+        plan = source.plan(source.answer.model_copy(update={"cuda": rewrite.applied(source.answer.cuda)}), kernel.trial)
+        if plan is not None and kernel.failure_of(plan) is None:
             return rewrite.cause
     return None
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from autograder.answer import Answer
 from autograder.findings import Finding, Site
-from autograder.judge.diagnosis.evidence import Cause, explained, led_by
+from autograder.judge.diagnosis.evidence import Cause, explained, with_certain_cause
 
 # An operand, then what C++ takes for a comment, and in that the end of a statement.
 _FLOOR_DIVISION = re.compile(r"^[^/;]*[\w)\]]\s*//\s*[\w(][^;]*[;{]")
@@ -15,41 +15,41 @@ LINES_BACK = 3
 
 
 @dataclass(frozen=True)
-class Habit:
+class ErrorPattern:
     name: str
     error: str  # a pattern in the compiler's words
     code: str  # and one in the line that they are about
     advice: str
 
 
-HABITS = (
-    Habit(
+ERROR_PATTERNS = (
+    ErrorPattern(
         "python_power",
         r'operand of "\*" must be a pointer',
         r"[\w)\]]\s*\*\*\s*[\w(-]",
         "C++ has no `**`. Write `x * x`, or `powf(x, y)`, or for a power of two `1 << k` or `ldexpf(1.0f, k)`.",
     ),
-    Habit(
+    ErrorPattern(
         "value_for_address",
         r'overloaded function "atomic',
         r"\batomic\w+\(\s*\w+\s*\[",
         "An atomic's first argument is an address. `x[i]` is a value, and `&x[i]` is its address.",
     ),
-    Habit(
+    ErrorPattern(
         "true_division",
         r"pointer<\w+> and triton\.language\.float|triton\.language\.float\d+ and pointer<",
         "",
         "An offset must be a whole number, and this one is a float. In Triton, as in Python, `/` gives a float and "
         "`//` a whole number.",
     ),
-    Habit(
+    ErrorPattern(
         "comparison_not_bracketed",
         "simultaneous multiple comparison",
         "",
         "`&` and `|` bind more tightly than `<`, and Triton does not chain comparisons. Put each in brackets of its "
         "own, as in `(i < m) & (j < n)`.",
     ),
-    Habit(
+    ErrorPattern(
         "numpy_function",
         r"has no attribute '(?i:inf|infinity|nan)'",
         r"\btl\.",
@@ -65,7 +65,7 @@ def with_source_cause(finding: Finding, answer: Answer) -> Finding:
     return (
         _floor_division(finding, answer)
         or _foreign_function(finding, answer)
-        or explained(finding, _habit(finding, answer))
+        or explained(finding, _known_error(finding, answer))
     )
 
 
@@ -78,12 +78,12 @@ def indexed_as_in_numpy(finding: Finding, answer: Answer) -> Cause | None:
     return None
 
 
-def _habit(finding: Finding, answer: Answer) -> Cause | None:
+def _known_error(finding: Finding, answer: Answer) -> Cause | None:
     for site in finding.sites:
-        for habit in HABITS:
+        for pattern in ERROR_PATTERNS:
             words, code = f"{finding.message} {site.note}", answer.line(site.part, site.line)
-            if re.search(habit.error, words) and re.search(habit.code, code):
-                return Cause(habit.name, habit.advice)
+            if re.search(pattern.error, words) and re.search(pattern.code, code):
+                return Cause(pattern.name, pattern.advice)
     return None
 
 
@@ -95,7 +95,7 @@ def _floor_division(finding: Finding, answer: Answer) -> Finding | None:
         if _FLOOR_DIVISION.match(answer.line("cuda", line)):
             site = Site(part="cuda", line=line, note="`//` starts a comment, so the rest of this line is lost")
             advice = "In C++, `/` between two integers divides and drops the remainder."
-            return led_by(finding, Cause("python_division", advice, sites=(site,)))
+            return with_certain_cause(finding, Cause("python_division", advice, sites=(site,)))
     return None
 
 
@@ -106,5 +106,5 @@ def _foreign_function(finding: Finding, answer: Answer) -> Finding | None:
             if re.search(rf"(?<!tl\.)\b{found[1]}\(", text.partition("#")[0]):
                 site = Site(part="python", line=line, note=f"this `{found[1]}` is not Triton's")
                 advice = "A kernel cannot call NumPy, `math` or torch. It has the functions of `tl`, such as `tl.exp`."
-                return led_by(finding, Cause("numpy_function", advice, sites=(site,)))
+                return with_certain_cause(finding, Cause("numpy_function", advice, sites=(site,)))
     return None

@@ -100,9 +100,9 @@ def block_of_patches(side: int, patch: int, x: int, y: int) -> None:
 def _recorded_teraflops() -> tuple[dict[str, float], str]:
     bench = results.recorded_bench()
     speeds = {
-        name: result.flops / entrant.seconds / 1e12
+        name: result.flops / timing.seconds / 1e12
         for result in bench.exercises.values()
-        for name, entrant in result.solutions.items()
+        for name, timing in result.solutions.items()
     }
     return speeds, f"{bench.measured_on.card} (recorded)"
 

@@ -47,7 +47,7 @@ def weights_per_second(exercises: Mapping[str, str]) -> None:
     for title, name in exercises.items():
         result = bench.exercises[name]
         trillions = result.flops / 2 / 1e12
-        seconds, fastest = min((entrant.seconds, rung) for rung, entrant in result.solutions.items())
+        seconds, fastest = min((timing.seconds, rung) for rung, timing in result.solutions.items())
         speeds[f"{title}: {fastest}"] = trillions / seconds
         speeds[f"{title}: at the memory's limit"] = trillions / (result.nbytes / bench.roofs.bandwidth)
     title = f"Reference solutions on an {bench.measured_on.card} (recorded)"

@@ -32,8 +32,8 @@ def rungs() -> None:
     bench = results.recorded_bench()
     lab = bench.exercises[LAB]
     seconds = {
-        name.removeprefix(LAB).replace("_", " ").strip() or "4 cheap decode": entrant.seconds
-        for name, entrant in lab.solutions.items()
+        name.removeprefix(LAB).replace("_", " ").strip() or "4 cheap decode": timing.seconds
+        for name, timing in lab.solutions.items()
     }
     yardsticks = {name: time for name, time in lab.baselines.items() if name != BEST_SDPA.name}
     microseconds = {name: 1e6 * time for name, time in (dict(sorted(seconds.items())) | yardsticks).items()}

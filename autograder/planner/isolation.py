@@ -27,7 +27,7 @@ _OPEN_FILES = 256
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 1, 4, 36
 
 
-class Enclosure:
+class Isolation:
     """No confinement: a child has a process group, which it can leave. `scratch` is for the children's files."""
 
     spool: str | None = None  # the folder for a child's printed text and reply, if not the usual temporary one
@@ -50,7 +50,7 @@ class Enclosure:
         """Shut this process in. A child calls it just after the fork, with its own files open and no others."""
         os.setsid()
 
-    def excess(self, child: int) -> str:
+    def exceeded_limit(self, child: int) -> str:
         """Say which limit the child and its descendants have passed together, if any."""
         return ""
 
@@ -60,7 +60,7 @@ class Enclosure:
         os.waitpid(child, 0)
 
 
-class _Bubblewrap(Enclosure):
+class _Bubblewrap(Isolation):
     """As process 1 of its namespace, the server sees only an answer's processes, and none of them can kill it."""
 
     spool = "/dev/shm"  # so that an answer which fills /tmp can still be told so
@@ -72,7 +72,7 @@ class _Bubblewrap(Enclosure):
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
         _prctl(_PR_SET_DUMPABLE, 0)  # closes its memory and its pipes to its children
 
-    def excess(self, child: int) -> str:
+    def exceeded_limit(self, child: int) -> str:
         return _too_much_running([_live_thread(pid) for pid in psutil.pids() if pid != 1])
 
     def end(self, child: int) -> None:
@@ -80,7 +80,7 @@ class _Bubblewrap(Enclosure):
         _wait_for(-1)
 
 
-class _Landlock(Enclosure):
+class _Landlock(Isolation):
     """The server stays outside. A child confines itself, and neither it nor its descendants can leave its group."""
 
     def __init__(self, scratch: Path, visible: Sequence[str], hidden: Sequence[str]) -> None:
@@ -95,7 +95,7 @@ class _Landlock(Enclosure):
         os.umask(0o077)
         self._rules.enforce()
 
-    def excess(self, child: int) -> str:
+    def exceeded_limit(self, child: int) -> str:
         threads = [_live_thread(pid) for pid in psutil.pids() if _group_of(pid) == child]
         if running := _too_much_running(threads):
             return running
@@ -146,11 +146,11 @@ class _Landlock(Enclosure):
                         yield status.st_ino, status.st_size
 
 
-def from_arguments(scratch: Path) -> Enclosure:
-    """Return the enclosure that `confinement.confined` named on this process's command line, and make `scratch`."""
+def from_arguments(scratch: Path) -> Isolation:
+    """Return the Isolation that `confinement.confined` named on this process's command line, and make `scratch`."""
     option, _, settings = sys.argv[-1].partition("=")
     if option != "--confinement":
-        return Enclosure(scratch)
+        return Isolation(scratch)
     mechanism, visible, hidden = json.loads(settings)
     return _Bubblewrap(scratch) if mechanism == "bubblewrap" else _Landlock(scratch, visible, hidden)
 
@@ -205,11 +205,11 @@ def _prctl(option: int, value: int) -> None:
 def _try() -> None:
     """Exit with 0 if a child can be shut in, and then write a file and start a program."""
     with tempfile.TemporaryDirectory() as home:
-        enclosure = from_arguments(Path(home, "scratch"))
+        isolation = from_arguments(Path(home, "scratch"))
         if (child := os.fork()) == 0:
             try:
-                enclosure.enter()
-                (enclosure.scratch / "file").write_text("")
+                isolation.enter()
+                (isolation.scratch / "file").write_text("")
                 os.execv(sys.executable, [sys.executable, "-I", "-S", "-c", ""])
             except OSError as error:
                 print(error, file=sys.stderr, flush=True)

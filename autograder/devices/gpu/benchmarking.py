@@ -1,4 +1,4 @@
-"""Paired timing: each contestant is one CUDA graph over input sets that outgrow the L2, and they take turns."""
+"""Paired timing: each candidate is one CUDA graph over input sets that outgrow the L2, and they take turns."""
 
 import math
 import sys
@@ -15,15 +15,15 @@ from cupy.cuda import runtime
 from autograder.devices.base import NAN_BYTE, as_bytes
 from autograder.devices.gpu.executor import blaming_the_kernel, card, enqueue, stream, wait
 from autograder.plan import Plan
-from autograder.timing import Argument, Bare, Baseline, Laps, Library, Output, Race, bytes_moved
+from autograder.timing import Argument, Bare, Baseline, BenchmarkJob, Library, Measurements, Output, bytes_moved
 
 WALKED_BYTES = 1 << 30  # one replay walks at least this much, and at least four times the L2
 MAX_SETS = 64
 WARM_UP_ROUNDS = 2
 ROUNDS = 31
 FEWEST_ROUNDS = 3
-RACE_SECONDS = 3  # a slow contestant gets fewer rounds
-TRIAL_LAPS = 5  # for each of a library's alternatives
+BENCHMARK_SECONDS = 3  # a slow candidate gets fewer rounds
+TRIAL_RUNS = 5  # for each of a library's alternatives
 PAUSE_CYCLES = 500_000
 READ_THREADS, READ_BYTES_PER_THREAD = 256, 64
 
@@ -31,24 +31,24 @@ Buffers = Mapping[str, Any]  # CuPy arrays of bytes
 Replay = Callable[[], None]
 
 
-def race(job: Race) -> Laps:
+def benchmark(job: BenchmarkJob) -> Measurements:
     stream()
     with blaming_the_kernel():
-        laps = _race(job)
+        times = _benchmark(job)
     # Other graders share the card. Not after a failure, which ends the process: freeing would fail, or wait for ever.
     cupy.get_default_memory_pool().free_all_blocks()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
-    return laps
+    return times
 
 
-def _race(job: Race) -> Laps:
+def _benchmark(job: BenchmarkJob) -> Measurements:
     sets = _input_sets(job.arguments)
     outputs = [name for name, value in job.arguments.items() if isinstance(value, Output)]
-    replays = {name: _prepare(contestant, job.arguments, sets) for name, contestant in job.contestants.items()}
+    replays = {name: _prepare(candidate, job.arguments, sets) for name, candidate in job.candidates.items()}
 
-    def lap(name: str) -> float:
-        # Poisoned outputs before each lap: a kernel cannot skip work that an earlier lap did.
+    def time_once(name: str) -> float:
+        # Poisoned outputs before each run: a kernel cannot skip work that an earlier run did.
         for buffers in sets:
             for output in outputs:
                 runtime.memsetAsync(buffers[output].data.ptr, NAN_BYTE, buffers[output].size, stream().ptr)
@@ -57,16 +57,16 @@ def _race(job: Race) -> Laps:
     began = time.monotonic()
     for _ in range(WARM_UP_ROUNDS):
         for name in replays:
-            lap(name)
+            time_once(name)
     round_seconds = (time.monotonic() - began) / WARM_UP_ROUNDS
-    rounds = int(np.clip(RACE_SECONDS / round_seconds, FEWEST_ROUNDS, ROUNDS))
-    laps = Laps({name: [] for name in replays})
+    rounds = int(np.clip(BENCHMARK_SECONDS / round_seconds, FEWEST_ROUNDS, ROUNDS))
+    times = Measurements({name: [] for name in replays})
     for left in reversed(range(rounds)):
         for name in list(replays)[:: 1 if left % 2 else -1]:  # nobody always runs after the same neighbour
-            laps.seconds[name].append(lap(name))
+            times.seconds[name].append(time_once(name))
             if left == 0 and name in job.inspected:
-                laps.outputs[name] = {output: sets[-1][output].get() for output in outputs}
-    return laps
+                times.outputs[name] = {output: sets[-1][output].get() for output in outputs}
+    return times
 
 
 def _seconds(replay: Replay) -> float:
@@ -92,14 +92,14 @@ def _input_sets(arguments: Mapping[str, Argument]) -> list[Buffers]:
     return [first, *({name: data.copy() for name, data in first.items()} for _ in range(copies))]
 
 
-def _prepare(contestant: Plan | Baseline, arguments: Mapping[str, Argument], sets: list[Buffers]) -> Replay:
-    if isinstance(contestant, Library):
-        return _capture_library(contestant, arguments, sets)
-    if isinstance(contestant, Bare):
-        return _capture([_bare(contestant, buffers) for buffers in sets])
-    sizes = {name: buffer.nbytes for name, buffer in contestant.buffers.items() if buffer.scratch}
+def _prepare(candidate: Plan | Baseline, arguments: Mapping[str, Argument], sets: list[Buffers]) -> Replay:
+    if isinstance(candidate, Library):
+        return _capture_library(candidate, arguments, sets)
+    if isinstance(candidate, Bare):
+        return _capture([_bare(candidate, buffers) for buffers in sets])
+    sizes = {name: buffer.nbytes for name, buffer in candidate.buffers.items() if buffer.scratch}
     scratch = {name: cupy.full(size, NAN_BYTE, np.uint8) for name, size in sizes.items()}
-    return _capture([_planned(contestant, {**buffers, **scratch}) for buffers in sets])
+    return _capture([_planned(candidate, {**buffers, **scratch}) for buffers in sets])
 
 
 def _planned(plan: Plan, buffers: Buffers) -> Replay:
@@ -154,7 +154,7 @@ def _capture_library(library: Library, arguments: Mapping[str, Argument], sets: 
             refusals.append(str(refusal))
     if not replays:
         raise RuntimeError(f"{library.name} does not run on this card: {refusals[0]}")
-    return min(replays, key=lambda replay: min(_seconds(replay) for _ in range(TRIAL_LAPS)))
+    return min(replays, key=lambda replay: min(_seconds(replay) for _ in range(TRIAL_RUNS)))
 
 
 def _capture_torch(function: Callable[..., object], calls: list[Sequence[object]]) -> Replay:

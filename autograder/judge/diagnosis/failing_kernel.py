@@ -26,7 +26,7 @@ class InconclusiveError(Exception):
     """An experiment ran out of time, or the kernel or the oracle could not take its inputs."""
 
 
-class Suspect:
+class FailingKernel:
     def __init__(
         self, exercise: KernelExercise, trial: Trial, plan: Plan, device: Device, output: str, deadline: float
     ) -> None:

@@ -18,8 +18,8 @@ class CourseError(Exception):
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """While an instructor's Python file runs, any error is that file's, and is reported with its line."""
+def as_course_error(path: Path) -> Iterator[None]:
+    """Turn any error raised while an instructor's Python file runs into a CourseError that names its line."""
     try:
         yield
     except Exception as error:
@@ -28,7 +28,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def notebook_name(path: Path) -> str:
-    """As an exercise names its notebook: "weekN/NAME"."""
+    """Return a notebook's name as an exercise gives it: "weekN/NAME"."""
     return f"{path.parent.name}/{path.stem}"
 
 
@@ -46,12 +46,12 @@ class Course:
 
     @classmethod
     def shipped(cls) -> Self:
-        """The course that came with this package: the checkout, or the copy inside a wheel."""
+        """Return the course that came with this package: the checkout, or the copy inside a wheel."""
         return cls(_IN_WHEEL if _IN_WHEEL.is_dir() else PACKAGE.parent)
 
     @classmethod
     def find(cls) -> Self:
-        """The course folder that the working directory is in, or else the shipped one."""
+        """Return the course folder that the working directory is in, or else the shipped one."""
         folders = (Path.cwd(), *Path.cwd().parents)
         here = (folder for folder in folders if any(folder.glob("release/week*")) or any(folder.glob("source/week*")))
         return cls(next(here, cls.shipped().root))
@@ -82,7 +82,7 @@ class Course:
         return sorted(filter(Path.is_file, paths))
 
     def notebooks(self, stage: str) -> list[Path]:
-        """`stage` is "source" or "release"."""
+        """Return the notebooks of a stage, which is "source" or "release"."""
         return sorted((self.root / stage).glob("*/*.ipynb"))
 
     def weeks(self, stage: str) -> list[str]:

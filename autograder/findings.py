@@ -44,7 +44,7 @@ class Finding(Record):
 
     @property
     def is_a_limit(self) -> bool:
-        """Whether it says only that the grader gave up, which on a shape of its own choosing proves nothing."""
+        """Whether the grader only hit one of its limits. On a shape that it chose itself, that shows no bug."""
         return self.cause == BEYOND_LIMITS or (self.kind == "timeout" and self.cause != ENDLESS_LOOP)
 
     @property

@@ -29,7 +29,7 @@ MAP_ELEMENTS = {
 
 
 def is_usual_block(sizes: Sequence[int]) -> bool:
-    """Whole warps, and no more than a block can have. A grid like that may have been meant as the block."""
+    """Return whether the sizes look like a block: whole warps, and no more threads than a block can have."""
     return math.prod(sizes) in range(32, MAX_THREADS + 1, 32)
 
 

@@ -82,7 +82,7 @@ def run_on_card(plan: Plan, path: Path) -> str:
     padded = {name: cupy.full(x.nbytes + 2 * guard, NAN_BYTE, np.uint8) for name, x in plan.buffers.items()}
     for name, data in inputs.items():
         padded[name][guard:-guard] = data
-    with executor.blaming_the_kernel():
+    with executor.kernel_faults_as_findings():
         executor.enqueue(plan, {name: array.data.ptr + guard for name, array in padded.items()}, timed=False)
         executor.wait()
     if any((x[:guard] != NAN_BYTE).any() or (x[-guard:] != NAN_BYTE).any() for x in padded.values()):

@@ -110,7 +110,7 @@ def test_a_student_enrolled_after_their_upload_waits_for_the_next_import(graded)
     graded.run("roster", graded.file("more.csv", "id,lms_user_id\nenrolled_late,104\n"))
     assert graded.exported()["enrolled_late"] == ("", "attention")
     graded.run("import", "week1", download)
-    assert Imports.load(graded.root, "week1").strangers == []
+    assert Imports.load(graded.root, "week1").unmatched == []
 
 
 def test_a_folder_that_is_not_on_the_roster_holds_missing_work_until_that_is_accepted(graded):

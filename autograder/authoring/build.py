@@ -19,10 +19,10 @@ _PUBLIC_DATA = (".csv", ".json", ".npy", ".npz", ".png", ".svg", ".txt")
 
 
 def build(course: Course, names: Sequence[str] = (), check: bool = False) -> list[str]:
-    """Returns a line for each file that was out of date. With `check`, nothing is written.
+    """Regenerate the course's generated files, and return a line for each that was out of date.
 
-    `names` limits the work to notebooks whose names start with one of them. A leak raises CourseError before any
-    file is written.
+    With `check`, nothing is written. `names` limits the work to notebooks whose names start with one of them. A leak
+    raises CourseError before any file is written.
     """
     paths = [path for path in course.notebooks("source") if not names or path.stem.startswith(tuple(names))]
     if not paths or course.is_inside_wheel:
@@ -59,7 +59,7 @@ def _back_up(course: Course, paths: list[Path]) -> None:
 
 
 def _generate(course: Course, sources: dict[Path, NotebookNode], side_files: list[Path]) -> dict[Path, bytes]:
-    """Stock `generate_assignment`, in a scratch copy, so that the course's gradebook is left alone."""
+    """Return the released files, made by `generate_assignment` in a scratch copy that spares the gradebook."""
     contents = {path: _serialized(nb) for path, nb in sources.items()} | {p: p.read_bytes() for p in side_files}
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

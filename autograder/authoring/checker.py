@@ -24,7 +24,7 @@ def checker_files(course: Course, weeks: Collection[str] = ()) -> dict[str, byte
 
 
 def write_wheel(files: Mapping[str, bytes], folder: Path) -> Path:
-    """Its version ends in a digest of the files, so that pip replaces the checker of an earlier handout."""
+    """Write the students' wheel. Its version ends in a digest of the files, so that pip replaces an earlier one."""
     try:
         installed = metadata.distribution("kernel-course")
     except metadata.PackageNotFoundError:

@@ -25,7 +25,7 @@ def exercises_of(path: Path) -> list[Exercise]:
 
 
 def filled(course: Course, path: Path) -> NotebookNode:
-    """The notebook at `path` as it should be: current, and with no trace of having been run."""
+    """Return the notebook at `path` with its generated cells up to date and its outputs cleared."""
     try:
         notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
     except (ValueError, nbformat.ValidationError) as error:
@@ -64,7 +64,7 @@ def filled(course: Course, path: Path) -> NotebookNode:
 
 
 def _new_cells(exercise: Exercise) -> list[NotebookNode]:
-    """The cells of a new exercise, since JupyterLab has no way to choose a cell's id."""
+    """Return the cells of a new exercise. They are generated because JupyterLab cannot choose a cell's id."""
     name = exercise.id
 
     def test(kind: str, visible: str, hidden: str, imports: str) -> NotebookNode:

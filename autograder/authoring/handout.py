@@ -37,7 +37,7 @@ pip install -c pins/sim.txt './{wheel}[sim]' jupyterlab
 
 
 def write_handout(course: Course, weeks: Sequence[str], target: Path) -> None:
-    """A zip of one folder. With no `weeks`, it has them all."""
+    """Write the students' zip for these weeks or, with no `weeks`, for them all."""
     known = course.weeks("release")
     if unknown := set(weeks) - set(known):
         raise CourseError(f"There is no assignment {min(unknown)!r}. The course has: {', '.join(known)}.")
@@ -62,7 +62,7 @@ def write_handout(course: Course, weeks: Sequence[str], target: Path) -> None:
 
 
 def _copy_week(course: Course, week: str, folder: Path) -> None:
-    """Only what source/ accounts for: a stray file in release/ may be anything."""
+    """Copy a week's released files. Only those with a file in source/ are copied, since a stray one may be private."""
     released = course.root / "release" / week
     for path in released.rglob("*"):
         name = path.relative_to(released)

@@ -45,7 +45,10 @@ def marker_problems(notebook: NotebookNode) -> Iterator[str]:
 
 
 def leaks(released: NotebookNode, solutions: Mapping[str, str]) -> Iterator[str]:
-    """`solutions` holds the text of every reference solution, by exercise."""
+    """Yield each way in which a released notebook gives something away.
+
+    `solutions` holds the text of every reference solution, by exercise.
+    """
     marks = fingerprints(solutions)
     for cell in released.cells:
         if found := _HIDDEN.search(cell.source):

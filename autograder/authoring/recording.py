@@ -22,7 +22,10 @@ ARGUMENT_TOLERANCE = 1e-6  # relative: a few roundings in FP32
 
 
 def new_recordings(course: Course, released: Iterable[tuple[Path, NotebookNode]]) -> dict[Path, bytes]:
-    """A course folder keeps only those that differ from the shipped course's."""
+    """Return the recordings to write, by path.
+
+    A course folder keeps only those that differ from the shipped course's.
+    """
     files = {}
     with closing(Sandbox()) as sandbox:
         for path, notebook in released:
@@ -44,7 +47,10 @@ def _new_path(course: Course, exercise: Exercise) -> Path:
 
 
 def _still_holds(exercise: Exercise, text: str, present: Path) -> bool:
-    """A reference's last bits vary with the processor and the libraries, so its results are judged as an answer's."""
+    """Return whether a recorded example still agrees with a new one.
+
+    A reference's last bits vary with the processor and the libraries, so it is compared as an answer would be.
+    """
     new = Recording(**values.loads(text))
     try:
         old = read_recording(present)

@@ -63,7 +63,7 @@ class TakeAnswers(NotebookExporter):
         return self.from_notebook_node(recovered.notebook, resources, **options)
 
     def _begin(self, notebooks: list[str], **names: str) -> None:
-        """Before each submission: replace nbgrader's list of its files by the names that they should have had."""
+        """Recover a submission's notebooks, and put their released names in place of nbgrader's list of its files."""
         folder = Path(notebooks[0]).parent
         found = self._converter.init_single_notebook_resources(notebooks[0])["nbgrader"]
         student, assignment = found["student"], found["assignment"]

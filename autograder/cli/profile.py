@@ -122,7 +122,7 @@ def _run(executor: ModuleType, plan: Plan, trial: Trial) -> None:
     """Run a plan once. Copies and memsets prepare the buffers, so a profiler sees only the answer's kernels."""
     import cupy
 
-    with card_lock(), executor.blaming_the_kernel():
+    with card_lock(), executor.kernel_faults_as_findings():
         buffers = {name: cupy.asarray(as_bytes(np.ascontiguousarray(data))) for name, data in trial.inputs.items()}
         for name in plan.buffers.keys() - buffers.keys():
             blank = buffers[name] = cupy.empty(plan.buffers[name].nbytes, np.uint8)

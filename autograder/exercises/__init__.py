@@ -16,7 +16,7 @@ class UnknownExerciseError(LookupError):
 
 
 def all_exercises() -> dict[str, Exercise]:
-    """By id, in the order of the course. One of the instructor's own replaces the shipped one of the same id."""
+    """Return the exercises by id, in the order of the course. An instructor's own replaces a shipped one."""
     exercises = shipped_exercises() | own_exercises()
     return dict(sorted(exercises.items(), key=lambda item: item[1].week))
 
@@ -37,7 +37,7 @@ def own_exercises() -> dict[str, Exercise]:
 
 
 def find_exercise(exercise_id: str) -> Exercise:
-    """Of the shipped lessons, this imports only the one in which `build` recorded the exercise."""
+    """Return the exercise with this id. Of the shipped lessons, only the one that holds it is imported."""
     if exercise := own_exercises().get(exercise_id) or _recorded_exercise(exercise_id):
         return exercise
     known = all_exercises()

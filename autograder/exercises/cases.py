@@ -28,7 +28,7 @@ class Case:
 
     @property
     def weight(self) -> float:
-        """Orders cases, so that the first failure is the smallest."""
+        """The product of the sizes. Cases run in this order, so that the first failure is the smallest."""
         return float(np.prod([size for size in self.sizes.values() if isinstance(size, int)], dtype=float))
 
 
@@ -37,18 +37,18 @@ def _grouped(size: object) -> str:
 
 
 def case(values: str = "normal", **sizes: Any) -> Case:
-    """`values` names a family in FAMILIES, or one that the exercise's `arguments` function knows."""
+    """Make a test case. `values` names a family in FAMILIES, or one that the exercise's `arguments` function knows."""
     return Case(sizes, values)
 
 
 def _small_integers(rng: np.random.Generator, shape: Shape) -> np.ndarray:
-    """Never 0, so every term counts. Their sums are exact in FP32, so any order of summation gives one result."""
+    """Draw nonzero integers from -3 to 3, so that every term counts and FP32 sums are exact in any order."""
     values = rng.integers(-3, 3, shape, dtype=np.int8)
     return values + (values >= 0)
 
 
 def _one_hot(rng: np.random.Generator, shape: Shape) -> np.ndarray:
-    """One 1 in each row. The first row has it in the last place, which tail handling tends to miss."""
+    """Draw rows with one 1 each. The first row has it in the last place, which tail handling tends to miss."""
     places = rng.integers(shape[-1], size=shape[:-1])
     places.flat[0] = shape[-1] - 1
     return np.arange(shape[-1]) == places[..., None]
@@ -79,7 +79,7 @@ class Draw:
         return FAMILIES[family or self.family](self.rng, shape).astype(dtype, copy=False)
 
     def integers(self, low: int, high: int, *shape: int, dtype: DTypeLike) -> np.ndarray:
-        """Uniform from `low` to `high`, both included: codes, packed bytes, quantized weights."""
+        """Draw integers uniformly from `low` to `high`, both included: codes, packed bytes, quantized weights."""
         if self.shapes_only:
             return np.broadcast_to(np.array(high, dtype), shape)
         return self.rng.integers(low, high, shape, dtype=np.dtype(dtype), endpoint=True)

@@ -49,7 +49,7 @@ class Budget:
         return f"{'at most' if self.upper else 'at least'} {self.limit:,g}"
 
     def attainment(self, value: float) -> float:
-        """1 on the limit, and 0.5 when it is missed by a factor of two."""
+        """Return how near a value is to the limit: 1 if it meets it, and 0.5 if it misses by a factor of two."""
         return self.limit / max(value, self.limit) if self.upper else min(value / self.limit, 1.0)
 
 

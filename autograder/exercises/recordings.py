@@ -28,7 +28,7 @@ def recording_in(course: Course, exercise_id: str) -> Path | None:
 
 
 def load_recording(exercise_id: str) -> Recording:
-    """A course folder's own comes before the shipped one."""
+    """Load an exercise's recording. A course folder's own comes before the shipped one."""
     path = next(filter(None, (recording_in(course, exercise_id) for course in reversed(courses()))), None)
     return read_recording(path) if path else Recording()
 
@@ -41,5 +41,5 @@ def read_recording(path: Path) -> Recording:
 
 
 def is_untouched(exercise_id: str, answer: Answer) -> bool:
-    """Empty, or still the stub."""
+    """Return whether an answer is empty, or still the stub."""
     return answer.fingerprint() in (load_recording(exercise_id).stub, Answer().fingerprint())

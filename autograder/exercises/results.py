@@ -9,7 +9,7 @@ from autograder.exercises.mistakes import Explained
 
 
 def difference(got: Any, expected: Any, tolerance: float = 0.0, name: str = "result") -> str | None:
-    """The first difference, or None. Tuples and lists are alike, and so are 2 and 2.0; an array keeps its dtype."""
+    """Describe the first difference, or return None. Tuples equal lists, and 2 equals 2.0, but dtypes must match."""
     unlike = f"`{name}` is {reprlib.repr(got)}, and should be"
     if isinstance(expected, np.ndarray):
         return _array_difference(got, expected, tolerance, name)

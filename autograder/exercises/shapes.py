@@ -31,14 +31,15 @@ class Size:
 
 
 def serial(most: int, large: int = 0, **rules: Any) -> Size:
-    """A size along which an output gathers its inputs, such as the length of a sum."""
+    """Declare a size along which an output gathers its inputs, such as the length of a sum."""
     return Size(most, large or most, **rules)
 
 
 def parallel(most: int, large: int = 0, period: int = 0, **rules: Any) -> Size:
-    """A size that only counts independent results, such as rows: if the inputs repeat along it, so do the outputs.
+    """Declare a size that only counts independent results, such as rows.
 
-    The judge then needs the oracle for one repeat alone. That must hold for a repeat of any multiple of `period`.
+    If the inputs repeat along it, so do the outputs, and the judge then needs the oracle for one repeat alone. That
+    must hold for a repeat of any multiple of `period`.
     """
     return Size(most, large or most, period=period or rules.get("step", 1), **rules)
 
@@ -55,14 +56,14 @@ class Shapes:
         return {name: size for name, size in self.sizes.items() if isinstance(size, Size)}
 
     def case(self, values: str, own: Mapping[str, Any]) -> Case:
-        """The case with these `own` sizes: before `times` and `at_least` are applied."""
+        """Return the case with these `own` sizes, which are the values before `times` and `at_least` are applied."""
         sizes = dict(own)
         for name, size in self.ranges.items():
             sizes[name] = max(own[name] * own.get(size.times, 1), own.get(size.at_least, 0))
         return Case(sizes, values)
 
     def own_sizes(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
-        """The inverse of `case`. Raises ValueError, with the reason, for a shape that is not among these."""
+        """Invert `case`. Raise ValueError, with the reason, for a shape that is not among these."""
         own = {}
         for name, rule in self.sizes.items():
             own[name] = value = sizes[name]
@@ -78,7 +79,7 @@ class Shapes:
 
 
 def shapes(*values: str, **sizes: Size | tuple[Any, ...]) -> Shapes:
-    """`shapes("integer", m=parallel(10_000), k=serial(10_000))`: the families of values, and then each size."""
+    """Declare the families of values, then each size: `shapes("integer", m=parallel(10_000), k=serial(10_000))`."""
     return Shapes(sizes, values or ("normal",))
 
 

@@ -20,15 +20,15 @@ def exactly(value: np.ndarray) -> Expected:
 
 
 def rounded(value: np.ndarray, roundings: np.ndarray | float) -> Expected:
-    """An element-wise FP32 result. A result too small for a normal number may be flushed to zero."""
+    """Expect an element-wise FP32 result, within some roundings. A subnormal result may be flushed to zero."""
     return Expected(value, roundings * FP32_ROUNDOFF * np.abs(value) + FP32_SMALLEST_NORMAL)
 
 
 def sum_of_products(a: np.ndarray, b: np.ndarray, product: Callable[..., np.ndarray] = np.matmul) -> Expected:
-    """`product(a, b)` in FP32, summed along the last axis of `a` in any order.
+    """Expect `product(a, b)` in FP32, summed along the last axis of `a` in any order.
 
-    K terms can be off by K roundings of the sum of their magnitudes. That would hide a dropped term in a long sum,
-    so long sums are given small integers, which add up exactly.
+    K terms can be off by K roundings of the sum of their magnitudes. That would hide a dropped term in a long sum, so
+    long sums are given small integers, which add up exactly.
     """
     value = np.atleast_1d(product(a.astype(np.float64), b.astype(np.float64)))
     if _small_integers(a) and _small_integers(b) and np.abs(value).max() < 2**20:

@@ -24,7 +24,7 @@ class Driver:
 
 
 def system_problem() -> str:
-    """Why torch and Triton cannot be installed here, if they cannot."""
+    """Return why torch and Triton cannot be installed here, or "" if they can."""
     system, processor, (libc, version) = platform.system(), platform.machine(), platform.libc_ver()
     if system != "Linux":
         name, route = system.replace("Darwin", "macOS"), "WSL2" if system == "Windows" else "a Linux container"
@@ -52,7 +52,7 @@ def find_driver() -> Driver | None:
 
 
 def driver_problem(driver: Driver | None) -> str:
-    """Why no set of packages could use a card here, if none could."""
+    """Return why no set of packages could use a card here, or "" if one could."""
     if driver is None:
         return (
             "There is no NVIDIA driver. If you have an NVIDIA card, install its driver: under WSL2, in Windows only. "
@@ -70,7 +70,7 @@ def driver_problem(driver: Driver | None) -> str:
 
 
 def pin_set(driver: Driver | None) -> str:
-    """The set in pins/ that this driver and its first card can use."""
+    """Return the set in pins/ that this driver and its first card can use."""
     return "sim" if driver is None or driver_problem(driver) else f"cu{min(driver.cuda, max(FIRST_DRIVER))}"
 
 
@@ -79,7 +79,7 @@ def reinstalling(driver: Driver | None) -> str:
 
 
 def packages_problem(driver: Driver | None, installed: Mapping[str, str]) -> str:
-    """`installed` has the version of each package, by name."""
+    """Return why the installed packages cannot use the card, or "". `installed` has each one's version, by name."""
     remedy = reinstalling(driver)
     majors = {name: major for name, version in sorted(installed.items()) if (major := _cuda_of(name, version))}
     if len(examples := {major: name for name, major in reversed(majors.items())}) > 1:
@@ -96,7 +96,7 @@ def packages_problem(driver: Driver | None, installed: Mapping[str, str]) -> str
 
 
 def _cuda_of(name: str, version: str) -> int:
-    """The major version of CUDA that a package is for, or 0."""
+    """Return the major version of CUDA that a package is for, or 0."""
     if named := _CUDA_IN_NAME.fullmatch(name):
         return int(named[1] or named[2])
     return int(version.partition(".")[0]) if _CUDA_IN_VERSION.fullmatch(name) else 0

@@ -40,10 +40,7 @@ def requested_bytes(work: Work) -> int:
 def place(
     speed: Speed, work: Work | None, nbytes: int, seconds: float | None, card: str, roofs: Roofs
 ) -> RooflinePoint:
-    """RooflinePoint an answer on the roofline.
-
-    `nbytes` and `seconds` are of the timed shape, and `work` is of the counted one.
-    """
+    """Place an answer on the roofline. `nbytes` and `seconds` are of the timed shape, `work` of the counted one."""
     per_step = speed.flops / geometric_mean(case.weight for case in speed.cases)
     counted = speed.counted or speed.case
     scales = speed.cases == (counted,) or round(per_step, 3) in FLOPS_PER_STEP

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from autograder.course import Course, CourseError, blaming
+from autograder.course import Course, CourseError, as_course_error
 from autograder.mounting import mount
 
 SHIPPED_PACKAGE = "course"
@@ -53,7 +53,7 @@ def import_file(top: Path, path: Path) -> ModuleType:
     shipped = Course.shipped().lessons
     package = SHIPPED_PACKAGE if top == shipped else f"course_{hashlib.sha256(bytes(top)).hexdigest()[:12]}"
     mount({SHIPPED_PACKAGE: shipped, package: top})
-    with blaming(path):
+    with as_course_error(path):
         return import_module(".".join([package, *path.relative_to(top).with_suffix("").parts]))
 
 
@@ -134,7 +134,7 @@ _lesson = cache(Lesson)
 
 
 def lesson_of(notebook: str) -> Lesson | None:
-    """`notebook` is "weekN/NAME". An instructor's own need not have a lesson."""
+    """Return the lesson of the notebook "weekN/NAME", or None: an instructor's own notebook need not have one."""
     week = notebook.partition("/")[0]
     return next((each for each in all_lessons() if each.week == week and each.notebook == notebook), None)
 

@@ -17,11 +17,11 @@ class Chapter:
 
     @property
     def address(self) -> str:
-        """Relative to the site's root."""
+        """The page's path from the site's root."""
         return f"chapters/{self.slug}.html"
 
     def link(self) -> str | None:
-        """The full address, where KERNEL_COURSE_SITE says that the site is served."""
+        """Return the page's full address, or None unless KERNEL_COURSE_SITE says where the site is served."""
         site = os.environ.get(SITE_VARIABLE)
         return f"{site.rstrip('/')}/{self.address}" if site else None
 

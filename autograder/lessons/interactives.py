@@ -16,13 +16,13 @@ def names() -> list[str]:
 
 
 def cards() -> dict[str, dict[str, Any]]:
-    """Data-sheet figures. Limits are those of one SM."""
+    """Return each card's data-sheet figures. Limits are those of one SM."""
     table: dict[str, dict[str, Any]] = json.loads(_text("cards.json"))
     return table
 
 
 def bundle(name: str) -> str:
-    """One module with its imports pasted in: neither anywidget nor a page opened from disk can fetch them."""
+    """Return an interactive with its imports inlined, since neither anywidget nor a page on disk can fetch them."""
     if name not in names():
         raise ValueError(f"There is no interactive {name!r}. There are: {', '.join(names())}.")
     return _IMPORT.sub(_imported, _text(f"{name}.js"))

@@ -38,7 +38,7 @@ def load_quizzes(name: str) -> dict[str, list[Question]]:
 
 
 def find_quiz(address: str) -> list[Question]:
-    """`address` is LESSON/ID, or FILE/ID for the book's."""
+    """Return a quiz's questions. `address` is LESSON/ID, or FILE/ID for the book's."""
     name, _, quiz_id = address.rpartition("/")
     quizzes = load_quizzes(name) if name else {}
     if quiz_id not in quizzes:

@@ -46,11 +46,11 @@ class Runnable(ABC):
         self._reporting(lambda: self._run(current_device(), args, options))
 
     def count(self, *args: Any, **options: Any) -> CountTable | None:
-        """What it does on the simulator, line by line. The arrays do not change."""
+        """Count what it does on the simulator, line by line. The arrays do not change."""
         return self._reporting(lambda: self._count(args, options))
 
     def time(self, *args: Any, **options: Any) -> float:
-        """Seconds for one call on the GPU, without the copies. The arrays do not change."""
+        """Return the seconds for one call on the GPU, without the copies. The arrays do not change."""
         gpu = workspace().judge.gpu
         if gpu is None:
             raise RuntimeError("Timing needs a GPU, and the simulator makes up no times. Use .count() instead.")
@@ -99,12 +99,12 @@ class CudaKernel(Runnable):
     """`kernels.NAME(grid, block, args, shared_mem=0, cluster=None)`"""
 
     def resources(self, arch: int | None = None) -> Resources:
-        """Its `registers`, `shared_bytes` and `spilled_bytes` on this device, or on `arch` (90 is an H100)."""
+        """Return its `registers`, `shared_bytes` and `spilled_bytes` on this device, or on `arch` (90 is an H100)."""
         target = current_device().target
         return resources(self._answer.cuda, self.name, target.model_copy(update={"arch": arch or target.arch}))
 
     def ptx(self) -> Listing | None:
-        """Its PTX for this device, under the source lines that it came from."""
+        """Return its PTX for this device, under the source lines that it came from."""
         target, answer = current_device().target, self._answer
         return self._reporting(
             lambda: listing(compile_kernel(answer.cuda, self.name, target).kernel, answer, target.arch)
@@ -120,7 +120,7 @@ class Launcher(Runnable):
     """The function of a `%%launcher` or `%%triton` cell. It runs in the sandbox, just as it does in a check."""
 
     def ptx(self, *args: Any) -> Listing | None:
-        """The PTX of the first kernel that it launches for these arguments."""
+        """Return the PTX of the first kernel that it launches for these arguments."""
         target = current_device().target
         return self._reporting(
             lambda: listing(self._plan(target, *args)[0].launches[0].kernel, self._answer, target.arch)
@@ -135,7 +135,7 @@ class Launcher(Runnable):
         return reply.plans[0][0], {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
 
     def _parameter_names(self, count: int) -> list[str]:
-        """Reports name an array as the launcher does."""
+        """Return the launcher's parameter names, by which reports name its arrays."""
         try:
             functions = [node for node in ast.parse(self._answer.python).body if isinstance(node, ast.FunctionDef)]
         except SyntaxError:
@@ -145,7 +145,7 @@ class Launcher(Runnable):
 
 
 class NotebookHost:
-    """Stands behind `kernels` in a notebook: the latest `%%cuda` cell that defines a name provides it."""
+    """Implements `kernels` in a notebook: the latest `%%cuda` cell that defines a name provides it."""
 
     @property
     def target(self) -> Target:

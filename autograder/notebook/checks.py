@@ -86,7 +86,7 @@ def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int =
 
 
 def _conclude(report: Report, record: dict[str, object] | None = None) -> None:
-    """A failed check never stops "Run All". nbgrader's Validate button, though, sees only exceptions."""
+    """Show a check's report. A failure raises only under nbgrader's Validate, so it never stops "Run All"."""
     show(report, record)
     if os.environ.get("NBGRADER_EXECUTION") == "validate" and report.status != "pass":
         raise AssertionError(report.title)

@@ -14,7 +14,7 @@ __all__ = ["case", "grade", "grade_speed"]
 
 
 def grade(exercise_id: str, *cases: Case) -> float:
-    """All the correctness marks if the visible cases and these pass, on fresh values; otherwise none."""
+    """Return all the correctness marks if the visible cases and these pass on fresh values, and otherwise 0."""
     exercise, state = find_exercise(exercise_id), workspace()
     seed = state.submission.seed if state.submission else secrets.randbits(32)
     reference = state.reference(exercise_id)
@@ -29,7 +29,7 @@ def grade(exercise_id: str, *cases: Case) -> float:
 
 
 def grade_speed(exercise_id: str) -> float:
-    """The speed marks of an answer that `grade` has judged, measured beside the baseline and the reference."""
+    """Return the speed marks of an answer that `grade` has judged, measured beside the baseline and the reference."""
     state = workspace()
     verdict = state.graded.get(exercise_id)
     if verdict is None or verdict.answer != state.answer(exercise_id):

@@ -5,7 +5,7 @@ from autograder.notebook.workspace import workspace
 
 
 def solved(exercise_id: str) -> bool:
-    """Whether the answer passes its visible checks. If it does not, a line says what the cell is waiting for."""
+    """Return whether the answer passes its visible checks. If not, print what the cell is waiting for."""
     state = workspace()
     answer, verdict = state.answer(exercise_id), state.verdicts.get(exercise_id)
     if verdict is None or verdict.answer != answer:

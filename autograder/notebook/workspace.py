@@ -57,7 +57,7 @@ class Workspace:
         return self.answers.get(name, Answer())
 
     def store(self, name: str, part: Part, text: str) -> None:
-        """The latest goes last, where `kernels.NAME` looks first."""
+        """Store a cell's text as part of an answer, which moves to the end, where `kernels.NAME` looks first."""
         self.answers[name] = self.answers.pop(name, Answer()).model_copy(update={part: text})
 
 

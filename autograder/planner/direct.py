@@ -12,14 +12,14 @@ from autograder.planner.tensor_maps import MappedTensor
 
 
 def as_array(value: object) -> object:
-    """A torch tensor on the CPU becomes the NumPy array that shares its memory."""
+    """Return a torch tensor on the CPU as the NumPy array that shares its memory, and any other value as it is."""
     return np.asarray(value) if hasattr(value, "__dlpack__") else value
 
 
 def plan_launch(
     source: str, name: str, geometry: Geometry, args: Sequence[object], target: Target
 ) -> tuple[Plan, dict[str, np.ndarray]]:
-    """The plan, and the array behind each of its buffers. An array that is passed twice is one buffer."""
+    """Return the plan, and the array behind each of its buffers. An array that is passed twice is one buffer."""
     names: dict[int, str] = {}
     arrays: dict[str, np.ndarray] = {}
     values = args if isinstance(args, tuple | list) else ()
@@ -48,7 +48,7 @@ def _with_its_gaps(array: np.ndarray) -> np.ndarray:
 
 
 def _parameter_names(source: str, kernel: str, count: int) -> list[str]:
-    """Reports name an array as the kernel does, where its parameter list is plain enough to read."""
+    """Return the kernel's parameter names for reports, or positions if its parameter list is too hard to read."""
     listed = re.search(rf"__global__[^;{{]*?\b{re.escape(kernel.partition('<')[0])}\s*\(([^()/]*)\)", source)
     names = re.findall(r"(\w+)\s*(?:,|$)", listed[1]) if listed else []
     return names if len(set(names)) == len(names) == count else [f"args[{position}]" for position in range(count)]

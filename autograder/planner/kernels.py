@@ -8,7 +8,7 @@ from autograder.planner.tensor_maps import MappedTensor, map_tensor
 
 
 class Host(Protocol):
-    """Whatever stands behind `kernels` in this process: the planner's recorder, or a notebook."""
+    """What implements `kernels` in this process: the planner's recorder, or a notebook."""
 
     @property
     def target(self) -> Target: ...

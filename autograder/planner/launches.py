@@ -119,7 +119,7 @@ def cuda_launch(compiled: Compiled, geometry: Geometry, args: object, locate: Lo
 
 
 def _refuse_swapped(geometry: Geometry) -> None:
-    """Exchanged, the two give as many threads in all, so small inputs pass."""
+    """Raise if the grid and block look exchanged. That gives as many threads in all, so small inputs would pass."""
     grid, block = _dim3("grid", geometry.grid, MAX_GRID), _dim3("block", geometry.block, (MAX_GRID[0],) * 3)
     if math.prod(block) > MAX_THREADS and is_usual_block(grid):
         message = f"The block is {geometry.block}, and a block can have only {MAX_THREADS} threads."
@@ -131,7 +131,7 @@ def _refuse_swapped(geometry: Geometry) -> None:
 
 
 def scalar(label: str, dtype: np.dtype, value: Any) -> Scalar:
-    """`value` in the width and format that the kernel declares."""
+    """Encode `value` in the width and format that the kernel declares."""
     if dtype.kind == "f" and isinstance(value, numbers.Real):
         return Scalar(data=dtype.type(value).tobytes())
     if not isinstance(value, numbers.Integral | np.bool_):
@@ -175,7 +175,7 @@ def _argument(label: str, parameter: Parameter, value: object, locate: Locate) -
 
 
 def _misreads(declared: np.dtype, actual: str) -> bool:
-    """Reading narrow values through a wider integer is a technique. These mismatches are only ever mistakes."""
+    """Return whether a pointer's type is surely wrong for the array. Reading narrow values as wider integers is not."""
     if declared.kind == "f":
         return actual != declared.name
     return declared.itemsize == 4 and actual in ("int64", "float64")

@@ -154,7 +154,7 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
 
 @cache
 def _options() -> tuple[str, ...]:
-    """One set of flags for both devices, so that they round alike."""
+    """Return the compiler's flags, which are the same for both devices so that they round alike."""
     folders = [STAND_IN_HEADERS, *(find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))]
     includes = [f"--include-path={folder}" for folder in dict.fromkeys(folders) if folder]
     return ("--std=c++17", "--device-int128", "--generate-line-info", "--pre-include=kernel_course.h", *includes)

@@ -22,7 +22,7 @@ _MAKES_A_TABLE = {"tensor", "as_tensor", "asarray", "arange", "linspace", "eye"}
 
 
 class Recorder:
-    """Stands behind `kernels` and Triton's launches for one call of a launcher."""
+    """Implements `kernels` and Triton's launches for one call of a launcher, by recording them."""
 
     def __init__(self, cuda_source: str, target: Target, config_index: int, is_tuning: bool = False) -> None:
         self.target = target
@@ -195,7 +195,7 @@ def _is_meta(value: object) -> bool:
 
 
 def _constant(value: Any) -> object:
-    """A Python number, or None for a tensor whose value only the GPU would know."""
+    """Return a Python number, or None for a tensor whose value only the GPU would know."""
     if not isinstance(value, torch.Tensor):
         return value
     return value.item() if value.numel() == 1 and not value.is_meta else None

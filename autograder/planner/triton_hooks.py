@@ -77,7 +77,7 @@ def aim_at(target: Target) -> None:
 
 
 def _only_check(backend: CUDABackend, ptx: str, *rest: Any) -> bytes:
-    """The simulator needs no cubin, so ptxas only checks the PTX, inline assembly too."""
+    """Check the PTX with ptxas, inline assembly too, without making the cubin that the simulator does not need."""
     return b"" if assembler.is_well_formed(ptx, backend.target.arch) else _assemble(backend, ptx, *rest)
 
 
@@ -88,12 +88,12 @@ def _assemble(backend: CUDABackend, ptx: str, *rest: Any) -> bytes:
             return bytes(_make_cubin(backend, ptx, *rest))
     except PTXASError as error:
         if finding := assembler.complaints(str(error), ptx, "python"):
-            raise _MisfitError(finding) from None
+            raise _SkippedConfigError(finding) from None
         raise
 
 
 def _cubin(compiled: Any) -> bytes:
-    """The cache may hold this kernel as it was compiled for the simulator."""
+    """Return a kernel's cubin, assembling it now if the cache holds the kernel as compiled for the simulator."""
     options = compiled.metadata
     target = options.target
     return compiled.asm["cubin"] or _assemble(CUDABackend(target), compiled.asm["ptx"], {}, options, target.arch)
@@ -123,12 +123,12 @@ def recording(recorder: Recorder) -> Iterator[None]:
 
 
 def _fitting(tuner: Autotuner, configs: list[Any], args: Any, kwargs: Any) -> list[Any]:
-    """As Triton does, pass over a config that needs too much of the card or fails a `tl.static_assert`."""
+    """Return the configs that Triton would try: not those too large for the card, or failing `tl.static_assert`."""
     fitting = []
     for config in configs:
         try:
             tuner.fn.run(*args, **kwargs | {"warmup": True}, **config.all_kwargs())
-        except _MisfitError:
+        except _SkippedConfigError:
             continue
         fitting.append(config)
     return fitting or configs[:1]  # whose launch says what is wrong
@@ -141,7 +141,7 @@ def _run_config(tuner: Autotuner, config: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _record_trial_run(tuner: Autotuner, config: Any, args: Any, kwargs: Any) -> None:
-    """One run stands for the many that time the configs. It gets a stand-in for each argument that Triton restores."""
+    """Record one run in place of the many that time the configs, with a dummy for each argument Triton restores."""
     named = {**tuner.nargs, **kwargs, **config.all_kwargs()}
     stand_ins = {name: torch.zeros_like(named[name]) for name in tuner.restore_value}
     tuner.pre_hook(named, reset_only=not tuner.user_defined_pre_hook)  # Triton's own would also clone
@@ -152,7 +152,7 @@ def _record_trial_run(tuner: Autotuner, config: Any, args: Any, kwargs: Any) -> 
     tuner.pre_hook(named, reset_only=True)
 
 
-class _MisfitError(AnswerError):
+class _SkippedConfigError(AnswerError):
     """A kernel that the autotuner would pass over."""
 
 
@@ -162,17 +162,19 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
             compiled = _compile_only(function, *args, grid=grid, warmup=True, **kwargs)
             cubin = b"" if recorder.target.simulated else _cubin(compiled)
     except CompileTimeAssertionFailure as error:
-        raise _MisfitError(_compile_error(function, error).finding) from None
+        raise _SkippedConfigError(_compile_error(function, error).finding) from None
     except CompilationError as error:
         raise _compile_error(function, error) from None
     except (OutOfResources, PTXASError) as error:
-        raise _MisfitError(Finding(kind="compile_error", message=str(error)[:2000])) from None
+        raise _SkippedConfigError(Finding(kind="compile_error", message=str(error)[:2000])) from None
     if warmup:
         if (
             compiled.metadata.shared > recorder.target.shared_limit
             or compiled.metadata.num_warps * WARP_SIZE > MAX_THREADS
         ):
-            raise _MisfitError(Finding(kind="launch_error", message="The kernel needs more than a block can have."))
+            raise _SkippedConfigError(
+                Finding(kind="launch_error", message="The kernel needs more than a block can have.")
+            )
         return compiled
     values = {parameter.name: parameter.default for parameter in function.params if parameter.has_default}
     values |= dict(zip(function.arg_names, args, strict=False)) | kwargs
@@ -196,7 +198,10 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
 
 
 def _compile_error(kernel: JITFunction, error: CompilationError) -> AnswerError:
-    """Triton chains one error for each function on the way down. The last that is in the answer has the line."""
+    """Return the finding for a compile error, at its innermost line in the answer.
+
+    Triton chains one error for each function on the way down.
+    """
     defined = [value for value in kernel.fn.__globals__.values() if isinstance(value, JITFunction)]
     functions = {function.src: function for function in (kernel, *defined)}
     line, reason = kernel.starting_line_number, ""

@@ -47,13 +47,16 @@ def note(verdict: Verdict, speed: SpeedVerdict | None = None) -> None:
 
 
 def append(folder: Path, entry: Entry) -> None:
-    """One short write, so notebooks can share the file. It starts a new line even after a write that was cut off."""
+    """Append an entry in one write, so notebooks can share the file.
+
+    It starts a new line even after a cut-off write.
+    """
     with (folder / LOG_NAME).open("a", encoding="utf-8") as log:
         log.write(f"\n{entry.model_dump_json()}")
 
 
 def read(working_copy: Path) -> tuple[list[Entry], list[str]]:
-    """Every entry, oldest first, and the places of any lines that could not be read."""
+    """Return every entry, oldest first, and the places of any lines that could not be read."""
     entries, damaged = [], []
     for path in (*working_copy.glob(LOG_NAME), *sorted(working_copy.glob(f"*/{LOG_NAME}"))):
         for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1):

@@ -20,7 +20,7 @@ class Standing:
 
     @property
     def state(self) -> State:
-        """Of the latest answer. Passing its visible cases again does not undo what the hidden ones found."""
+        """The state of the latest answer. Passing the visible cases again does not undo a hidden test's failure."""
         if not self.entries:
             return "not tried"
         latest = self.entries[-1]
@@ -60,7 +60,7 @@ class Standing:
 
 
 def standings(entries: Iterable[Entry]) -> list[Standing]:
-    """In the order of the course."""
+    """Return the standing of each exercise, in the order of the course."""
     logs: dict[str, list[Entry]] = {}
     for entry in entries:
         logs.setdefault(entry.exercise, []).append(entry)
@@ -68,13 +68,13 @@ def standings(entries: Iterable[Entry]) -> list[Standing]:
 
 
 def within(course: Sequence[Standing], released: Iterable[Path]) -> list[Standing]:
-    """A class is handed its notebooks week by week. Where none is to be found, nothing is left out."""
+    """Keep the exercises whose notebooks have been handed out, or all of them if no released notebook is found."""
     notebooks = {notebook_name(path) for path in released}
     return [each for each in course if not notebooks or each.entries or each.exercise.notebook in notebooks]
 
 
 def next_steps(course: Sequence[Standing], has_hidden_tests: bool = True) -> list[str]:
-    """The first exercise that is not right, and what is still open before it."""
+    """Return what to do next: the first exercise that has not passed, and what is still open before it."""
     reached = next((index for index, standing in enumerate(course) if not standing.passed), len(course))
     steps = []
     for standing in course[reached : reached + 1]:

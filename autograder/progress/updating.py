@@ -34,7 +34,7 @@ def update(course: Course, folder: Path, name: Path, began: datetime) -> Path:
 
 
 def merged(original: list[NotebookNode], own: list[NotebookNode], released: list[NotebookNode]) -> list[NotebookNode]:
-    """The released cells, but with the learner's answers, and everything else that they wrote in its place.
+    """Return the released cells, but with the learner's answers, and everything else that they wrote in its place.
 
     A course cell that both changed is kept twice, the learner's second. An unchanged cell keeps its output.
     """
@@ -58,7 +58,10 @@ def merged(original: list[NotebookNode], own: list[NotebookNode], released: list
 
 
 def _identified(cells: list[Cell], known: list[NotebookNode]) -> list[NotebookNode]:
-    """Under the course's ids. A lost one is found by metadata or text, but a copy never takes its original's."""
+    """Return the learner's cells under the course's ids.
+
+    A lost id is found by metadata or text, but a copy of a cell never takes its original's.
+    """
     kept = {str(cell.id) for cell in cells}
     ids, lost = {cell.id for cell in known}, [cell for cell in known if cell.id not in kept]
     by_clue = {clue: cell.id for cell in lost for clue in (cell.id, lines_of(cell.source))}
@@ -72,7 +75,7 @@ def _identified(cells: list[Cell], known: list[NotebookNode]) -> list[NotebookNo
 
 
 def _node(cell: Cell, cell_id: str, cell_type: str) -> NotebookNode:
-    """A valid cell. What its type cannot hold is left in the backup."""
+    """Return a valid nbformat cell. Whatever its type cannot hold is dropped, and survives only in the backup."""
     new_cell = _NEW_CELL.get(cell_type, new_raw_cell)
     node: NotebookNode = new_cell(cell.text)
     node.id = cell_id
@@ -83,7 +86,7 @@ def _node(cell: Cell, cell_id: str, cell_type: str) -> NotebookNode:
 
 
 def _as_extra(cell: NotebookNode) -> NotebookNode:
-    """No longer one of the course's cells, so it is neither locked nor graded."""
+    """Return a cell as the learner's own, neither locked nor graded."""
     metadata = {key: value for key, value in cell.metadata.items() if key not in ("nbgrader", "editable", "deletable")}
     extra: NotebookNode = nbformat.from_dict({**cell, "id": uuid.uuid4().hex[:8], "metadata": metadata})
     return extra

@@ -10,7 +10,7 @@ ORIGINALS = ".originals"  # each notebook as it was released, which tells the le
 
 
 def default_folder(course: Course) -> Path:
-    """The working copy that the current directory is in, or else work/."""
+    """Return the working copy that the current directory is in, or else work/."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / ORIGINALS).is_dir():
             return folder
@@ -31,7 +31,7 @@ def copy_missing(course: Course, folder: Path) -> list[Path]:
 
 
 def outdated(course: Course, folder: Path) -> list[Path]:
-    """The names of the learner's notebooks that have been released anew since they were copied."""
+    """Return the names of the learner's notebooks that have been released anew since they were copied."""
     names = []
     for released in course.notebooks("release"):
         name = released.relative_to(course.root / "release")

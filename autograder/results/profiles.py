@@ -33,7 +33,7 @@ def recorded_profile(name: str) -> Profile:
 
 
 def parse_sections(details_csv: str) -> list[dict[str, Section]]:
-    """The sections of each launch, from `ncu --csv --page details`. A rule's row follows the metrics of its section."""
+    """Parse each launch's sections from `ncu --csv --page details`. A rule's row follows its section's metrics."""
     launches: dict[str, dict[str, Section]] = defaultdict(dict)
     for row in _rows(details_csv):
         sections = launches[row["ID"]]
@@ -46,7 +46,7 @@ def parse_sections(details_csv: str) -> list[dict[str, Section]]:
 
 
 def parse_raw(raw_csv: str) -> list[dict[str, str]]:
-    """Every column of each launch, from `ncu --csv --page raw`. The row that has no ID holds the units."""
+    """Parse every column of each launch from `ncu --csv --page raw`. The row that has no ID holds the units."""
     return [row for row in _rows(raw_csv) if row["ID"]]
 
 

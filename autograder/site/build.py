@@ -46,7 +46,10 @@ def refresh_site(course: Course, folder: Path) -> None:
 
 
 def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> None:
-    """`folder` is new, empty or an earlier build. With `weeks`, the other notebooks are named but not linked."""
+    """Build the site in `folder`, which is new, empty or an earlier build.
+
+    With `weeks`, the other notebooks are named but not linked.
+    """
     pages = _pages(course)
     if pages is None:
         raise CourseError(
@@ -77,7 +80,7 @@ def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> Non
 
 
 def _pages(course: Course) -> Path | None:
-    """The course's own, if it has any."""
+    """Return the folder of the site's pages: the course's own, or else the shipped ones."""
     if (course.lessons / "index.md").exists():
         raise CourseError(f"The pages in {course.lessons} now belong in its book/. Run `kernel-course update`.")
     books = (each.lessons / "book" for each in (course, Course.shipped()))

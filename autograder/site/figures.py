@@ -30,7 +30,11 @@ HARDWARE = {
 
 
 def figure(request: str) -> str:
-    """`card`, `time SOLUTION`, `rate SOLUTION`, or `percent` or `times` with `SOLUTION / BASELINE_OR_SOLUTION`."""
+    """Return a recorded figure as text.
+
+    `request` is `card`, `time SOLUTION`, `rate SOLUTION`, or `percent` or `times` with `SOLUTION /
+    BASELINE_OR_SOLUTION`.
+    """
     bench = recorded_bench()
     if request == "card":
         return bench.measured_on.card

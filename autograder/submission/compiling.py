@@ -24,7 +24,7 @@ def failure_on_card(
 
 
 def card_words(card: str) -> str:
-    """The card and its compiler's target, such as "B200 (sm_100a)"."""
+    """Return the card and its compiler's target, such as "B200 (sm_100a)"."""
     target = CARDS[card]
     name = next(name for name in CARDS if CARDS[name] == target)
     return f"{name} (sm_{target.arch}{'a' if target.arch >= 90 else ''})"

@@ -57,7 +57,7 @@ def _code_of(module: Path) -> str:
 
 
 def _literal(text: str) -> str:
-    """Python for `text`, with its lines kept as lines."""
+    """Return a Python literal for `text`, with its lines kept as lines."""
     if "\n" not in text.strip() or "'''" in text or not text.replace("\n", "").replace("\t", "").isprintable():
         return repr(text)
     return f"r'''{text.rstrip()}\n'''"
@@ -68,7 +68,7 @@ def _reworded_comment(match: re.Match[str]) -> str:
 
 
 def _reworded_python(source: str) -> str:
-    """Only comments and docstrings change, so the program does not."""
+    """Replace the refused word in comments and docstrings, which leaves the program as it was."""
     docstrings = {
         node.lineno
         for node in ast.walk(ast.parse(source))
@@ -94,7 +94,7 @@ def _accepted(language: str, source: str) -> str:
 
 
 def _without_the_course(source: str) -> tuple[str, str, bool]:
-    """The `__future__` imports, which must come first; the rest; and whether it imports `kernels`."""
+    """Remove the course's imports. Return the `__future__` imports, the rest, and whether it imports `kernels`."""
     lines = source.encode().split(b"\n")  # ast counts columns in bytes
     imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
     futures, uses_kernels = "", False

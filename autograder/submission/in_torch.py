@@ -68,7 +68,7 @@ def _simulate(plan: Plan, tensors: dict[str, Any], card: Card) -> None:
 
 
 def _enqueue(plan: Plan, tensors: dict[str, Any]) -> None:
-    """The course's stream waits for torch's, and torch's for it. The CPU waits for neither."""
+    """Queue a plan on the course's stream, in order with torch's. The CPU waits for neither."""
     from autograder.devices.gpu import executor
 
     if any(tensor.data_ptr() % ALIGNMENT for tensor in tensors.values()):
@@ -82,9 +82,10 @@ def _enqueue(plan: Plan, tensors: dict[str, Any]) -> None:
 
 
 def saved_launcher(exercise_id: str, file: str | Path) -> TensorLauncher | None:
-    """The answer in `file`, or else the reference solution, or else None. It prints which, and why.
+    """Return the answer in `file` as a function of torch tensors, or else the reference solution, or else None.
 
-    The kernel will run in this process, where a fault would ruin torch's CUDA context, so it must pass its checks.
+    It prints which, and why. The kernel will run in this process, where a fault would ruin torch's CUDA context, so it
+    must pass its checks.
     """
     exercise, judge = find_exercise(exercise_id), workspace().judge
     if not isinstance(exercise, KernelExercise):

@@ -44,7 +44,7 @@ def rank(exercise_id: str, *files: str | Path) -> None:
 
 
 def timed(judge: Judge, exercise: KernelExercise, path: Path) -> Entry:
-    """Only a right answer gets a time."""
+    """Time the answer in a file. A wrong one gets a note in place of times."""
     try:
         speed = judge.speed(judge.correctness(exercise, read_answer(exercise, path)))
     except (CourseError, RegradeError) as error:

@@ -13,7 +13,7 @@ _MAX_FILE_BYTES = 4 * MAX_ANSWER_CHARACTERS  # in UTF-8; the judge counts the ch
 
 
 def answer_in(exercise: Exercise, path: Path) -> Answer:
-    """What the file holds, which may be the stub, or nothing."""
+    """Return the answer that a file holds, which may be the stub or empty."""
     suffix = path.suffix.lower()
     if suffix not in FILE_SUFFIXES:
         raise CourseError(f"Name the answer's .py file or a notebook, not {path.name}. A .cu beside it is read too.")
@@ -23,7 +23,7 @@ def answer_in(exercise: Exercise, path: Path) -> Answer:
 
 
 def read_answer(exercise: Exercise, path: Path) -> Answer:
-    """An answer that has been written."""
+    """Return the answer that a file holds. Raise CourseError if it is the stub or empty."""
     answer = answer_in(exercise, path)
     if is_untouched(exercise.id, answer):
         raise CourseError(f"{path} holds no answer to {exercise.id}. If you have written one, save it first.")
@@ -44,12 +44,17 @@ def _in_files(exercise: Exercise, path: Path) -> Answer:
 
 
 def _in_notebook(exercise: Exercise, path: Path) -> Answer:
-    """The cells that grading would take. The released notebook, if it is here, tells an answer from a stub."""
+    """Return the answer in the cells that grading would take. The released notebook tells an answer from a stub."""
     from autograder.classroom.cells import answer_cells  # nbformat is slow to import
     from autograder.classroom.code_answers import code_answers
 
     released = Course.find().root / "release" / f"{exercise.notebook}.ipynb"
     cells = {cell.id: cell for cell in read_cells(released)} if released.exists() else {}
-    stubs = {slot: cells.pop(slot).text if slot in cells else s for slot, s in answer_cells(exercise, Answer()).items()}
+    stubs = {
+        cell_id: cells.pop(cell_id).text if cell_id in cells else s
+        for cell_id, s in answer_cells(exercise, Answer()).items()
+    }
     found = code_answers(read_cells(path), stubs, {cell.lines for cell in cells.values()})
-    return Answer(**{slot.rpartition("-")[2]: cell_body(each.text or stubs[slot]) for slot, each in found.items()})
+    return Answer(
+        **{cell_id.rpartition("-")[2]: cell_body(each.text or stubs[cell_id]) for cell_id, each in found.items()}
+    )

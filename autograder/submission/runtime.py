@@ -47,7 +47,7 @@ def _cuda_call(function: str, *args: object) -> None:
 
 
 def _cuda_include_options() -> list[str]:
-    """The headers that came with torch, which match its NVRTC, and then the toolkit's."""
+    """Return include flags for the headers that came with torch, which match its NVRTC, and then the toolkit's."""
     roots = sorted(_NVIDIA_WHEELS.glob("*"))
     nvcc = shutil.which("nvcc")
     toolkits = (os.environ.get("CUDA_HOME"), nvcc and pathlib.Path(nvcc).resolve().parents[1], "/usr/local/cuda")
@@ -69,7 +69,7 @@ def _nvrtc_output(program: ctypes.c_void_p, what: str) -> bytes:
 
 
 def _nvrtc_compile(source: str, headers: dict[str, str], name: str, arch: int) -> tuple[bytes, bytes, list[int]]:
-    """The cubin, the kernel's name in it, and a code for the type of each of its parameters."""
+    """Return the cubin, the kernel's name in it, and a code for the type of each of its parameters."""
     names = (name, f"&kernel_course::signature<decltype(kernel_course::codes(&{name}))>")
     options = [f"--gpu-architecture=sm_{arch}{'a' if arch >= 90 else ''}", "--std=c++17", "--device-int128"]
     options += ["--pre-include=kernel_course.h", *_cuda_include_options()]

@@ -27,7 +27,7 @@ from traitlets.config import Config, PyFileConfigLoader
 from autograder.classroom.records.lock import lock
 from autograder.classroom.records.times import read_timestamp
 from autograder.classroom.recovery import notebook_files
-from autograder.course import Course, CourseError, blaming
+from autograder.course import Course, CourseError, as_course_error
 from autograder.stored import file_digest
 
 CONFIG_FILE = "nbgrader_config.py"
@@ -62,7 +62,7 @@ class Classroom:
     def load(cls, root: Path) -> Self:
         """Read the configuration of a folder that need not have a gradebook yet."""
         os.environ.update(nbgrader_environment())
-        with blaming(root / CONFIG_FILE):
+        with as_course_error(root / CONFIG_FILE):
             return cls(PyFileConfigLoader(CONFIG_FILE, path=str(root)).load_config())
 
     @cached_property

@@ -13,7 +13,7 @@ import numpy as np
 from cupy.cuda import runtime
 
 from autograder.devices.base import NAN_BYTE, as_bytes
-from autograder.devices.gpu.executor import blaming_the_kernel, card, enqueue, stream, wait
+from autograder.devices.gpu.executor import card, enqueue, kernel_faults_as_findings, stream, wait
 from autograder.plan import Plan
 from autograder.timing import Argument, Bare, Baseline, BenchmarkJob, Library, Measurements, Output, bytes_moved
 
@@ -33,7 +33,7 @@ Replay = Callable[[], None]
 
 def benchmark(job: BenchmarkJob) -> Measurements:
     stream()
-    with blaming_the_kernel():
+    with kernel_faults_as_findings():
         times = _benchmark(job)
     # Other graders share the card. Not after a failure, which ends the process: freeing would fail, or wait for ever.
     cupy.get_default_memory_pool().free_all_blocks()

@@ -57,7 +57,7 @@ def card() -> Card:
 
 @cache
 def stream() -> Any:
-    """The one stream on which everything in this process happens."""
+    """Return the one stream on which everything in this process happens."""
     return cupy.cuda.Stream(non_blocking=True).use()
 
 
@@ -65,7 +65,7 @@ def run(plan: Plan, memory: Memory) -> dict[str, Bytes]:
     stream()
     guard = np.full(GUARD_BYTES, NAN_BYTE, np.uint8)
     padded = {name: cupy.asarray(np.concatenate([guard, data, guard])) for name, data in memory.items()}
-    with blaming_the_kernel():
+    with kernel_faults_as_findings():
         enqueue(plan, {name: array.data.ptr + GUARD_BYTES for name, array in padded.items()}, timed=False)
         wait()
     results = {}
@@ -78,7 +78,10 @@ def run(plan: Plan, memory: Memory) -> dict[str, Bytes]:
 
 
 def enqueue(plan: Plan, addresses: Mapping[str, int], timed: bool = True) -> None:
-    """A timed plan does not pay for restoring arrays that are declared with their values, which are seldom written."""
+    """Queue a plan's steps on the stream.
+
+    A `timed` plan does not restore arrays that are declared with their values, since those are seldom written.
+    """
     latest: dict[Declaration, int] = {}
     for step in plan.steps:
         if isinstance(step, Fill):
@@ -100,7 +103,7 @@ def wait() -> None:
 
 
 @contextmanager
-def blaming_the_kernel() -> Iterator[None]:
+def kernel_faults_as_findings() -> Iterator[None]:
     """Turn the CUDA errors that only a kernel can cause into findings. The rest are faults of the grader's."""
     try:
         yield
@@ -131,7 +134,7 @@ def _launch(launch: Launch, addresses: Mapping[str, int]) -> None:
 
 
 def _cluster(launch: Launch) -> Dim3 | None:
-    """A kernel with `__cluster_dims__` must be launched in clusters, even of one block."""
+    """Return the cluster size to launch with, or None. A kernel with `__cluster_dims__` needs one, even of 1 block."""
     is_declared = launch.kernel.part == "cuda" and _declares_clusters(launch.kernel.ptx)
     return launch.cluster if is_declared or launch.cluster != (1, 1, 1) else None
 
@@ -142,7 +145,7 @@ def _declares_clusters(ptx: str) -> bool:
 
 
 def _argument(arg: Argument, addresses: Mapping[str, int]) -> Any:
-    """A tensor map holds its buffer's address, so each set of buffers in a timed graph gets its own."""
+    """Encode a kernel's argument. A tensor map holds its buffer's address, so each set of buffers gets its own."""
     if isinstance(arg, TensorMap):
         return cuda_tensor_map(_call_driver, addresses[arg.start.buffer] + arg.start.offset, arg)
     if isinstance(arg, Pointer):
@@ -175,7 +178,7 @@ def _fill(fill: Fill, address: int) -> None:
 
 @lru_cache(maxsize=1024)
 def _on_card(table: bytes) -> Any:
-    """Kept, since a timed plan is captured as a graph, which copies from here at every replay."""
+    """Upload a table once and keep it, since a captured graph copies from it at every replay."""
     return cupy.asarray(np.frombuffer(table, np.uint8))
 
 

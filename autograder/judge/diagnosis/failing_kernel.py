@@ -30,7 +30,7 @@ class FailingKernel:
     def __init__(
         self, exercise: KernelExercise, trial: Trial, plan: Plan, device: Device, output: str, deadline: float
     ) -> None:
-        """`deadline` is on the clock of `time.thread_time`, which a busy machine does not run down."""
+        """Prepare to rerun a kernel until `deadline`, which is in processor time (`time.thread_time`)."""
         self.exercise, self.trial, self.plan, self.output = exercise, trial, plan, output
         self._device = device
         self._counters: Counters | None = None

@@ -16,29 +16,41 @@ import pytest
 from autograder.course import Course
 from autograder.judge.diagnosis import kernels as diagnosis
 from autograder.judge.judge import Judge
+from autograder.lessons.catalog import SHIPPED_PACKAGE
+from autograder.mounting import mount
 from autograder.planner.protocol import CACHE_VARIABLE
 
+mount({SHIPPED_PACKAGE: Course.shipped().lessons})  # or `import course` would find tests/course/
 os.environ.setdefault("KERNEL_COURSE_DEVICE", "sim")
 os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")
 diagnosis.MAX_CPU_SECONDS = 3600  # what a test finds must not depend on the speed of the machine
 
 # The longest go first, so that the short ones fill in at the end.
-FIRST = ("test_classroom", "test_class_own_course", "test_browser_round", "test_class_workers", "test_notebooks")
+FIRST = ("test_autograde", "test_own_course", "test_browser_round", "test_workers", "test_notebooks")
 LAST = "test_a_wrong_answer_fails_for_its_reason"
 # Each takes seconds to set up, so the tests that share one go to one worker.
 COSTLY_FIXTURES = {"graded", "own", "site", "small", "wheel"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out the slow, GPU and browser tests.")
+
+
 def pytest_configure(config):
-    """All the workers, and the notebooks and commands that they start, compile a kernel once between them."""
+    """Apply `--quick`, and give the workers, and all that they start, one cache of compiled kernels."""
+    if config.getoption("quick"):
+        chosen = [f"({config.option.markexpr})"] if config.option.markexpr else []
+        config.option.markexpr = " and ".join([*chosen, "not (slow or gpu or browser)"])
     if CACHE_VARIABLE not in os.environ:
         os.environ[CACHE_VARIABLE] = folder = tempfile.mkdtemp(prefix="kernel-course-cache-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups, and `-m` the markers
 def pytest_collection_modifyitems(items):
     for item in items:
+        for name in {"browser", "gpu"}.intersection(item.fixturenames):  # each fixture has a marker of its name
+            item.add_marker(name)
         if COSTLY_FIXTURES.intersection(item.fixturenames) and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
     items.sort(key=lambda item: (item.path.stem not in FIRST, item.path.stem == "test_proofs", LAST in item.name))

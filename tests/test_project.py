@@ -16,7 +16,7 @@ def test_every_timed_exercise_has_recorded_results_for_its_shape():
 
 
 def test_the_performance_page_shows_the_recorded_results():
-    script = runpy.run_path(str(COURSE.root / "benchmarks/performance_table.py"))
+    script = runpy.run_path(str(COURSE.root / "tools/performance_table.py"))
     page = script["PAGE"].read_text()
     assert "| vector_add |" in page and script["updated"](page) == page
 

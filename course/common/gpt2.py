@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-SAMPLE = Path(__file__).parent / "samples/gpt2.npz"  # written by benchmarks/record_gpt2_sample.py
+SAMPLE = Path(__file__).parent / "samples/gpt2.npz"  # written by tools/record_gpt2_sample.py
 
 
 def gpt2_sample() -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from course.common.attention import exact_head, last_keys
 
-SAMPLE = Path(__file__).parent / "samples/kv_smollm2.npz"  # written by benchmarks/record_kv_sample.py
+SAMPLE = Path(__file__).parent / "samples/kv_smollm2.npz"  # written by tools/record_kv_sample.py
 FORMATS = ("FP16", "FP8", "NVFP4")
 Mix = tuple[str, str]  # the format of the keys, and of the values
 MIXES = [(keys, values) for keys in FORMATS for values in FORMATS]

@@ -67,7 +67,7 @@ def chunks() -> None:
 
 
 def batches() -> None:
-    """From benchmarks/record_q4k_batches.py."""
+    """From tools/record_q4k_batches.py."""
     record = results.recorded_experiment("q4k_batches")
     series = {label: record.values[name] for name, label in _BATCH_LABELS.items()}
     plots.lines(series, "vectors", "µs", f"7,168 × 16,384 weights on an {record.measured_on.card} (recorded)")

@@ -46,7 +46,7 @@ def paths() -> None:
 
 
 def quality() -> None:
-    """From benchmarks/record_model_quality.py."""
+    """From tools/record_model_quality.py."""
     values = results.recorded_experiment("model_quality").values
     left, right = plots.canvas(2.2, cols=2)
     plots.bars(values["megabytes"], "MB", "Size", muted=["as published"], axes=left)

@@ -8,7 +8,7 @@ Each table of a TOML file here is one launch of the kernel of that name:
     planted  for a faulty kernel: the tool of compute-sanitizer that applies, and the simulator's kind of finding
     source   CUDA C++. Without it the kernel is in triton_kernels.py
 
-benchmarks/record_simulator_fixtures.py writes recorded.json and recorded.npz.
+tools/record_simulator_fixtures.py writes recorded.json and recorded.npz.
 """
 
 import hashlib

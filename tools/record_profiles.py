@@ -1,6 +1,6 @@
 """Profile reference solutions with Nsight Compute on this GPU, and record the reports that the notebooks show.
 
-python benchmarks/record_profiles.py [FOLDER] [--only START_OF_A_NAME]
+python tools/record_profiles.py [FOLDER] [--only START_OF_A_NAME]
 
 FOLDER keeps ncu's own report, and its text and CSV pages.
 """

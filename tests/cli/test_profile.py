@@ -97,7 +97,7 @@ def test_the_raw_page_gives_numbers_and_stalls():
 @pytest.mark.parametrize("name", sorted(path.stem for path in (results.folder() / "profiles").glob("*.json")))
 def test_a_recorded_report_is_of_the_present_reference(course, name):
     profile = recorded_profile(name)
-    [(_, case, answer)] = answers_named(runpy.run_path(course.root / "benchmarks/record_profiles.py")["REPORTS"][name])
+    [(_, case, answer)] = answers_named(runpy.run_path(course.root / "tools/record_profiles.py")["REPORTS"][name])
     assert profile.case == case.shape
     assert f" {profile.kernel.removeprefix('void ').partition('<')[0]}(" in answer.cuda
 

@@ -16,7 +16,7 @@ from course.week2.day13a_int8_int4 import exercises as day13a
 from course.week2.day13b_nvfp4 import exercises as day13b
 
 FP4, FP8 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn
-TORCHAO = values.loads((Path(__file__).parent / "data" / "torchao_nvfp4.json").read_text(encoding="utf-8"))
+TORCHAO = values.loads((Path(__file__).parents[1] / "data" / "torchao_nvfp4.json").read_text(encoding="utf-8"))
 
 
 def reference(name):

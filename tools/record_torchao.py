@@ -1,7 +1,7 @@
-"""Record what torchao makes of some tensors, for tests/test_four_bit_formats.py, and compare it with the reference.
+"""Record what torchao makes of some tensors, for the tests of four-bit formats, and compare it with the reference.
 
 pip install --target /tmp/peer --no-deps torchao==0.18.0
-PYTHONPATH=/tmp/peer python benchmarks/record_torchao.py
+PYTHONPATH=/tmp/peer python tools/record_torchao.py
 """
 
 import runpy
@@ -44,7 +44,7 @@ def main() -> None:
     scales = np.random.default_rng(0).integers(1, 127, (130, 5), dtype=np.uint8)
     record = {
         "credit": CREDIT,
-        "made by": "benchmarks/record_torchao.py",
+        "made by": "tools/record_torchao.py",
         "quantized": {name: {"x": x, "result": quantized(x)} for name, x in tensors(4, 128).items()},
         "layout": {"scales": scales, "result": to_blocked(torch.from_numpy(scales)).numpy()},
     }

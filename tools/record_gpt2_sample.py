@@ -1,6 +1,6 @@
 """Save the small piece of GPT-2 on which day 12b measures quantization errors.
 
-    pip install transformers && python benchmarks/record_gpt2_sample.py
+    pip install transformers && python tools/record_gpt2_sample.py
 
 GPT-2 is OpenAI's, under the MIT licence: https://huggingface.co/openai-community/gpt2
 """

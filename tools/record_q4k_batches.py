@@ -1,6 +1,6 @@
 """Time the reference Q4_K kernels on 1 to 8 vectors, beside cuBLAS on FP16 weights, and record it for the notebook.
 
-python benchmarks/record_q4k_batches.py
+python tools/record_q4k_batches.py
 """
 
 from collections import defaultdict

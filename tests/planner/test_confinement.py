@@ -20,7 +20,7 @@ from autograder.child_process import ChildProcess
 from autograder.course import PACKAGE
 from autograder.devices.simulator import TARGET
 from autograder.judge.judge import Judge
-from autograder.planner import confinement, enclosure
+from autograder.planner import confinement, isolation
 from autograder.planner.protocol import CallRequest, Envelope, TensorSpec
 from autograder.planner.sandbox import Sandbox
 
@@ -253,7 +253,7 @@ sandbox.Sandbox(confined=True).call(Answer(python={python!r}), "f", {OFFERED}, [
 
 
 def test_processes_are_limited(sandbox):
-    many = f"for _ in range({enclosure.MAX_THREADS + 10}): os.posix_spawn('/usr/bin/sleep', ['sleep', '60'], {{}})"
+    many = f"for _ in range({isolation.MAX_THREADS + 10}): os.posix_spawn('/usr/bin/sleep', ['sleep', '60'], {{}})"
     assert "over 128 processes" in run(sandbox, f"{many}\ntime.sleep(60)")
 
 
@@ -272,7 +272,7 @@ def test_scratch_files_are_limited(sandbox, then):
 
 
 def test_memory_is_limited_over_all_of_an_answers_processes(sandbox):
-    share = enclosure.MEMORY_BYTES // 32  # forks share these pages, so the test itself needs little
+    share = isolation.MEMORY_BYTES // 32  # forks share these pages, so the test itself needs little
     body = f"held = b'x' * {share}\nfor _ in range(33):\n    if os.fork() == 0: break\ntime.sleep(60)"
     assert "over 4 GiB" in run(sandbox, body)
 

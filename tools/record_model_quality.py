@@ -1,6 +1,6 @@
 """Score the last notebook's model before and after NVFP4, on the CPU, and record it for readers who cannot.
 
-python benchmarks/record_model_quality.py
+python tools/record_model_quality.py
 
 It needs transformers and a network, and takes a few minutes: the token-by-token score decodes every weight for
 every token.

@@ -1,4 +1,4 @@
-"""Tensor maps and clusters, from a launcher to the plan. tests/test_gpu_hopper.py runs the same answers."""
+"""Tensor maps and clusters, from a launcher to the plan. tests/devices/gpu/test_hopper.py runs the same answers."""
 
 import re
 

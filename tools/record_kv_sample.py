@@ -1,6 +1,6 @@
 """Save the queries, keys and values on which the KV-cache notebook measures errors, and the whole model's errors.
 
-    pip install transformers && python benchmarks/record_kv_sample.py
+    pip install transformers && python tools/record_kv_sample.py
 
 SmolLM2 is Hugging Face's, under the Apache 2.0 licence: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct
 """

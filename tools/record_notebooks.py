@@ -1,6 +1,6 @@
 """Run source notebooks on this GPU, and record what their `measure` calls return for readers who have none.
 
-python benchmarks/record_notebooks.py [START_OF_A_NAME ...]
+python tools/record_notebooks.py [START_OF_A_NAME ...]
 """
 
 import os

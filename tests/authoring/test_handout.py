@@ -18,6 +18,8 @@ from autograder.devices.simulator import TARGET, Simulator
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.trial import Trial
 
+pytestmark = pytest.mark.slow
+
 PLANTED = """import numpy as np
 def in_blocks(plain):
     padded = np.pad(plain, ((0, 0), (0, -plain.shape[1] % 128), (0, 0)))

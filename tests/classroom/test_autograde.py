@@ -15,6 +15,8 @@ from autograder.classroom.commands import create_course
 from autograder.classroom.demo import Demo, fill_in
 from autograder.course import Course
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK = "day03_vector_add"
 
 

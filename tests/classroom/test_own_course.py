@@ -16,6 +16,8 @@ from autograder.authoring import checker, handout
 from autograder.classroom.regions import solutions_in
 from autograder.course import PACKAGE, Course, CourseError
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK = "day03_vector_add"
 
 

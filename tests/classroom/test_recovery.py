@@ -27,6 +27,8 @@ from autograder.classroom.recovery import MAX_FILES, recover
 from autograder.exercises import find_exercise
 from autograder.notebook_file import MAX_CELLS, MAX_NOTEBOOK_BYTES, MAX_TEXT_CHARACTERS
 
+pytestmark = pytest.mark.slow
+
 FILE = f"{LAB}.ipynb"
 ANSWERS = (CUDA, LAUNCHER, PYTHON, WRITTEN)
 WRONG = "%%answer roofline\ndef roofline(flops, nbytes, peak, bandwidth):\n    return {}"

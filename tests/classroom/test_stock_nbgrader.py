@@ -18,6 +18,8 @@ from autograder.classroom.records.times import read_nbgrader_time
 from autograder.cli import app
 from autograder.course import Course, CourseError
 
+pytestmark = pytest.mark.slow
+
 GENERATE = ("generate_assignment", "week1", "--force")
 
 

@@ -17,6 +17,8 @@ from autograder.classroom.sanitize import sanitize
 from autograder.course import Course, CourseError
 from autograder.exercises import find_exercise
 
+pytestmark = pytest.mark.slow
+
 FILE = f"{LAB}.ipynb"
 POINTS = find_exercise("roofline").marks
 HEAD = "%%answer roofline\ndef roofline(flops, nbytes, peak, bandwidth):\n"

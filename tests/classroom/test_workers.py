@@ -15,6 +15,8 @@ from nbgrader.api import Grade
 
 from autograder.course import CourseError
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")

@@ -8,12 +8,15 @@ import time
 from contextlib import closing
 from urllib.request import ProxyHandler, Request, build_opener
 
+import pytest
 from class_files import room_fixture  # noqa: F401
 
 from autograder.answer import Answer
 from autograder.lessons.chapters import SITE_VARIABLE
 from autograder.planner.protocol import CACHE_VARIABLE
 from autograder.planner.sandbox import Sandbox
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_new_course_folder_is_closed_to_other_users(room):

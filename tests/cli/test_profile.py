@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from autograder import results
 from autograder.cli.profile import answers_named
-from autograder.course import CourseError
+from autograder.course import Course, CourseError
 from autograder.results.profiles import number, parse_raw, parse_sections, recorded_profile, stalls_in
 from course.week2.day14_profiling import figures as day14
 
@@ -94,7 +93,9 @@ def test_the_raw_page_gives_numbers_and_stalls():
     assert stalls_in(launch) == {"long_scoreboard": 2.5}
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (results.folder() / "profiles").glob("*.json")))
+@pytest.mark.parametrize(
+    "name", sorted(path.stem for path in Course.shipped().lessons.glob("**/recorded/profiles/*.json"))
+)
 def test_a_recorded_report_is_of_the_present_reference(course, name):
     profile = recorded_profile(name)
     [(_, case, answer)] = answers_named(runpy.run_path(course.root / "tools/record_profiles.py")["REPORTS"][name])

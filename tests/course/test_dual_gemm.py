@@ -15,6 +15,8 @@ from autograder.judge.trial import Trial
 from autograder.plan import Target
 from course.week3.day17_dual_gemm.problem import DUAL_CASES
 
+pytestmark = pytest.mark.slow
+
 LAB = find_exercise("nvfp4_dual_gemm")
 B200 = Target(arch=100, sm_count=148, shared_limit=227 * 1024, simulated=False)
 

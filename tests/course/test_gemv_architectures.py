@@ -5,6 +5,8 @@ import pytest
 from autograder.plan import Target
 from autograder.planner.nvrtc import compile_kernel
 
+pytestmark = pytest.mark.slow
+
 E2M1_CONVERSION = "cvt.rn.f16x2.e2m1x2"
 each_layout = pytest.mark.parametrize("name", ["nvfp4_gemv_kernel<false>", "nvfp4_gemv_kernel<true>"])
 

@@ -9,6 +9,8 @@ from autograder.judge.speed import plan_variants
 from autograder.judge.trial import Trial
 from autograder.plan import Target
 
+pytestmark = pytest.mark.slow
+
 H100 = Target(arch=90, sm_count=132, shared_limit=227 * 1024, simulated=False)
 RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung.endswith("_hopper")]
 each_rung = pytest.mark.parametrize(("exercise_id", "rung"), RUNGS)

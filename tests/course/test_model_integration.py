@@ -14,6 +14,8 @@ from course.week3.day18_validate_submit.exercises import edges_arguments, nvfp4_
 from course.week5.n05_production_integration.exercises import clear_of_ties
 from course.week5.n05_production_integration.linear import stand_in_gemv
 
+pytestmark = pytest.mark.slow
+
 KERNEL, NOTEBOOK = "nvfp4_gemv_edges", "week3/day18_validate_submit.ipynb"
 TINY = {"vocab_size": 256, "hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 3}
 

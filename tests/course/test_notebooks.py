@@ -15,6 +15,8 @@ from autograder.lessons import quiz
 from autograder.lessons.catalog import all_lessons, find_files, find_lesson
 from autograder.lessons.chapters import chapters
 
+pytestmark = pytest.mark.slow
+
 SOURCES = COURSE.notebooks("source")
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
 

@@ -9,6 +9,8 @@ from autograder.judge.bench import rungs, runs_on
 from autograder.report.content import correctness_report, speed_report
 from autograder.report.text import as_text
 
+pytestmark = pytest.mark.slow
+
 each_exercise = pytest.mark.parametrize("exercise_id", all_exercises())
 FURTHER_RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung != name]
 

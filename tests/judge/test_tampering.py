@@ -10,6 +10,8 @@ from autograder.exercises import find_exercise
 from autograder.judge.judge import Judge
 from autograder.planner import confinement
 
+pytestmark = pytest.mark.slow
+
 ESCAPE = "import typing\nsys = typing.sys\nloaded, load = sys.modules, sys.modules['importlib'].import_module\n"
 # Every value that the answer can reach from its callers' frames and from the collector.
 EVERYTHING = """

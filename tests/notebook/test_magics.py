@@ -10,6 +10,8 @@ from nbclient import NotebookClient
 from autograder.notebook import page
 from autograder.notebook.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 SETUP = "import numpy as np\nfrom autograder.notebook import *\nsetup(chapter=3)"
 KERNEL = """%%cuda vector_add
 __global__ void add(const float* a, const float* b, float* out, int n) {

@@ -5,6 +5,8 @@ import pytest
 from autograder.course import Course
 from autograder.site import build
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def builds(monkeypatch):

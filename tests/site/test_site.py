@@ -16,7 +16,7 @@ from autograder.lessons.chapters import chapters
 from autograder.site.build import build_site
 from autograder.site.figures import figure
 
-pytestmark = pytest.mark.xdist_group("site")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 LESSONS = all_lessons()
 each_chapter = pytest.mark.parametrize("chapter", chapters().values(), ids=lambda chapter: chapter.slug)
 

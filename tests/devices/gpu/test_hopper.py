@@ -18,10 +18,10 @@ from autograder.devices.gpu.driver_calls import cuda_tensor_map
 from autograder.planner.direct import plan_launch
 from autograder.planner.launches import Geometry
 from autograder.planner.protocol import describe
-from autograder.submission.boards import VECTOR_ADD
 from autograder.submission.export import export
 from autograder.submission.in_torch import TensorLauncher
 from autograder.timing import BenchmarkJob, Output
+from course.week1.day03_vector_add.boards import VECTOR_ADD
 
 X = np.arange(40 * 100, dtype=np.float32).reshape(40, 100)
 EXPORTED_CHECK = """

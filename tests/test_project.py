@@ -9,6 +9,8 @@ from proof_files import COURSE
 from autograder.exercises import all_exercises
 from autograder.results import recorded_bench
 
+CONTRIBUTING = COURSE.root / "CONTRIBUTING.md"
+
 
 def test_every_timed_exercise_has_recorded_results_for_its_shape():
     timed = {name: exercise.speed.shape for name, exercise in all_exercises().items() if exercise.speed}
@@ -27,10 +29,15 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", [COURSE.root / "README.md", *(COURSE.root / "docs").glob("*.md")], ids=lambda p: p.name
+    "page", [COURSE.root / "README.md", CONTRIBUTING, *(COURSE.root / "docs").glob("*.md")], ids=lambda p: p.name
 )
 def test_links_in_the_docs_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     targets = [(page.parent / name if name else page, anchor) for name, anchor in links]
     assert [path for path, _ in targets if not path.exists()] == []
     assert [f"{path.name}#{anchor}" for path, anchor in targets if anchor and anchor not in anchors(path)] == []
+
+
+@pytest.mark.parametrize(("module", "name"), re.findall(r"`([\w/]+\.py)`: `(\w+)`", CONTRIBUTING.read_text()))
+def test_the_tour_of_a_check_names_real_code(module, name):
+    assert re.search(rf"\b(def|class) {name}\b", (COURSE.root / "autograder" / module).read_text())

@@ -13,6 +13,7 @@ from autograder.results.profiles import number, parse_raw, parse_sections, recor
 from course.week2.day14_profiling import figures as day14
 
 NOTEBOOK = "week2/day14_profiling.ipynb"
+RECORDED = list(Course.shipped().lessons.glob("**/recorded/profiles/*.json"))
 COMMAND = (sys.executable, "-m", "autograder", "profile")
 DETAILS = """==PROF== Connected to process 1
 "ID","Section Name","Metric Name","Metric Unit","Metric Value","Rule Name","Rule Description"
@@ -93,9 +94,7 @@ def test_the_raw_page_gives_numbers_and_stalls():
     assert stalls_in(launch) == {"long_scoreboard": 2.5}
 
 
-@pytest.mark.parametrize(
-    "name", sorted(path.stem for path in Course.shipped().lessons.glob("**/recorded/profiles/*.json"))
-)
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECORDED))
 def test_a_recorded_report_is_of_the_present_reference(course, name):
     profile = recorded_profile(name)
     [(_, case, answer)] = answers_named(runpy.run_path(course.root / "tools/record_profiles.py")["REPORTS"][name])

@@ -3,7 +3,6 @@
 import ctypes
 import subprocess
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,10 +17,10 @@ from autograder.devices.gpu.driver_calls import cuda_tensor_map
 from autograder.planner.direct import plan_launch
 from autograder.planner.launches import Geometry
 from autograder.planner.protocol import describe
+from autograder.submission.boards import Board
 from autograder.submission.export import export
 from autograder.submission.in_torch import TensorLauncher
 from autograder.timing import BenchmarkJob, Output
-from course.week1.day03_vector_add.boards import VECTOR_ADD
 
 X = np.arange(40 * 100, dtype=np.float32).reshape(40, 100)
 EXPORTED_CHECK = """
@@ -80,8 +79,8 @@ def test_the_torch_wrapper_follows_new_tensors(judge, hopper, name):
 
 @pytest.mark.parametrize("name", ["tensor_map", "cluster_of_16", "cluster_dims", "no_allocator"])
 def test_an_exported_file_runs(hopper, name, tmp_path):
-    path = tmp_path / "submission.py"
-    path.write_text(export("f", ANSWERS[name], replace(VECTOR_ADD, adapter=EXPORTED_CHECK), "H100"), encoding="utf-8")
+    path, board = tmp_path / "submission.py", Board("twice", ("H100",), True, EXPORTED_CHECK, (), ())
+    path.write_text(export("f", ANSWERS[name], board, "H100"), encoding="utf-8")
     done = subprocess.run([sys.executable, path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -1,18 +1,16 @@
 """Read the answers that prove each exercise's tests, and the hidden cases in the source notebooks."""
 
-import ast
 import difflib
-import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 import nbformat
 
-from autograder.answer import Answer
+from autograder.authoring import proofs
+from autograder.authoring.proofs import Entry, read_proof
 from autograder.classroom.cells import answers_in
 from autograder.course import Course
 from autograder.exercises import all_exercises, find_exercise
-from autograder.exercises.cases import case
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG
 
 COURSE = Course.shipped()
@@ -20,38 +18,22 @@ COURSE = Course.shipped()
 FAULTS = (*PROOF_OF_A_BUG, "assertion", "timeout", "launch_error")
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """The reference solution, or the solution named by `start`, with parts replaced and then edited."""
-
+class Attempt(Entry):
     exercise_id: str
-    name: str
-    start: str = ""
-    cuda: str | None = None
-    python: str | None = None
-    edits: list[list[str]] = field(default_factory=list)
-    kind: str = ""  # of a wrong answer's finding
-    says: str = ""  # words of its report
-    cause: str = ""  # what a wrong answer really does wrong, model-labelled from its edit
-    named: str = ""  # what its first finding names: see named_by. Unlabelled, it counts as nothing.
-    full_speed: bool = True  # whether a right answer also earns all the speed marks
+
+    def __init__(self, exercise_id, name, start="", **fields):
+        super().__init__(exercise_id=exercise_id, name=name, start=start, **fields)
 
     def __str__(self):
         return f"{self.exercise_id}-{self.name}"
 
     @property
     def base(self):
-        base = COURSE.solution(self.start or self.exercise_id)
-        return Answer(cuda=base.cuda, python=base.python.replace(f"def {self.start}(", f"def {self.exercise_id}("))
+        return self.base_in(COURSE, self.exercise_id)
 
     @property
     def answer(self):
-        base = self.base
-        parts = [base.cuda if self.cuda is None else self.cuda, base.python if self.python is None else self.python]
-        for old, new in self.edits:
-            assert any(old in part for part in parts), f"{self}: nothing to replace for {old!r}"
-            parts = [part.replace(old, new) for part in parts]
-        return Answer(cuda=parts[0], python=parts[1])
+        return self.answer_in(COURSE, self.exercise_id)
 
 
 def named_by(attempt, finding):
@@ -69,15 +51,8 @@ def named_by(attempt, finding):
 
 def attempts(group, exercise_id=None):
     """`group` is "wrong", "right" or "slow"."""
-    paths = [
-        COURSE.solution_path(name).with_suffix(".toml") for name in ([exercise_id] if exercise_id else all_exercises())
-    ]
-    return [
-        Attempt(path.stem, **fields)
-        for path in paths
-        if path.exists()
-        for fields in tomllib.loads(path.read_text(encoding="utf-8")).get(group, [])
-    ]
+    names = [exercise_id] if exercise_id else all_exercises()
+    return [Attempt(name, **dict(entry)) for name in names for entry in read_proof(COURSE, name)[group]]
 
 
 @dataclass(frozen=True)
@@ -114,8 +89,4 @@ def stub(exercise_id):
 
 
 def hidden_cases(exercise_id):
-    [cell] = [cell for cell in notebook("source", exercise_id).cells if cell.id == f"{exercise_id}-correct"]
-    call = ast.parse(cell.source).body[-1]
-    graded, *cases = eval(ast.unparse(call), {"case": case, "grade": lambda *arguments: arguments})
-    assert graded == exercise_id
-    return cases
+    return proofs.hidden_cases(notebook("source", exercise_id), exercise_id)

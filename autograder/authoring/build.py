@@ -14,6 +14,7 @@ from autograder.authoring.leaks import leaks, marker_problems, solution_texts
 from autograder.authoring.recording import new_recordings
 from autograder.classroom.commands import generate_assignments
 from autograder.course import Course, CourseError
+from autograder.progress.course_folder import require_current
 
 _PUBLIC_DATA = (".csv", ".json", ".npy", ".npz", ".png", ".svg", ".txt")
 
@@ -27,6 +28,7 @@ def build(course: Course, names: Sequence[str] = (), check: bool = False) -> lis
     paths = [path for path in course.notebooks("source") if not names or path.stem.startswith(tuple(names))]
     if not paths or course.is_inside_wheel:
         raise CourseError("There are no such source notebooks here. `kernel-course init DIR` makes a course folder.")
+    require_current(course)
     sources = {path: filled(course, path) for path in paths}
     side_files = [] if names else [path for path in _files(course.root / "source") if path not in sources]
     problems = [f"{path}: {problem}" for path, notebook in sources.items() for problem in marker_problems(notebook)]

@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from autograder.authoring.needed import needed_files
+from autograder.authoring.scaffold import TEMPLATES
 from autograder.course import PACKAGE, Course, CourseError, files_in
 
 _KEPT_FIELDS = ("Summary", "Requires-Python", "Requires-Dist", "Provides-Extra")
@@ -17,7 +18,8 @@ _WHEEL = b"Wheel-Version: 1.0\nGenerator: kernel-course\nRoot-Is-Purelib: true\n
 
 def checker_files(course: Course, weeks: Collection[str] = ()) -> dict[str, bytes]:
     """Return the wheel's files by name: the engine, and the lessons for these weeks. With no `weeks`, for them all."""
-    engine = (path for path in files_in(PACKAGE) if path.relative_to(PACKAGE).parts[0] != "course_files")
+    left_out = (PACKAGE / "course_files", TEMPLATES)  # a template is the solution of a newly made exercise
+    engine = (path for path in files_in(PACKAGE) if not any(map(path.is_relative_to, left_out)))
     files = {f"autograder/{path.relative_to(PACKAGE)}": path.read_bytes() for path in engine}
     needed = needed_files(course, weeks or course.weeks("release"))
     return files | {f"autograder/course_files/{name}": path.read_bytes() for name, path in needed.items()}

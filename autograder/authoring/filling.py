@@ -24,12 +24,16 @@ def exercises_of(path: Path) -> list[Exercise]:
     return [exercise for exercise in all_exercises().values() if exercise.notebook == notebook_name(path)]
 
 
-def filled(course: Course, path: Path) -> NotebookNode:
-    """Return the notebook at `path` with its generated cells up to date and its outputs cleared."""
+def read_source(path: Path) -> NotebookNode:
     try:
-        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
+        return nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
     except (ValueError, nbformat.ValidationError) as error:
         raise CourseError(f"{path} is not a notebook: {error}") from error
+
+
+def filled(course: Course, path: Path) -> NotebookNode:
+    """Return the notebook at `path` with its generated cells up to date and its outputs cleared."""
+    notebook = read_source(path)
     notebook.metadata = nbformat.from_dict(_METADATA)
     for exercise in exercises_of(path):
         is_new = exercise.id in own_exercises() or course == Course.shipped()

@@ -8,6 +8,7 @@ import typer
 
 from autograder.cli import (
     answers,
+    authoring,
     bench,
     class_grading,
     classes,
@@ -19,6 +20,7 @@ from autograder.cli import (
     site,
     start,
     submission,
+    updating,
     validate,
 )
 from autograder.cli.install import install, needing
@@ -39,7 +41,7 @@ app.command()(site.site)
 app.command()(learning.status)
 app.command()(learning.grade)
 app.command()(learning.solution)
-app.command()(learning.update)
+app.command()(updating.update)
 app.command()(doctor.doctor)
 app.command()(install)
 app.command("list")(answers.list_exercises)
@@ -50,6 +52,12 @@ app.command()(profile.profile)
 app.command()(submission.submission)
 app.command()(needing("teach", courses.build))
 app.command()(needing("teach", courses.init))
+app.command()(authoring.prove)
+
+new_app = typer.Typer(help="Start a lesson or an exercise from a working example.", no_args_is_help=True)
+new_app.command()(authoring.lesson)
+new_app.command()(authoring.exercise)
+app.add_typer(new_app, name="new")
 
 class_app = typer.Typer(help="Run a class: roster, import, grade, export, feedback.", no_args_is_help=True)
 class_app.command()(classes.handout)

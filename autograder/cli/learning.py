@@ -1,8 +1,7 @@
-"""`status`, `grade`, `solution` and `update`: a self-learner's commands."""
+"""`status`, `grade` and `solution`: a self-learner's commands."""
 
 import json
 import sys
-from datetime import datetime
 from itertools import groupby
 from typing import Annotated
 
@@ -93,20 +92,3 @@ def solution(exercise_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
             console.print(listing, soft_wrap=True, end="")
     if further := [name for name in rungs(course, exercise.id) if name != exercise.id]:
         print(f"\nOther rungs, in {path.parent}: {', '.join(further)}")
-
-
-def update(folder: FolderOption = None) -> None:
-    """Bring your notebooks up to date with the course, keeping all that you wrote. Close them in JupyterLab first."""
-    from autograder.progress import updating  # nbformat is slow to import
-
-    course, began, failed = Course.find(), datetime.now(), False
-    folder = folder or working_copy.default_folder(course)
-    added, names = working_copy.copy_missing(course, folder), working_copy.outdated(course, folder)
-    for name in names:
-        try:
-            print(f"Updated {name}. Your previous file is {updating.update(course, folder, name, began)}")
-        except CourseError as error:
-            print(f"{error} {name} was left as it is.", file=sys.stderr)
-            failed = True
-    print(f"{len(added)} added." if added or names else "Your notebooks are up to date.")
-    raise typer.Exit(2 if failed else 0)

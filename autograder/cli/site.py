@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from autograder.course import Course, CourseError
+from autograder.progress.course_folder import require_current
 from autograder.site.build import build_site, refresh_site
 from autograder.stored import WRITTEN, Outputs
 
@@ -21,6 +22,7 @@ def site(
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
 ) -> None:
     """Serve the chapters and the 18-day plan, to this machine only."""
+    require_current(Course.find())  # or the site would offer its old notebooks
     if build:
         _write_site(build)
         print(f"Open {build / 'index.html'}")

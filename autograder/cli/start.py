@@ -8,9 +8,12 @@ from typing import Annotated
 import typer
 
 from autograder.cli.options import FolderOption
+from autograder.cli.updating import update_course_folder, update_working_copy
 from autograder.course import Course, CourseError
 from autograder.lessons.chapters import SITE_VARIABLE
-from autograder.progress.working_copy import copy_missing, default_folder, outdated
+from autograder.progress.course_folder import old_files
+from autograder.progress.migration import is_old
+from autograder.progress.working_copy import copy_missing, default_folder, outdated, own_notebooks
 from autograder.site.build import refresh_site
 from autograder.startup import module_command
 
@@ -26,7 +29,11 @@ def start(
     """Open JupyterLab on your own copy of the notebooks. Notebooks that you have are never overwritten."""
     course = Course.find()
     folder = (folder or default_folder(course)).absolute()
+    if old_files(course):
+        update_course_folder(course)
     added = copy_missing(course, folder)
+    if any(map(is_old, own_notebooks(folder))):
+        update_working_copy(course, folder)
     print(f"Your notebooks are in {folder} ({len(added)} added).", flush=True)
     if stale := outdated(course, folder):
         print(f"The course has newer versions of {len(stale)}. `kernel-course update` merges them with your work.")

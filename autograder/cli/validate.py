@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from autograder.course import CourseError
 from autograder.notebook_file import read_cells
+from autograder.progress.migration import is_old
 
 
 def validate(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")]) -> None:
@@ -16,6 +18,8 @@ def validate(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK..
 
     for path in notebooks:
         read_cells(path)  # for its message on a file that is no notebook
+        if is_old(path):
+            raise CourseError(f"{path} is from an earlier release. Run `kernel-course update`, which keeps a backup.")
     os.environ.update(nbgrader_environment())
     validator = RecordingValidator()
     for path in notebooks:

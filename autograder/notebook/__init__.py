@@ -12,6 +12,7 @@ from autograder.planner.kernels import kernels
 
 # Imported on first use: few notebooks need them, and some import torch.
 _LAZY = {
+    "Foul": "autograder.exercises.drivers.fouls:Foul",
     "Target": "autograder.plan:Target",
     "compile_kernel": "autograder.planner.nvrtc:compile_kernel",
     "on_ranks": "autograder.planner.ranks:on_ranks",

@@ -1,6 +1,7 @@
 """The parts of a notebook that are not exercises: its setup cell and its quizzes."""
 
 from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import ExecutionResult
 from IPython.display import display
 
 from autograder.course import Course
@@ -13,6 +14,7 @@ from autograder.notebook.callables import NotebookHost
 from autograder.notebook.magics import CourseMagics
 from autograder.notebook.workspace import workspace
 from autograder.planner.kernels import serve_kernels
+from autograder.progress.migration import migrated_cell
 from autograder.report.html import render
 
 
@@ -35,6 +37,7 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     if shell is None:
         raise RuntimeError("setup() belongs in a notebook. In a script, use autograder.simulate.")
     shell.register_magics(CourseMagics)
+    shell.events.register("post_run_cell", _name_the_update)
     serve_kernels(NotebookHost())
     if (gpu := state.judge.gpu) and gpu.target.arch < (min_arch or KernelExercise.min_arch):
         state.judge.close()
@@ -49,6 +52,13 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     reading = find_chapter(chapter) if chapter else None
     page = render("welcome.html", device=device, chapter=reading, link=reading and reading.link())
     display({"text/plain": device, "text/html": page}, raw=True)
+
+
+def _name_the_update(result: ExecutionResult) -> None:
+    """Under a cell that failed because it is from an earlier release, say what mends it."""
+    text = (result.info.raw_cell or "") if result.info else ""
+    if result.error_in_exec and migrated_cell(text, "") != text:
+        print("This notebook is from an earlier release. Close it and run `kernel-course update`; your work is kept.")
 
 
 def quiz(address: str) -> None:

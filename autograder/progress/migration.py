@@ -1,5 +1,6 @@
 """Rewrite the imports that an earlier release put in notebooks, as course/moved.toml says where each went."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -9,11 +10,13 @@ from typing import Any, NamedTuple
 from autograder.course import Course, CourseError
 from autograder.lessons.catalog import SHIPPED_PACKAGE, read_toml
 from autograder.notebook_file import read_cells
+from autograder.stored import replacing
 
 _FROM = r"from[ \t]+(autograder[\w.]*)[ \t]+import[ \t]*(\([^()]*\)|[\w ,*\t]+?)"
 _STATEMENT = rf"(?:{_FROM}|import[ \t]+(autograder[\w.]*)\.(\w+[ \t]+as[ \t]+\w+))([ \t]*#.*)?[ \t]*$"
 _IMPORT = re.compile(_STATEMENT, re.MULTILINE)
 _RUN_OF_IMPORTS = re.compile(rf"^(?P<indent>[ \t]*){_STATEMENT}(?:\n(?P=indent){_STATEMENT})*", re.MULTILINE)
+_OWN = r"autograder\.exercises\.own"  # the package that exercises/ was
 _ANSWER = re.compile(r"\s*%%(?:cuda|launcher|triton|answer)\b")
 
 
@@ -41,7 +44,7 @@ def migrated_cell(text: str, notebook: str) -> str:
 
 
 def migrated_module(text: str) -> str:
-    """Return a Python file with today's imports."""
+    """Return a file of exercises/weekN/ with today's imports."""
 
     def direct(run: re.Match[str]) -> str:
         lines = []
@@ -52,6 +55,8 @@ def migrated_module(text: str) -> str:
             lines += [*kept, *moved] if moved else [statement[0]]
         return "\n".join(run["indent"] + line for line in lines)
 
+    text = re.sub(rf"\bfrom {_OWN}\b\.?", "from ..", text)
+    text = re.sub(rf"""(["']){_OWN}\b""", r'__name__.partition(".")[0] + \1', text)  # a driver's name
     return _RUN_OF_IMPORTS.sub(direct, text)
 
 
@@ -62,6 +67,16 @@ def is_old(path: Path) -> bool:
     except CourseError:
         return False
     return any(migrated_cell(text, path.stem) != text for text in cells)
+
+
+def migrate_notebook(path: Path) -> None:
+    """Rewrite a notebook's imports in place. All else in its file stays."""
+    notebook = json.loads(path.read_text(encoding="utf-8-sig"))
+    for stored, cell in zip(notebook["cells"], read_cells(path), strict=True):
+        if cell.cell_type == "code" and (text := migrated_cell(cell.text, path.stem)) != cell.text:
+            stored["source"] = text.splitlines(keepends=True)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def _through_the_facade(run: re.Match[str], notebook: str) -> str:
@@ -99,7 +114,9 @@ def _is_in_the_facade(imported: _Imported) -> bool:
 
 def _new_place(imported: _Imported, notebook: str) -> tuple[str, str] | None:
     """Return the module's path under course/, and the name in it, which is empty if the module itself was imported."""
-    modules = _moves()["modules"] | _moves()["in"].get(notebook, {})
+    modules = _moves()["modules"]
+    for name, successors in _moves()["in"].items():
+        modules = modules | successors if notebook.startswith(name) else modules  # or a copy, as JupyterLab names it
     if path := modules.get(f"{imported.module}.{imported.name}"):
         return path, ""
     return (modules[imported.module], imported.name) if imported.module in modules else None

@@ -12,10 +12,10 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_raw_cell
 from autograder.answer import lines_of
 from autograder.course import Course
 from autograder.notebook_file import Cell, read_cells
-from autograder.progress.working_copy import ORIGINALS, copy_file
+from autograder.progress.migration import migrated_cell
+from autograder.progress.working_copy import BACKUPS, ORIGINALS, copy_file
 from autograder.stored import replacing
 
-BACKUPS = "backups"
 _NEW_CELL = {"code": new_code_cell, "markdown": new_markdown_cell}
 _BESIDE_THE_TEXT = {"metadata", "attachments", "outputs", "execution_count"}
 
@@ -25,7 +25,10 @@ def update(course: Course, folder: Path, name: Path, began: datetime) -> Path:
     released, original, own = course.root / "release" / name, folder / ORIGINALS / name, folder / name
     notebook = nbformat.read(released, as_version=4)
     before = [_node(cell, cell.id, cell.cell_type) for cell in read_cells(original)] if original.is_file() else []
-    notebook.cells = merged(before, _identified(read_cells(own), [*notebook.cells, *before]), notebook.cells)
+    theirs = _identified(read_cells(own), [*notebook.cells, *before])
+    for cell in (*before, *theirs, *notebook.cells):  # so that a rewritten import is nobody's change
+        cell.source = migrated_cell(cell.source, name.stem) if cell.cell_type == "code" else cell.source
+    notebook.cells = merged(before, theirs, notebook.cells)
     backup = copy_file(own, folder / BACKUPS / f"{began:%Y-%m-%d_%H%M%S}" / name)
     with replacing(own) as draft:
         nbformat.write(notebook, draft)

@@ -4,8 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from autograder.course import Course, CourseError
+from autograder.course import Course, CourseError, files_in
 
+BACKUPS = "backups"
+_NOT_THE_LEARNERS = (BACKUPS, "source", "release", "submitted", "autograded", "feedback", "exchange")
 ORIGINALS = ".originals"  # each notebook as it was released, which tells the learner's changes from the course's
 
 
@@ -28,6 +30,12 @@ def copy_missing(course: Course, folder: Path) -> list[Path]:
             copy_file(original, folder / ORIGINALS / name)
             added.append(copy_file(original, folder / name))
     return added
+
+
+def own_notebooks(folder: Path) -> list[Path]:
+    """Return the notebooks in a working copy, those that the learner made or renamed included."""
+    paths = files_in(folder, "**/*.ipynb")
+    return [path for path in paths if path.relative_to(folder).parts[0] not in _NOT_THE_LEARNERS]
 
 
 def outdated(course: Course, folder: Path) -> list[Path]:

@@ -81,8 +81,6 @@ def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> Non
 
 def _pages(course: Course) -> Path | None:
     """Return the folder of the site's pages: the course's own, or else the shipped ones."""
-    if (course.lessons / "index.md").exists():
-        raise CourseError(f"The pages in {course.lessons} now belong in its book/. Run `kernel-course update`.")
     books = (each.lessons / "book" for each in (course, Course.shipped()))
     return next((book for book in books if (book / "index.md").exists()), None)
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 
 from autograder import results
-from autograder.judge.verdict import SpeedVerdict
-from autograder.notebook.checks import check_speed
-from autograder.notebook.workspace import workspace
+from autograder.notebook import check_speed, session
+from autograder.notebook.session import SpeedVerdict
 from autograder.report import plots
 from autograder.report.diagram import TINT, arrow, box, label
 from autograder.timing import BARE_READ
@@ -93,21 +92,20 @@ def climb(rung: int) -> None:
 
 
 def _log(rung: int) -> None:
-    state = workspace()
-    answer = state.answer(LAB)
+    answer = session.answer_to(LAB)
     same = [number for number, verdict in _climbed.items() if verdict.correctness.answer == answer and number < rung]
     if same:
         print(f"Your answer is still that of rung {same[0]}. Edit it, run its two cells, then run this one again.")
         return
     _climbed.pop(rung, None)
     check_speed(LAB)
-    verdict = state.speeds.get(LAB)
+    verdict = session.last_speed(LAB)
     if verdict and verdict.correctness.answer == answer and (verdict.timing or verdict.counts):
         _climbed[rung] = verdict
 
 
 def _draw_yours(verdicts: Mapping[str, SpeedVerdict]) -> None:
-    gpu = workspace().judge.gpu
+    gpu = session.gpu_name()
     shares = {label: verdict.timing.speed for label, verdict in verdicts.items() if verdict.timing}
     counts = {
         label: count.value
@@ -116,7 +114,7 @@ def _draw_yours(verdicts: Mapping[str, SpeedVerdict]) -> None:
         if count.budget == FEW_INSTRUCTIONS
     }
     if gpu and shares:
-        _draw_shares(shares, f"Your rungs on the {gpu.name}", plots.BLUE)
+        _draw_shares(shares, f"Your rungs on the {gpu}", plots.BLUE)
     elif counts:
         axes = plots.canvas(1.4 + 0.36 * len(counts))
         unit = f"{FEW_INSTRUCTIONS.metric.name} (lower is better)"
@@ -144,7 +142,7 @@ def _mark(axes: Axes, lines: Mapping[str, float]) -> None:
 
 def speed_of_light() -> None:
     """Microseconds on each shape: your last timing, the recorded reference, and the B200's published limit."""
-    bench, verdict = results.recorded_bench(), workspace().speeds.get(LAB)
+    bench, verdict = results.recorded_bench(), session.last_speed(LAB)
     shapes = bench.exercises[LAB].shapes
     rows: dict[str, tuple[str, Sequence[float]]] = {}
     if verdict and verdict.timing:

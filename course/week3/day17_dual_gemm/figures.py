@@ -6,13 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from autograder import results
-from autograder.answer import Answer
 from autograder.exercises import find_exercise
-from autograder.findings import AnswerError
-from autograder.judge.bench import roofs_of
-from autograder.notebook.workspace import workspace
+from autograder.notebook import session
 from autograder.plan import Target
-from autograder.planner.protocol import describe
 from autograder.report import plots
 from autograder.report.diagram import TINT, arrow, box, label
 
@@ -113,13 +109,13 @@ def _against_the_roofs(seconds: Mapping[str, Sequence[float]], roofs: results.Ro
 
 def speed_of_light() -> None:
     """The learner's answers as `check_speed` last timed them, if it did, and then the recorded references."""
-    state, yours = workspace(), {}
+    yours = {}
     for name, language in LABS.items():
-        if (verdict := state.speeds.get(name)) and verdict.timing:
+        if (verdict := session.last_speed(name)) and verdict.timing:
             yours[BASELINE] = [shape.baseline_seconds for shape in verdict.timing.shapes]
             yours[f"yours, in {language}"] = [shape.seconds for shape in verdict.timing.shapes]
-    if yours and state.judge.gpu:
-        _against_the_roofs(yours, roofs_of(state.judge.gpu), f"Your answers on the {state.judge.gpu.name}")
+    if yours and (roofs := session.gpu_roofs()):
+        _against_the_roofs(yours, roofs, f"Your answers on the {session.gpu_name()}")
     bench = results.recorded_bench()
     recorded = {BASELINE: [shape.baselines[BASELINE] for shape in bench.exercises["nvfp4_dual_gemm"].shapes]}
     for name, language in LABS.items():
@@ -131,8 +127,5 @@ def speed_of_light() -> None:
 
 def b200_tensor_instructions(source: str, launcher: str, **arrays: np.ndarray) -> list[str]:
     """Compile a Triton launcher for a B200, which takes no GPU, and list the matrix instructions in its PTX."""
-    reply = workspace().judge.sandbox.plan(Answer(python=source), launcher, B200, [describe(list(arrays.items()))])
-    if reply.finding:
-        raise AnswerError(reply.finding)
-    ptx = "".join(launch.kernel.ptx for launch in reply.plans[0][0].launches)
+    ptx = session.ptx_for(B200, source, launcher, **arrays)
     return sorted(set(re.findall(r"\b(?:tcgen05\.mma|mma\.sync)\S+", ptx)))

@@ -1,8 +1,8 @@
 """The last notebook: a layer's two paths, the recorded scores, and what its later cells wait for."""
 
 from autograder import results
-from autograder.exercises import find_exercise
-from autograder.notebook.workspace import workspace
+from autograder.notebook import session
+from autograder.notebook.solved import solved
 from autograder.report import plots
 from autograder.report.diagram import TINT, arrow, box, label
 
@@ -16,16 +16,12 @@ _PATHS = {
 
 
 def on_gpu() -> bool:
-    return workspace().judge.gpu is not None
+    return session.gpu_name() is not None
 
 
 def passed(exercise_id: str) -> bool:
     """Whether the answer in this notebook passes its check. If not, it says what to do."""
-    state = workspace()
-    if state.judge.correctness(find_exercise(exercise_id), state.answer(exercise_id)).passed:
-        return True
-    print(f"Once {exercise_id} passes its check, run the notebook again from this cell.")
-    return False
+    return solved(exercise_id)
 
 
 def paths() -> None:

@@ -15,6 +15,7 @@ Kind = Literal[
     "race",
     "unwritten_shared",
     "barrier_divergence",
+    "deadlock",
     "assertion",
     "device_fault",
     "timeout",

@@ -141,6 +141,7 @@ def save(recording: Recording, outputs: dict[str, Any], kept: set[str]) -> None:
 def main(folder: Path, names: Sequence[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     corpus = [case for case in cases() if case.name in names or not names]
+    corpus = [case for case in corpus if not case.planted or case.planted.tool]  # the others might hang the card
     with closing(Gpu()) as gpu, ThreadPoolExecutor() as pool:
         measured_on, jobs = provenance(gpu), compile_all(corpus, gpu)
         corpus = [case for case in corpus if case.name in jobs]

@@ -5,7 +5,7 @@ import pytest
 
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.findings import AnswerError
-from autograder.plan import Buffer, Launch, Plan, Pointer, Scalar
+from autograder.plan import Buffer, Launch, Plan, Pointer, Scalar, TensorMap
 from autograder.planner.nvrtc import compile_kernel
 
 
@@ -13,20 +13,34 @@ def dim3(size):
     return (*np.atleast_1d(size).tolist(), 1, 1)[:3]
 
 
-def plan_for(kernel, grid, block, args, shared_mem=0):
-    """`args` maps names to arrays, Buffers, NumPy scalars or Python numbers (passed as int and float)."""
+def plan_for(kernel, grid, block, args, shared_mem=0, cluster=1, maps=None):
+    """`args` maps names to arrays, Buffers, NumPy scalars or Python numbers (passed as int and float).
+
+    An array that `maps` names is passed as a tensor map with those fields.
+    """
     buffers, passed = {}, []
     for name, value in args.items():
         if isinstance(value, np.ndarray):
             value = Buffer(nbytes=value.nbytes, itemsize=value.itemsize)
         if isinstance(value, Buffer):
             buffers[name] = value
-            passed.append(Pointer(buffer=name))
+            passed.append(tensor_map(name, **maps[name]) if name in (maps or ()) else Pointer(buffer=name))
         else:
             convert = {int: np.int32, float: np.float32}.get(type(value), lambda scalar: scalar)
             passed.append(Scalar(data=convert(value).tobytes()))
-    launch = Launch(kernel=kernel, grid=dim3(grid), block=dim3(block), args=tuple(passed), shared_mem=shared_mem)
+    launch = Launch(
+        kernel=kernel,
+        grid=dim3(grid),
+        block=dim3(block),
+        args=tuple(passed),
+        shared_mem=shared_mem,
+        cluster=dim3(cluster),
+    )
     return Plan(buffers=buffers, steps=(launch,))
+
+
+def tensor_map(buffer, **fields):
+    return TensorMap(start=Pointer(buffer=buffer), **{"element_strides": [1] * len(fields["box"])} | fields)
 
 
 def memory_of(args):

@@ -1,19 +1,29 @@
-"""The simulator against what a real card, Nsight Compute and compute-sanitizer made of the corpus."""
+"""The simulator against NumPy, and what a real card, Nsight Compute and compute-sanitizer made of the corpus."""
 
 import numpy as np
 import pytest
 from simulator.corpus import OUTPUTS, RECORDS, Recording, cases
 from simulator.simulating import line_of
 
-from autograder.devices.simulator import TARGET, Simulator
+from autograder.cards import CARDS
+from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError
 
-RIGHT = [case for case in cases() if not case.planted]
-FAULTY = [case for case in cases() if case.planted]
 RECORDED = Recording.model_validate_json(RECORDS.read_bytes()).kernels
+# Only a kernel with an oracle, or a variant of one, may wait for its record. A record that exists is always compared.
+ON_A_CARD = [case for case in cases() if case.name in RECORDED or not case.oracle]
+RIGHT = [case for case in ON_A_CARD if not case.planted]
+FAULTY = [case for case in cases() if case.planted]
+WITH_ORACLES = [case for case in cases() if case.oracle and not case.planted]
 
 # The kernels whose counts are not Nsight Compute's. docs/simulator.md says why.
 OTHER_COUNTS = {"printing", "generic_pointers", "bank_pairs"}
+
+
+def simulate(case, card=None):
+    card = CARDS[card or case.card]
+    plan, memory = case.plan(card.target)
+    return Simulator(card=card).run(plan, memory), memory
 
 
 def recorded(case):
@@ -38,8 +48,7 @@ def nsight_counts(observed):
 
 @pytest.mark.parametrize("case", RIGHT, ids=lambda case: case.name)
 def test_outputs_and_counts_are_the_cards(case):
-    observed, (plan, memory) = recorded(case), case.plan(TARGET)
-    run = Simulator().run(plan, memory)
+    observed, (run, memory) = recorded(case), simulate(case)
     assert run.printed == observed.printed
     with np.load(OUTPUTS) as outputs:
         for name, before in case.arguments().items():
@@ -53,6 +62,22 @@ def test_outputs_and_counts_are_the_cards(case):
     assert (counts == nsight_counts(observed)) == (case.name not in OTHER_COUNTS), (counts, nsight_counts(observed))
 
 
+@pytest.mark.parametrize("case", WITH_ORACLES, ids=lambda case: case.name)
+def test_outputs_are_the_oracles(case):
+    require_the_oracles_outputs(case, case.card)
+
+
+@pytest.mark.parametrize("name", ["named_handover", "libcu_barrier", "block_pipeline", "tiles_of_two_warps"])
+def test_an_a100_has_these_barriers_too(name):
+    require_the_oracles_outputs(next(case for case in WITH_ORACLES if case.name == name), "a100")
+
+
+def require_the_oracles_outputs(case, card):
+    _, memory = simulate(case, card)
+    for name, expected in case.expected().items():
+        np.testing.assert_array_equal(memory[name].view(case.arguments()[name].dtype), expected, name)
+
+
 def test_the_corpus_is_large_and_nine_in_ten_counts_agree():
     assert len(RIGHT) >= 40 and len(OTHER_COUNTS) <= len(RIGHT) / 10
 
@@ -64,13 +89,15 @@ def test_the_sanitizer_finds_nothing_in_the_right_kernels():
 
 @pytest.mark.parametrize("case", FAULTY, ids=lambda case: case.name)
 def test_a_planted_fault_is_found(case):
-    report, (plan, memory) = recorded(case).sanitizer[case.planted.tool], case.plan(TARGET)
+    report = recorded(case).sanitizer[case.planted.tool] if case in ON_A_CARD else None
     if case.planted.kind == "wrong_value":  # scratch starts as NaN, which the judge sees in the result
-        Simulator().run(plan, memory)
-        assert np.isnan(memory["out"].view(np.float32)).any()
+        assert np.isnan(simulate(case)[1]["out"].view(np.float32)).any()
         return
     with pytest.raises(AnswerError) as caught:
-        Simulator().run(plan, memory)
+        simulate(case)
     found = caught.value.finding
-    assert (found.kind, found.line) == (case.planted.kind, line_of(case.source, "// here"))
-    assert not report.message or set(report.lines) & {site.line for site in found.sites}, report
+    lines = {site.line for site in found.sites}
+    assert (found.kind, found.line) == (case.planted.kind, line_of(case.source, "// here")), caught.value
+    assert "// there" not in case.source or line_of(case.source, "// there") in lines, caught.value
+    assert case.planted.says in str(caught.value) and found.advice
+    assert not report or not report.message or set(report.lines) & lines, report

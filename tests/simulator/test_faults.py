@@ -240,7 +240,6 @@ def test_a_costly_grid_is_refused_in_its_second_batch_and_the_size_named_does_fi
     ("statement", "named"),
     [
         ('asm volatile("pmevent 1;");', "`pmevent`"),
-        ('asm volatile("bar.sync 1, 32;");', "`bar.sync`"),
         ('asm("prmt.b32.f4e %0, %0, %0, %0;" : "+r"(t));', "`prmt.b32.f4e`"),
         ("t = clock();", "`%clock64`"),
         ("t = (long)malloc(8);", "`malloc`"),

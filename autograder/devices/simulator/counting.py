@@ -1,10 +1,15 @@
-"""Sectors and bank conflicts of one memory instruction, over all the warps that execute it."""
+"""Counts the traffic of loads and stores, with their sectors and bank conflicts, and keeps a sample of them."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from autograder.counters import SECTOR_BYTES, Counts, Request, Verb
+from autograder.devices.simulator.asynchronous import AsyncOperation, ThreadCopy
+from autograder.devices.simulator.lanes import Lanes
+from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import WARP, Value
 
@@ -14,7 +19,61 @@ WAVEFRONT_BYTES = 128  # 32 banks
 _IDLE = np.uint32(0xFFFFFFFF)  # stands in an inactive lane, and sorts last
 
 
-def first_warp(access: Access, verb: Verb) -> Request:
+Requests = dict[tuple[int, str, Verb, str], Request]  # the first of each line, space, verb and array
+
+
+class RequestSampler(Observer):
+    """Keeps one warp's addresses for each line and array."""
+
+    def __init__(self, requests: Requests) -> None:
+        self._requests = requests
+
+    def on_load(self, access: Access, values: list[Value]) -> None:
+        if (access.line, access.region.space, "load", access.region.name) not in self._requests:
+            self._note(access, "load")
+
+    def before_store(self, access: Access, values: Sequence[Value]) -> None:
+        self._note(access, "store")
+
+    def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
+        self._note(access, "atomic")
+
+    def on_async_start(self, operation: AsyncOperation) -> None:
+        if isinstance(operation, ThreadCopy):
+            self._note(operation.destination, "store")
+
+    def _note(self, access: Access, verb: Verb) -> None:
+        key = (access.line, access.region.space, verb, access.region.name)
+        if key not in self._requests and access.region.space in ("global", "shared"):
+            self._requests[key] = _first_warp(access, verb)
+
+
+class TrafficCounter(Observer):
+    def __init__(self, counts: defaultdict[int, Counts]) -> None:
+        self._counts = counts
+        # For each copy in flight: the bytes that it loads, and how many tensor-core instructions had run by its start.
+        self._copies: dict[AsyncOperation, tuple[int, int]] = {}
+
+    def on_load(self, access: Access, values: list[Value]) -> None:
+        _count_load(self._counts[access.line], access)
+
+    def before_store(self, access: Access, values: Sequence[Value]) -> None:
+        _count_store(self._counts[access.line], access)
+
+    def on_async_start(self, operation: AsyncOperation) -> None:
+        if isinstance(operation, ThreadCopy):
+            _count_store(self._counts[operation.line], operation.destination)
+            self._copies[operation] = operation.loaded_bytes, self._tensor_core_instructions()
+
+    def on_async_wait(self, operation: AsyncOperation, lanes: Lanes, line: int) -> None:
+        if (copy := self._copies.pop(operation, None)) and self._tensor_core_instructions() > copy[1]:
+            self._counts[operation.line].overlapped_copy_bytes += copy[0]
+
+    def _tensor_core_instructions(self) -> int:
+        return sum(counts.tensor_core_instructions for counts in self._counts.values())
+
+
+def _first_warp(access: Access, verb: Verb) -> Request:
     batch, (row, thread) = access.lanes.batch, access.lanes.first
     warp = slice(thread - thread % WARP, thread - thread % WARP + WARP)
     on, offsets = (np.broadcast_to(x, batch.shape)[row, warp].tolist() for x in (access.lanes.on, access.offset))
@@ -22,7 +81,7 @@ def first_warp(access: Access, verb: Verb) -> Request:
     return Request(access.line, access.region.space, verb, access.region.name, access.width, shown)
 
 
-def count_load(counts: Counts, access: Access) -> None:
+def _count_load(counts: Counts, access: Access) -> None:
     lanes = access.lanes
     if access.region.space == "global":
         counts.global_load_requests += lanes.warps
@@ -35,7 +94,7 @@ def count_load(counts: Counts, access: Access) -> None:
         counts.shared_bank_conflicts += bank_conflicts(access)
 
 
-def count_store(counts: Counts, access: Access) -> None:
+def _count_store(counts: Counts, access: Access) -> None:
     lanes = access.lanes
     if access.region.space == "global":
         counts.global_store_requests += lanes.warps

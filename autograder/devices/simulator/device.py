@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from autograder.cards import Card, card_named
 from autograder.counters import Counters, Counts
 from autograder.devices.base import Bytes, DeviceKind, Memory, Run
-from autograder.devices.simulator.launch import Grid, Session
+from autograder.devices.simulator.launch import Grid, Session, Watch, launch_size
 from autograder.devices.simulator.layout import ROW_ALIGNMENT
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Storage
@@ -40,9 +40,12 @@ class Simulator:
     kind: DeviceKind = "sim"
     name = "simulator"
 
-    def __init__(self, counting: bool = True, card: Card | None = None) -> None:
-        """Without `counting` a run finds the same faults sooner, and its counters hold only the `requests`."""
-        self._counting = counting
+    def __init__(self, counting: bool = True, card: Card | None = None, observers: Sequence[Watch] = ()) -> None:
+        """Without `counting` a run finds the same faults sooner, and its counters hold only the `requests`.
+
+        Each of `observers` makes an `Observer` for each batch that `run` simulates.
+        """
+        self._counting, self._observers = counting, observers
         self.card = card or card_named()
         self.target = self.card.target
 
@@ -54,6 +57,7 @@ class Simulator:
                 raise ValueError(f"the memory for {name!r} is not {buffer.nbytes} flat bytes")
         before = {name: memory[name].copy() for name in plan.buffers}
         session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self.target, self._counting)
+        session.observers = self._observers
         run_steps(plan, session)
         session.undefined.require_unused(partial(_differs, plan, self.target, before, memory))
         if not self._counting:
@@ -86,14 +90,14 @@ class Simulator:
 def run_steps(
     plan: Plan, session: Session, chosen: Sequence[NDArray[np.int64]] = (), batch_budget: float = BATCH_BUDGET
 ) -> None:
-    """Run every block of each launch, or only its `chosen` ones."""
+    """Run every cluster of each launch, or only its `chosen` ones."""
     blocks = iter(chosen)
     try:
         for step in plan.steps:
             if isinstance(step, Fill):
                 session.fill(step)
             else:
-                _run_blocks(step, session, next(blocks, range(prod(step.grid))), batch_budget)
+                _run_blocks(step, session, next(blocks, range(launch_size(step))), batch_budget)
     except AnswerError as error:
         if error.finding.is_a_limit:
             raise
@@ -101,7 +105,7 @@ def run_steps(
 
 
 def _differs(plan: Plan, target: Target, before: Memory, after: Memory, undefined: UndefinedValues) -> bool:
-    """Whether the results change with filler in place of undefined values."""
+    """Return whether the results change with filler in place of undefined values."""
     again = {name: data.copy() for name, data in before.items()}
     try:
         session = Session.on(plan, {name: Storage(data) for name, data in again.items()}, target)
@@ -140,7 +144,8 @@ def _run_blocks(launch: Launch, session: Session, chosen: range | NDArray[np.int
         cheapest = min(cheapest, work)
 
 
-def _too_large(launch: Launch, blocks: int, fitting: int) -> AnswerError:
+def _too_large(launch: Launch, clusters: int, fitting: int) -> AnswerError:
+    blocks, fitting = clusters * prod(launch.cluster), fitting * prod(launch.cluster)
     instead = f"about {fitting:,} would fit" if fitting else "the launches before it have used the whole budget"
     return fault(
         "timeout",
@@ -160,7 +165,7 @@ def _endless(launch: Launch, line: int) -> AnswerError:
 
 
 def sample(size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The blocks to run, and how many blocks each stands for.
+    """Return the blocks or clusters to run, and how many each stands for.
 
     The first and the last are often special (a ragged edge, a final sum), so they stand only for themselves.
     """

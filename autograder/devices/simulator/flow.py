@@ -4,14 +4,13 @@ import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Instruction
-
-_ENDS_A_BLOCK = ("bra", "brx", "ret", "exit")
 
 
 @dataclass(eq=False)
 class Node:
-    """A basic block. A barrier, of a block or a warp, is always the first instruction of one."""
+    """A basic block. An instruction that blocks, and a __syncwarp, is always the first of one."""
 
     position: int  # in the PTX, which breaks ties
     body: list[Instruction]
@@ -53,19 +52,32 @@ def _split(instructions: list[Instruction], labels: dict[int, int]) -> Node:
     starts = {0}
     for index, instruction in enumerate(instructions):
         starts.update(labels[label] for label in instruction.targets)
-        if instruction.is_barrier or instruction.is_warp_barrier:
+        if instruction.has(Trait.BLOCKS) or instruction.is_warp_barrier:
             starts.add(index)
-        elif instruction.name in _ENDS_A_BLOCK:
+        elif instruction.has(Trait.BRANCHES):
             starts.add(index + 1)
+    if any(instruction.polls or instruction.name == "mbarrier" for instruction in instructions):
+        starts |= _first_convergences(instructions, starts)
     bounds = sorted(starts)  # the last instruction is an exit, so the last bound is the end
     nodes = {start: Node(start, instructions[start:end]) for start, end in zip(bounds, bounds[1:], strict=False)}
     for node, end in zip(nodes.values(), bounds[1:], strict=True):
-        if node.body[-1].name in _ENDS_A_BLOCK:
+        if node.body[-1].has(Trait.BRANCHES):
             node.ending = node.body.pop()
             node.successors = [nodes[labels[label]] for label in node.ending.targets]
         if node.ending is None or node.ending.guard:
             node.successors.append(nodes[end])
     return Node(-1, [], successors=[nodes[0]])  # an entry that is in no loop
+
+
+def _first_convergences(instructions: list[Instruction], starts: set[int]) -> set[int]:
+    """Return where each basic block first needs a whole warp: there it has to wait for lanes that are held up."""
+    found, is_looking = set(), True
+    for index, instruction in enumerate(instructions):
+        is_looking |= index in starts
+        if is_looking and instruction.needs_whole_warp and not (index in starts and instruction.has(Trait.BLOCKS)):
+            found.add(index)
+            is_looking = False
+    return found
 
 
 def _reach(roots: Iterable[Node], within: set[Node] | None) -> list[Node]:

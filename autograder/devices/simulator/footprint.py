@@ -1,11 +1,12 @@
 """What a slice's accesses reach: a mark for each element of global memory, and the blocks that reach marked ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autograder.devices.simulator.layout import ROW_ALIGNMENT, Region, round_up
+from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import UNSIGNED, Value, integer
 
@@ -30,7 +31,7 @@ class Marks(dict[str, NDArray[np.bool_]]):
         return words.reshape(-1, 2) if length > 8 else words
 
 
-class Footprint:
+class Footprint(Observer):
     """Watches one launch of a slice."""
 
     def __init__(
@@ -39,17 +40,23 @@ class Footprint:
         """`unknown` names the buffers whose content the slice cannot rely on, and `ignored` those that get no marks."""
         self.marks = marks
         self.touches: dict[str, int] = {}  # elements, counted as often as they are touched
-        self.reaching: set[int] = set()  # the blocks that touch a wanted element
+        self.reaching: set[int] = set()  # the clusters that touch a wanted element
         self.has_read: set[str] = set()
         self._unknown, self._wanted, self._ignored = set(unknown), wanted, ignored
 
-    def read(self, access: Access) -> None:
+    def on_load(self, access: Access, values: list[Value]) -> None:
+        self._read(access)
+
+    def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
+        self._read(access)
+
+    def _read(self, access: Access) -> None:
         if access.region.space == "global":
             self.has_read.add(access.region.name)
             if access.region.name in self._unknown:
                 raise UnknownFootprintError
 
-    def touch(self, access: Access, spoils: bool) -> None:
+    def on_touch(self, access: Access, spoils: bool) -> None:
         """`spoils` is set for a store that the slice leaves out. An idle lane repeats an active one's."""
         name, lanes = access.region.name, access.lanes
         if access.region.space != "global" or name in self._ignored:
@@ -66,7 +73,7 @@ class Footprint:
             if (hits := wanted.take(index, axis=0)).any():
                 reached = lanes.on & (hits.any(axis=-1) if wanted.ndim > 1 else hits != 0)
                 rows = np.broadcast_to(reached.any(axis=1), lanes.batch.rows)
-                self.reaching.update(lanes.batch.blocks[rows].tolist())
+                self.reaching.update(lanes.batch.clusters[rows].tolist())
 
 
 def _unit(region: Region) -> int:

@@ -4,18 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, prod
 
 import numpy as np
 
 from autograder.devices.simulator.device import sample
 from autograder.devices.simulator.footprint import Footprint, Marks
-from autograder.devices.simulator.launch import Grid, Session
+from autograder.devices.simulator.launch import Grid, Session, launch_size
 from autograder.devices.simulator.layout import round_up
 from autograder.devices.simulator.machine import Machine
+from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.operands import Address
-from autograder.devices.simulator.program import Block, Program
-from autograder.devices.simulator.scheduler import OutOfWorkError, Scheduler
+from autograder.devices.simulator.program import BasicBlock
+from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import WARP
 from autograder.findings import ENDLESS_LOOP, AnswerError, Site, fault
@@ -65,8 +67,9 @@ def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str
         coverage |= {(kernel, line, turns) for line, turns in trace.turns}
         fixed, by_lane = np.array([0.0, 0.0]) + sum(visits * _cost(block) for block, visits in visited)
         scale = 1 if trace.is_finished else _UNFINISHED
-        costs.append(_Cost(scale * fixed, scale * by_lane * round_up(prod(step.block), WARP), whole.batch_size))
-    return Forecast(frozenset(coverage), tuple(costs), tuple(prod(launch.grid) for launch in plan.launches))
+        lanes = round_up(prod(step.block), WARP) * prod(step.cluster)
+        costs.append(_Cost(scale * fixed, scale * by_lane * lanes, whole.batch_size))
+    return Forecast(frozenset(coverage), tuple(costs), tuple(map(launch_size, plan.launches)))
 
 
 def design(launch: Launch) -> object:
@@ -74,11 +77,11 @@ def design(launch: Launch) -> object:
     return launch.kernel.entry, launch.block, len(_DATA_INSTRUCTION.findall(launch.kernel.ptx))
 
 
-def _cost(block: Block) -> np.ndarray:
+def _cost(block: BasicBlock) -> np.ndarray:
     accesses = sum(
         any(isinstance(x, Address) for x in each.operands) and ".param" not in each.opcode for each in block.body
     )
-    by_lane = sum(per_element for _, _, per_element, _ in block.operations)
+    by_lane = sum(per_element for _, _, per_element, _, _ in block.operations)
     return np.add((block.cost, by_lane), np.multiply(accesses, _ACCESS_COST))
 
 
@@ -94,27 +97,26 @@ class _RepeatingError(Exception):
         self.line = line
 
 
-class _Tracer(Scheduler):
-    def __init__(self, trace: _Trace, program: Program, machine: Machine, budget: float) -> None:
-        super().__init__(program, machine, budget)
-        self._trace = trace
+class _Tracer(Observer):
+    def __init__(self, trace: _Trace, machine: Machine) -> None:
+        self._trace, self._machine = trace, machine
         self._running: dict[int, int] = {}  # the turns so far of each loop that has not been left, by its last rank
         self._snapshots: dict[int, tuple[object, list[bytes]]] = {}
 
-    def _execute(self, rank: int) -> None:
-        super()._execute(rank)
+    def on_basic_block(self, block: BasicBlock) -> None:
+        rank = block.rank
         self._trace.visits[rank] += 1
         for left in [loop for loop in self._running if loop < rank]:
             del self._running[left]
-        if (line := self._blocks[rank].loop_line) is not None:
+        if (line := block.loop_line) is not None:
             turns = self._running[rank] = self._running.get(rank, 0) + 1
             self._trace.turns.add((line, min(turns, _TURNS_TOLD_APART)))
-            self._look_for_a_cycle(rank, line, turns)
+            self._look_for_a_cycle(block, line, turns)
 
-    def _look_for_a_cycle(self, rank: int, line: int, turns: int) -> None:
+    def _look_for_a_cycle(self, block: BasicBlock, line: int, turns: int) -> None:
         """Brent's method: compare each turn's registers with those of the latest turn that was a power of two."""
-        machine = self._machine
-        state = machine.lanes, [machine.registers[index].tobytes() for index in self._blocks[rank].live]
+        machine, rank = self._machine, block.rank
+        state = machine.lanes, [machine.registers[index].tobytes() for index in block.live]
         if turns > 1 and state == self._snapshots[rank]:
             raise _RepeatingError(line)
         if turns.bit_count() == 1:
@@ -123,13 +125,14 @@ class _Tracer(Scheduler):
 
 def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
     grid, trace = Grid(launch, session, "branches"), _Trace()
-    footprint = session.footprint = Footprint(Marks(), unknown=())
+    footprint = Footprint(Marks(), unknown=())
+    session.observers = [lambda _: footprint, partial(_Tracer, trace)]
     # Blocks that share out their work as they go would do all of it if only a few ran.
     blocks = (
         np.arange(min(grid.size, _MAX_INTERACTING_BLOCKS)) if grid.program.blocks_interact else sample(grid.size)[0]
     )
     try:
-        grid.run(blocks, np.ones_like(blocks), _BUDGET, False, lambda *arguments: _Tracer(trace, *arguments))
+        grid.run(blocks, np.ones_like(blocks), _BUDGET, checked=False)
         trace.is_finished = True
     except _RepeatingError as error:
         stores = any(each.writes_memory for block in grid.program.blocks for each in block.body)

@@ -25,7 +25,7 @@ class Fragment:
     kind: str
     row: Value  # (32, elements of a lane), in the order of the registers
     column: Value
-    matrix: Value = 0  # which one, where a warp holds several
+    matrix: Value | int = 0  # which one, where a warp holds several
 
     @property
     def register_kind(self) -> str:

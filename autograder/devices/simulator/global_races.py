@@ -1,26 +1,25 @@
 """Finds two threads of a launch that touch the same global memory in no fixed order, where the order matters.
 
-Tables stamp each place with the threads that last touched it, and when. An earlier access is in order if the present
-thread has since met its warp or its block, as applies, or if its block has since polled memory: that is how a lock or
-a counter of finished blocks hands data on. In doubt an access counts as in order, so a report is never a guess.
+Tables stamp each place with the threads that last touched it, and when. An earlier access is in order if it
+happens before the present one, or if the present block has since polled memory: that is how a lock or a counter of
+finished blocks hands data on. In doubt an access counts as in order, so a report is never a guess.
 """
 
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
-from autograder.devices.simulator.lanes import Batch, Lanes
 from autograder.devices.simulator.layout import Region
+from autograder.devices.simulator.machine import Cost, Machine
+from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access, name_element, name_region
-from autograder.devices.simulator.undefined import UndefinedValues
-from autograder.devices.simulator.values import WARP, Value
+from autograder.devices.simulator.values import Value
 from autograder.findings import AnswerError, Site, fault
 
-Party = Literal["warp", "block", "grid"]
+_CHECK: Cost = (25_000, 8)
 
 # A stamp is time | agreed | thread of the grid, and 0 is none. Agreed: several threads wrote this same value.
 _AGREED = 1 << 36
@@ -70,7 +69,7 @@ class _Visitors:
 
     def __init__(self) -> None:
         self.held: deque[tuple[Access, int]] = deque(maxlen=_HELD_BACK)
-        self.tables: Value = None
+        self.tables: Value | None = None
 
     def look_up(self, touch: _Touch, granule: int) -> list[Value]:
         if self.tables is None and self.held:
@@ -80,6 +79,7 @@ class _Visitors:
         return [] if self.tables is None else [table.take(touch.places) for table in self.tables]
 
     def enter(self, touch: _Touch) -> None:
+        assert self.tables is not None
         (latest, other), places, stamps = self.tables, touch.places, touch.stamps
         before = latest.take(places)
         latest[places] = stamps
@@ -94,7 +94,7 @@ class _Shadow:
 
     def __init__(self) -> None:
         self.granule = 0  # the narrowest write so far, so that no write covers only part of a place
-        self.writers: Value = None
+        self.writers: Value | None = None
         self.readers, self.updaters = _Visitors(), _Visitors()
 
     def fit(self, access: Access) -> bool:
@@ -108,31 +108,37 @@ class _Shadow:
         return bool(self.granule) and _places(region, self.granule) <= _MAX_PLACES
 
 
-class GlobalRaces:
-    """Lasts for one launch."""
+class GlobalHistory:
+    """What the batches of one launch have done to global memory."""
 
-    def __init__(self, undefined: UndefinedValues) -> None:
-        self._undefined = undefined
-        self._shadows: dict[int, _Shadow] = {}  # by address
-        self._events: list[tuple[int, str]] = [(0, "")]  # by time: the line and the verb
-        self._met: dict[str, Value] = {}  # for each lane of the present batch, the time of its latest meeting
+    def __init__(self) -> None:
+        self.shadows: dict[int, _Shadow] = {}  # by address
+        self.events: dict[int, tuple[int, str]] = {}  # by time: the line and the verb
 
-    def start(self, batch: Batch) -> None:
-        # Triton's compiler orders a program's threads, and may have several of them load one element.
-        within_block = np.iinfo(np.int64).max if batch.launch.kernel.part == "python" else 0
-        self._met = {"warp": np.int64(0), "block": np.int64(within_block), "grid": np.int64(0)}
 
-    def meet(self, party: Party, lanes: Lanes, everyone: bool) -> None:
-        now = np.maximum(self._met[party], len(self._events) - 1)
-        self._met[party] = (
-            now if everyone else np.where(lanes.on if party == "warp" else lanes.on_rows, now, self._met[party])
-        )
+class GlobalRaces(Observer):
+    def __init__(self, machine: Machine, history: GlobalHistory) -> None:
+        self._machine, self._order, self._undefined = machine, machine.order, machine.undefined
+        self._shadows, self._events = history.shadows, history.events
+        self._storing: tuple[_Touch, Value] | None = None  # the store that is under way, with its stamps
 
-    def read(self, access: Access) -> int:
-        """Like `write` and `update`, it returns the number of elements that it worked on."""
+    def on_load(self, access: Access, values: list[Value]) -> None:
+        if access.region.space == "global" and not access.semantics and (elements := self._read(access)):
+            self._charge(elements)
+
+    def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
+        if access.region.space == "global" and operation not in ("cas", "exch"):  # a plain store may release a lock
+            self._charge(self._update(access, adds=operation == "add"))
+
+    def _charge(self, elements: int) -> None:
+        if elements:
+            self._machine.charge(_CHECK, elements)
+
+    def _read(self, access: Access) -> int:
+        """Check and record a load. Like `_update`, return the number of elements that it worked on."""
         shadow, time = self._begin(access, _READS)
         shadow.readers.held.append((access, time))
-        if not shadow.is_checked(access.region):
+        if not shadow.granule or not shadow.is_checked(access.region):
             return 0
         touch = _Touch.of(access, shadow.granule, time)
         if shadow.writers is not None:
@@ -144,7 +150,7 @@ class GlobalRaces:
             shadow.readers.enter(touch)
         return len(touch.places)
 
-    def update(self, access: Access, adds: bool) -> int:
+    def _update(self, access: Access, adds: bool) -> int:
         shadow, time = self._begin(access, _ADDS if adds else _UPDATES)
         is_checked = shadow.fit(access)
         shadow.updaters.held.append((access, time))
@@ -160,17 +166,18 @@ class GlobalRaces:
             shadow.updaters.enter(touch)
         return len(touch.places)
 
-    def write(self, access: Access, values: Sequence[Value]) -> int:
-        """Check a store and carry it out. One that leaves memory as it was can only race with an atomic."""
+    def before_store(self, access: Access, values: Sequence[Value]) -> None:
+        """A store that leaves memory as it was can only race with an atomic."""
+        if access.region.space != "global" or access.semantics:
+            return
         shadow, time = self._begin(access, _WRITES)
         if not shadow.fit(access):
-            access.store(values)
-            return 0
+            return
         touch = _Touch.of(access, shadow.granule, time)
         if shadow.writers is None:
             shadow.writers = np.zeros(_places(access.region, shadow.granule), np.int64)
 
-        def changes(_: Value = None) -> Value:
+        def changes(_: Value | None = None) -> Value:
             return touch.spread(access.differs(values))
 
         earlier, stamps = shadow.writers.take(touch.places), touch.stamps
@@ -180,23 +187,32 @@ class GlobalRaces:
         for visitors, matters in ((shadow.updaters, None), (shadow.readers, changes)):
             for found in visitors.look_up(touch, shadow.granule):
                 self._check(touch, found, matters)
-        access.store(values)
-        shadow.writers[touch.places] = stamps
-        if (overwritten := (winners := shadow.writers.take(touch.places)) != stamps).any():
-            if (lost := overwritten & changes()).any():
+        self._storing = touch, stamps
+
+    def after_store(self, access: Access, values: Sequence[Value]) -> None:
+        """Find the lanes of one store that wrote different values to one place."""
+        if not self._storing:
+            return
+        (touch, stamps), self._storing = self._storing, None
+        writers = self._shadows[access.region.address].writers
+        assert writers is not None
+        writers[touch.places] = stamps
+        if (overwritten := (winners := writers.take(touch.places)) != stamps).any():
+            if (lost := overwritten & touch.spread(access.differs(values))).any():
                 raise self._race(touch, winners, lost)
-            shadow.writers[touch.places[overwritten]] = winners[overwritten] | _AGREED
-        return len(touch.places)
+            writers[touch.places[overwritten]] = winners[overwritten] | _AGREED
+        self._charge(len(touch.places))
 
     def _begin(self, access: Access, verb: str) -> tuple[_Shadow, int]:
-        self._events.append((access.line, verb))
+        time = self._order.tick()
+        self._events[time] = (access.line, verb)
         if access.region.address not in self._shadows:
             self._shadows[access.region.address] = _Shadow()
-        return self._shadows[access.region.address], len(self._events) - 1
+        return self._shadows[access.region.address], time
 
     def _are_sums(self, stamps: Value) -> Value:
         times = stamps >> _TIME_SHIFT
-        return np.isin(times, [time for time in np.unique(times) if self._events[time][1] == _ADDS])
+        return np.isin(times, [time for time in np.unique(times) if time and self._events[time][1] == _ADDS])
 
     def _check(self, touch: _Touch, stamps: Value, matters: Callable[[Value], Value] | None = None) -> None:
         if not (others := (stamps != 0) & (_thread(stamps) != touch.threads)).any():
@@ -213,12 +229,17 @@ class GlobalRaces:
         else:
             raise race()
 
-    def _unordered(self, touch: _Touch, stamps: Value, chosen: Value = slice(None)) -> Value:
-        """Whether each stamp's access and the `chosen` elements of this one may happen in either order."""
+    def _unordered(self, touch: _Touch, stamps: Value, chosen: Value | slice = slice(None)) -> Value:
+        """Return whether each stamp's access and the `chosen` elements of this one may happen in either order."""
+        batch, order = self._machine.batch, self._order
         times, others, threads = stamps >> _TIME_SHIFT, _thread(stamps), touch.threads[chosen]
-        unordered = (others != threads) & (times > touch.spread(self._met["grid"])[chosen])
-        for party, size in (("block", touch.access.lanes.batch.width), ("warp", WARP)):
-            unordered &= (others // size != threads // size) | (times > touch.spread(self._met[party])[chosen])
+        unordered = (others != threads) & (times > touch.spread(order.polled)[chosen])
+        if batch.launch.kernel.part == "python":  # Triton's compiler orders a program's threads
+            unordered &= others // batch.width != threads // batch.width
+        size = batch.cluster_size * batch.width
+        if (near := unordered & (others // size == threads // size)).any():
+            lanes = touch.spread(batch.row)[chosen], threads % batch.width
+            unordered &= ~(near & order.precedes(others % size, times, lanes, loosely=True))
         return unordered
 
     def _note_overtaken_reads(
@@ -235,18 +256,18 @@ class GlobalRaces:
 
     def _race(self, touch: _Touch, stamps: Value, found: Value) -> AnswerError:
         access, batch, first = touch.access, touch.access.lanes.batch, int(found.argmax())
-        one, other = (divmod(int(thread), batch.width) for thread in (touch.threads[first], _thread(stamps[first])))
+        one, other = int(touch.threads[first]), int(_thread(stamps[first]))
         verb, (other_line, other_verb) = self._events[touch.time][1], self._events[stamps[first] >> _TIME_SHIFT]
         granule = self._shadows[access.region.address].granule
         offset = max(int(touch.places[first]) * granule, int(touch.spread(access.offset)[first]))
         element, part = name_element(access.region, offset, access.width), batch.launch.kernel.part
-        message, advice = _explanation({verb, other_verb}, one[0] != other[0], part == "python")
+        message, advice = _explanation({verb, other_verb}, one // batch.width != other // batch.width, part == "python")
         what = "writes another value there" if verb == other_verb else f"{other_verb} it"
         return fault(
             "race",
             f"{message} {name_region(access.region)}: the result depends on which is first.",
-            Site(part=part, line=access.line, note=f"{batch.name_in_grid(*one)} {verb} {element}"),
-            Site(part=part, line=other_line, note=f"{batch.name_in_grid(*other)} {what}, before or after"),
+            Site(part=part, line=access.line, note=f"{batch.name_in_grid(one)} {verb} {element}"),
+            Site(part=part, line=other_line, note=f"{batch.name_in_grid(other)} {what}, before or after"),
             advice=advice,
         )
 

@@ -2,34 +2,62 @@
 
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autograder.devices.simulator.layout import round_up
-from autograder.devices.simulator.values import WARP, Value
+from autograder.devices.simulator.values import WARP, Value, scalar
+from autograder.findings import Site
 from autograder.plan import Dim3, Launch
 
 Lane = tuple[int, int]  # a row of the batch, and a thread of that block
 
 
 class Batch:
-    """Blocks that run together. Each row is padded to whole warps with lanes that are never active."""
+    """Whole clusters that run together, with a row for each block. A block in no cluster counts as a cluster of one.
 
-    def __init__(self, launch: Launch, blocks: NDArray[np.int64], weights: NDArray[np.int64]) -> None:
+    Each row is padded to whole warps with lanes that are never active.
+    """
+
+    def __init__(self, launch: Launch, clusters: NDArray[np.int64], weights: NDArray[np.int64]) -> None:
+        """`clusters` are linear indices among the grid's, and each stands for `weights` clusters in the counts."""
         self.launch = launch
-        self.blocks = blocks  # linear indices in the grid
-        self.rows = len(blocks)
-        self.width = round_up(prod(launch.block), WARP)
+        self.cluster_size = prod(launch.cluster)
+        self.clusters = clusters.repeat(self.cluster_size)  # of each row
+        self.rows = len(self.clusters)
+        self.block_threads = prod(launch.block)
+        self.width = round_up(self.block_threads, WARP)
         self.shape = (self.rows, self.width)
-        self.thread = np.arange(self.width)[None, :]
-        self._weights = weights  # how many blocks of the grid each row stands for in the counts
-        self._weight = int(weights.sum())
+        self.row, self.thread = np.arange(self.rows)[:, None], np.arange(self.width)[None, :]
+        # Each block's number, and each thread's, within its cluster.
+        self.rank = self.row % self.cluster_size if self.cluster_size > 1 else scalar(np.int64(0))
+        self.agent = self.rank * self.width + self.thread
+        self._weights = weights.repeat(self.cluster_size)
+        self._weight = int(self._weights.sum())
+
+    @cached_property
+    def blocks(self) -> Value:
+        """Each row's linear index in the grid."""
+        return self._block_of(self.clusters, np.ravel(self.rank)) if self.cluster_size > 1 else self.clusters
 
     @cached_property
     def grid_thread(self) -> Value:
-        """A number for each lane that no other lane of the grid has."""
-        return self.blocks[:, None] * self.width + self.thread
+        """A number for each lane that no other lane of the grid has: its cluster's, and then its agent's."""
+        return self.clusters[:, None] * (self.cluster_size * self.width) + self.agent
+
+    def _block_of(self, cluster: Any, rank: Any) -> Any:
+        grid, shape, counts = self.launch.grid, self.launch.cluster, self._cluster_counts
+        return sum(
+            (_along(cluster, counts, axis) * shape[axis] + _along(rank, shape, axis)) * prod(grid[:axis])
+            for axis in range(3)
+        )
+
+    @cached_property
+    def _cluster_counts(self) -> Dim3:
+        x, y, z = (blocks // size for blocks, size in zip(self.launch.grid, self.launch.cluster, strict=True))
+        return x, y, z
 
     def total(self, amounts: Value) -> int:
         """Add up per-block amounts over the grid. A single row holds for every block."""
@@ -40,27 +68,35 @@ class Batch:
         return int(amounts.reshape(self.rows, -1).sum(axis=1, dtype=np.int64) @ self._weights)
 
     def by_warp(self, value: Value) -> Value:
-        """The value as (1 or blocks, warps, 32)."""
+        """Return the value as (1 or blocks, warps, 32)."""
         rows = len(value) if value.ndim else 1
         if value.shape != (rows, self.width):
             value = np.broadcast_to(value, (rows, self.width))
         return value.reshape(rows, -1, WARP)
 
-    def pick(self, value: Value, lane: Lane) -> Value:
-        """One lane's element of a value."""
+    def pick(self, value: Value, lane: Lane) -> Any:
+        """Return one lane's element of a value."""
         return value[lane[0] % value.shape[0], lane[1] % value.shape[1]] if value.ndim else value[()]
 
     def special_register(self, name: str) -> Value:
         family, _, axis_name = name[1:].partition(".")
         axis = "xyz".find(axis_name)
-        if family == "tid":
-            return _coordinate(self.thread, self.launch.block, axis)
-        if family == "ctaid":
-            return _coordinate(self.blocks[:, None], self.launch.grid, axis)
-        if family in ("ntid", "nctaid"):
-            return np.uint32((self.launch.block if family == "ntid" else self.launch.grid)[axis])
-        if family == "dynamic_smem_size":
-            return np.uint32(self.launch.shared_mem)
+        coordinates = {
+            "tid": (self.thread, self.launch.block),
+            "ctaid": (self.blocks[:, None], self.launch.grid),
+            "clusterid": (self.clusters[:, None], self._cluster_counts),
+            "cluster_ctaid": (np.atleast_2d(self.rank), self.launch.cluster),
+        }
+        if family in coordinates:
+            return _coordinate(*coordinates[family], axis)
+        if (counted := family.replace("nctaid", "ctaid").removeprefix("n")) in coordinates:
+            return scalar(np.uint32(coordinates[counted][1][axis]))
+        if family == "cluster_ctarank":
+            return self.rank.astype(np.uint32)
+        if family == "globaltimer":  # time stands still, so the waits of libcu++ never begin to sleep
+            return scalar(np.uint64(0))
+        if family in ("dynamic_smem_size", "cluster_nctarank"):
+            return scalar(np.uint32(self.launch.shared_mem if family == "dynamic_smem_size" else self.cluster_size))
         bit = 1 << self.thread % WARP
         values = {
             "laneid": self.thread % WARP,
@@ -74,10 +110,25 @@ class Batch:
         return values[family].astype(np.uint32)
 
     def name(self, lane: Lane) -> str:
-        """A lane as the learner knows it: "thread (0,1) of block 3", or "program 3" in Triton."""
-        return self.name_in_grid(int(self.blocks[lane[0]]), lane[1])
+        """Name a lane as the learner knows it: "thread (0,1) of block 3", or "program 3" in Triton."""
+        return self.name_in_grid(int(self.pick(self.grid_thread, lane)))
 
-    def name_in_grid(self, block: int, thread: int) -> str:
+    def name_in_cluster(self, row: int, agent: int) -> str:
+        """Name another thread of a row's cluster, with its block only if that is another."""
+        rank, thread = divmod(agent, self.width)
+        if rank != row % self.cluster_size:
+            return self.name((row - row % self.cluster_size + rank, thread))
+        return f"warp {thread // WARP}" if self.launch.kernel.part == "python" else self.thread_name(thread)
+
+    def block_name(self, row: int) -> str:
+        return f"block {_spell(int(self.blocks[row]), self.launch.grid)}"
+
+    def site(self, line: int, note: str) -> Site:
+        return Site(part=self.launch.kernel.part, line=line, note=note)
+
+    def name_in_grid(self, grid_thread: int) -> str:
+        position, thread = divmod(grid_thread, self.width)
+        block = self._block_of(*divmod(position, self.cluster_size))
         if self.launch.kernel.part == "python":
             return f"program {_spell(block, self.launch.grid)}"
         return f"{self.thread_name(thread)} of block {_spell(block, self.launch.grid)}"
@@ -86,14 +137,18 @@ class Batch:
         return f"thread {_spell(thread, self.launch.block)}"
 
 
+def _along(linear: Any, size: Dim3, axis: int) -> Any:
+    return linear // prod(size[:axis]) % size[axis]
+
+
 def _coordinate(linear: Value, size: Dim3, axis: int) -> Value:
-    values = (linear // prod(size[:axis]) % size[axis]).astype(np.uint32)
+    values = _along(linear, size, axis).astype(np.uint32)
     return values if values.any() and (values != values[0, 0]).any() else values[0, 0]
 
 
 def _spell(linear: int, size: Dim3) -> str:
     rank = 3 if size[2] > 1 else 2 if size[1] > 1 else 1
-    coordinates = ",".join(str(linear // prod(size[:axis]) % size[axis]) for axis in range(rank))
+    coordinates = ",".join(str(_along(linear, size, axis)) for axis in range(rank))
     return f"({coordinates})" if rank > 1 else coordinates
 
 
@@ -112,28 +167,38 @@ class Lanes:
         self.full = self.size == batch.rows * batch.width
 
     def where(self, condition: Value) -> "Lanes | None":
-        """The lanes in which `condition` holds: this very object if all, None if there are none."""
+        """Return the lanes in which `condition` holds: this very object if all, None if there are none."""
         if not condition.ndim:
             return self if condition else None
         lanes = Lanes(self.batch, self.on & condition)
         return self if lanes.size == self.size else lanes if lanes.size else None
 
     def narrowed_to(self, shape: tuple[int, ...]) -> Value:
-        """Which elements of a value of this shape are used by an active lane."""
+        """Return which elements of a value of this shape are used by an active lane."""
         on = self.on_rows if shape[1] == 1 else self.on
         if shape[0] == 1 and len(on) > 1:
-            return np.True_ if shape[1] == 1 else self._on_columns
+            return scalar(np.True_) if shape[1] == 1 else self._on_columns
         return on
 
     def select(self, *values: Value) -> list[Value]:
-        """The active lanes' elements of each value, flat, in block and then thread order."""
+        """Return the active lanes' elements of each value, flat, in block and then thread order."""
         shape = self.batch.shape
         spread = [value if value.shape == shape else np.broadcast_to(value, shape) for value in values]
         return [value.ravel() if self.full else value[self.indices] for value in spread]
 
+    def lane(self, number: int) -> Lane:
+        """Return the active lane at this position in what `select` returns."""
+        return int(self.indices[0][number]), int(self.indices[1][number])
+
     @cached_property
     def indices(self) -> tuple[Value, Value]:
         return np.divmod(np.flatnonzero(np.broadcast_to(self.on, self.batch.shape)), self.batch.width)
+
+    @cached_property
+    def cluster_rows(self) -> Value:
+        """For each active lane, the first row of its cluster."""
+        rows = self.indices[0]
+        return rows - rows % self.batch.cluster_size
 
     @cached_property
     def first(self) -> Lane:
@@ -141,11 +206,11 @@ class Lanes:
 
     @cached_property
     def on_rows(self) -> Value:
-        return self.ballots.any(axis=1, keepdims=True)
+        return np.asarray(self.ballots.any(axis=1, keepdims=True))
 
     @cached_property
     def _on_columns(self) -> Value:
-        return self.on.any(axis=0, keepdims=True)
+        return np.asarray(self.on.any(axis=0, keepdims=True))
 
     @cached_property
     def ballots(self) -> Value:
@@ -162,5 +227,5 @@ class Lanes:
 
 
 def ballot(flags: Value) -> Value:
-    """(rows, threads) flags as (rows, warps) words."""
+    """Pack (rows, threads) flags into (rows, warps) words."""
     return np.packbits(flags.ravel(), bitorder="little").view(np.uint32).reshape(len(flags), -1)

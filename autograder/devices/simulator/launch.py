@@ -1,27 +1,35 @@
-"""One launch: its limits, its view of memory, and its blocks in batches."""
+"""One launch: its limits, its view of memory, and its clusters in batches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import prod
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograder.counters import Counts, Request, Verb
-from autograder.devices.simulator.footprint import Footprint
-from autograder.devices.simulator.global_races import GlobalRaces
-from autograder.devices.simulator.lanes import Batch, Lanes
+from autograder.cards import HOPPER
+from autograder.counters import Counts
+from autograder.devices.simulator.counting import Requests, RequestSampler, TrafficCounter
+from autograder.devices.simulator.exits import ExitedBlocks
+from autograder.devices.simulator.global_races import GlobalHistory, GlobalRaces
+from autograder.devices.simulator.hazards import AsyncHazards
+from autograder.devices.simulator.in_flight import CopiesInFlight
+from autograder.devices.simulator.lanes import Batch
 from autograder.devices.simulator.layout import ROW_ALIGNMENT, Region, buffer_address, round_up, slot_of
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.memory import AddressSpace
+from autograder.devices.simulator.observers import Observer
+from autograder.devices.simulator.ordering import HappensBefore
 from autograder.devices.simulator.printing import Output
 from autograder.devices.simulator.program import Program, load_program
+from autograder.devices.simulator.races import RaceDetector
 from autograder.devices.simulator.scheduler import Scheduler
 from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
+from autograder.devices.simulator.unwritten import UnwrittenReads
 from autograder.devices.simulator.values import WARP, UnsupportedError
 from autograder.findings import fault
 from autograder.plan import MAX_BLOCK, MAX_GRID, MAX_THREADS, Fill, Launch, Plan, Pointer, Scalar, Target, TensorMap
@@ -33,6 +41,8 @@ _MAX_STATIC_SHARED = 48 << 10
 _MAX_LOCAL = 512 << 10
 _HEAP_BYTES = 24 << 20
 
+Watch = Callable[[Machine], Observer]  # makes the observer of one batch
+
 
 @dataclass
 class Session:
@@ -43,11 +53,11 @@ class Session:
     # By name and first content, as each kernel of an answer is compiled into a module of its own.
     variables: dict[tuple[str, bytes], Storage] = field(default_factory=dict)
     counts: defaultdict[int, Counts] = field(default_factory=lambda: defaultdict(Counts))
-    requests: dict[tuple[int, str, Verb, str], Request] = field(default_factory=dict)
+    requests: Requests = field(default_factory=dict)
     output: Output = field(default_factory=Output)
     work: float = 0
     counting: bool = True  # of loads and stores, with their sectors and bank conflicts
-    footprint: Footprint | None = None
+    observers: Sequence[Watch] = ()  # besides the checks and the counters
     undefined: UndefinedValues = field(default_factory=UndefinedValues)
 
     @classmethod
@@ -59,7 +69,7 @@ class Session:
         return cls(target, {region.name: (region, storages[region.name]) for region in regions}, counting=counting)
 
     def fill(self, fill: Fill) -> None:
-        """Wraps around in a pattern that stands for a longer buffer."""
+        """Carry out a fill, wrapping around in a pattern that stands for a longer buffer."""
         data = self.buffers[fill.start.buffer][1].data
         if nbytes := min(fill.nbytes, len(data)):
             filling = np.frombuffer(fill.pattern * -(-nbytes // len(fill.pattern)), np.uint8)[:nbytes]
@@ -70,20 +80,24 @@ class Session:
 
 
 class Grid:
+    """Its `size` and `batch_size` count clusters. A block in no cluster counts as a cluster of one."""
+
     def __init__(self, launch: Launch, session: Session, criterion: Criterion | None = None) -> None:
         kernel = launch.kernel
-        if prod(launch.cluster) > 1 or any(isinstance(argument, TensorMap) for argument in launch.args):
-            raise fault("unsupported", "The simulator cannot run clusters or tensor maps.")
+        if any(isinstance(argument, TensorMap) for argument in launch.args):
+            raise fault("unsupported", "The simulator cannot run tensor maps.")
         try:
-            program = load_program(kernel.ptx, kernel.entry, kernel.part, criterion)
+            program = load_program(kernel.ptx, kernel.entry, kernel.part, session.target.arch, criterion)
         except UnsupportedError as error:
             raise fault("unsupported", f"The simulator cannot run {error}.") from None
         _check_limits(launch, program, session.target)
-        self.size = prod(launch.grid)
+        self.size = launch_size(launch)
         self._launch, self._session, self.program = launch, session, program
         self._row_bytes = dict(program.layout.row_bytes)
         self._regions: dict[int, tuple[Region, Storage | None]] = {}
-        self._global_races = GlobalRaces(session.undefined)
+        self._shared = program.layout.shared_arrays(launch.shared_mem)
+        self._history = GlobalHistory()
+        self._time = 0  # when the latest batch ended
         self._map_memory()
         # Once glibc has freed a block this large it keeps smaller ones, so registers reuse pages: twice as fast.
         np.empty(_HEAP_BYTES, np.uint8)
@@ -94,39 +108,47 @@ class Grid:
         lane_bytes = 8 * self.program.most_live_registers + self._row_bytes["local"]
         # The race tables can take several times the shared memory that they describe.
         block_bytes = width * lane_bytes + (1 + 48 // self.program.narrowest_shared_store) * self._row_bytes["shared"]
-        return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes))
+        if piece := self.program.narrowest_async_piece:  # and those of asynchronous operations have rows for each warp
+            block_bytes += 12 * (1 + width // WARP) * self._row_bytes["shared"] // piece
+        return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes) // prod(self._launch.cluster))
 
-    def run(
-        self,
-        blocks: NDArray[np.int64],
-        weights: NDArray[np.int64],
-        budget: float,
-        checked: bool,
-        scheduler: Callable[[Program, Machine, float], Scheduler] = Scheduler,
-    ) -> float:
-        """Run these blocks together and return the work that it took. Raises OutOfWorkError beyond `budget`."""
-        batch = Batch(self._launch, blocks, weights)
-        lanes = Lanes(batch, batch.thread < prod(self._launch.block))
-        session = self._session
+    def run(self, clusters: NDArray[np.int64], weights: NDArray[np.int64], budget: float, checked: bool) -> float:
+        """Run these clusters together and return the work that it took. Raises OutOfWorkError beyond `budget`."""
+        batch, session = Batch(self._launch, clusters, weights), self._session
         session.undefined.start_batch()
-        memory = AddressSpace(batch, self._regions, self._row_bytes, session.undefined.bits(UNWRITTEN))
-        machine = Machine(
-            batch, memory, session.counts, session.requests, session.output, session.undefined, lanes, lanes
-        )
-        machine.work, machine.counting, machine.footprint = _BATCH_COST, session.counting, session.footprint
-        if checked:
-            machine.global_races = self._global_races
-            self._global_races.start(batch)
-        # Triton's compiler places its own barriers, so only CUDA C++ can misuse shared memory.
-        if checked and self._row_bytes["shared"] and self._launch.kernel.part == "cuda":
-            machine.watch_shared_memory(self._row_bytes["shared"], self.program.narrowest_shared_store)
+        memory = AddressSpace(batch, self._regions, self._shared, self._row_bytes, session.undefined.bits(UNWRITTEN))
+        order = HappensBefore(batch, self._time)
+        machine = Machine(batch, memory, order, session.counts, session.output, session.undefined)
+        machine.work = _BATCH_COST
+        machine.observe(self._observers(machine, checked))
         try:
             with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-                scheduler(self.program, machine, budget).run()
+                Scheduler(self.program, machine, budget).run()
         finally:
-            machine.races = None  # it refers back to the machine, which would keep the batch's memory alive
+            machine.close()
+        self._time = order.now
         session.work += machine.work
         return machine.work
+
+    def _observers(self, machine: Machine, checked: bool) -> Iterator[Observer]:
+        session, program, shared_bytes = self._session, self.program, self._row_bytes["shared"]
+        yield from (watch(machine) for watch in session.observers)
+        if session.counting:
+            yield TrafficCounter(session.counts)
+        yield RequestSampler(session.requests)
+        if not checked:
+            return
+        if program.narrowest_async_piece and shared_bytes:
+            yield AsyncHazards(machine, shared_bytes, program.narrowest_async_piece)
+        # Triton's compiler places its own barriers between threads, so only CUDA C++ can misplace them.
+        if shared_bytes and self._launch.kernel.part == "cuda":
+            if program.has_thread_copies:
+                yield CopiesInFlight(machine)
+            yield RaceDetector(machine, shared_bytes, program.narrowest_shared_store)
+            yield UnwrittenReads(session.undefined)
+        if machine.batch.cluster_size > 1:
+            yield ExitedBlocks(machine)
+        yield GlobalRaces(machine, self._history)
 
     def _map_memory(self) -> None:
         launch, session, program = self._launch, self._session, self.program
@@ -147,10 +169,14 @@ class Grid:
                 mapped.append((region, session.variables[key]))
             elif region.space != "param":
                 mapped.append((region, None))
-        if dynamic := program.layout.dynamic_shared:
-            mapped.append((replace(dynamic, nbytes=launch.shared_mem, start=self._row_bytes["shared"]), None))
-            self._row_bytes["shared"] += round_up(launch.shared_mem, ROW_ALIGNMENT)
+        if self._shared and (last := self._shared[-1]).is_dynamic:
+            self._row_bytes["shared"] = last.start + round_up(last.nbytes, ROW_ALIGNMENT)
         self._regions = {slot_of(region.address): (region, storage) for region, storage in mapped}
+
+
+def launch_size(launch: Launch) -> int:
+    """Return the number of clusters."""
+    return prod(launch.grid) // prod(launch.cluster)
 
 
 def _check_limits(launch: Launch, program: Program, target: Target) -> None:
@@ -158,6 +184,8 @@ def _check_limits(launch: Launch, program: Program, target: Target) -> None:
     static = program.layout.declared_shared_bytes
     passed = [len(argument.data) if isinstance(argument, Scalar) else 8 for argument in launch.args]
     expected = [parameter.nbytes for parameter in program.parameters]
+    if prod(launch.cluster) > 1 and target.arch < HOPPER:
+        raise fault("unsupported", f"The simulated card is an sm_{target.arch}, which has no clusters.")
     if prod(launch.block) > MAX_THREADS or np.greater(launch.block, MAX_BLOCK).any():
         problem = f"has blocks of {launch.block} threads"
         advice = f"A block has at most {MAX_THREADS} threads, and at most {MAX_BLOCK[2]} along z."

@@ -5,6 +5,7 @@ from collections import ChainMap
 from dataclasses import dataclass, replace
 from itertools import count
 
+from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.layout import Layout, Region
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand, Register, literal
 from autograder.devices.simulator.parser import (
@@ -16,12 +17,14 @@ from autograder.devices.simulator.parser import (
     Scope,
     Statement,
 )
+from autograder.devices.simulator.provenance import trace_arrays
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError
 
 SPECIAL_REGISTERS = frozenset(
     [f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
+    + [f"%{name}.{axis}" for name in ("clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid") for axis in "xyz"]
     + [f"%lanemask_{relation}" for relation in ("eq", "lt", "le", "gt", "ge")]
-    + ["%laneid", "%warpid", "%dynamic_smem_size"]
+    + ["%laneid", "%warpid", "%dynamic_smem_size", "%cluster_ctarank", "%cluster_nctarank", "%globaltimer"]
 )
 _BUILT_IN_CALLS = ("vprintf", "__assertfail")
 _CARRYING = re.compile(r"(addc|subc|madc)\.|.*\.cc\.")
@@ -36,7 +39,12 @@ class _Family:
     members: dict[str, Register]
 
 
-_Names = ChainMap[str, Register | _Family | Region | tuple[int, ...]]  # a tuple holds labels
+@dataclass(frozen=True)
+class _SharedArray:
+    number: int
+
+
+_Names = ChainMap[str, Register | _Family | Region | _SharedArray | tuple[int, ...]]  # a tuple holds labels
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,12 @@ class Linker:
         self.labels: dict[int, int] = {}  # label -> index of the instruction that follows it
         self.register_kinds: list[str] = []
         self.special: dict[str, Register] = {}
+        # By array and offset. Each block of a cluster has addresses of its own, so they are not constants.
+        self.shared_symbols: dict[tuple[int, int], Register] = {}
         self.layout = Layout()
         self.initial: dict[Region, bytes] = {}
         self._module = module
-        self._variables: dict[str, Region] = {}
+        self._variables: dict[str, Region | _SharedArray] = {}
         self._new_label = count().__next__
         self._carry = self._new_register("u32")
         kernel = module.functions[entry]
@@ -65,6 +75,9 @@ class Linker:
         names: _Names = ChainMap({p.name: region for p, region in zip(kernel.parameters, self.parameters, strict=True)})
         self._scope(kernel.body, names, _Frame((entry,), None, 0))
         self.instructions.append(Instruction("exit"))
+        arrays = {register.index: number for (number, _), register in self.shared_symbols.items()}
+        if len(set(arrays.values())) > 1:
+            self.instructions = trace_arrays(self.instructions, arrays)
 
     def _scope(self, scope: Scope, outer: _Names, frame: _Frame) -> None:
         labels = {item.name: self._new_label() for item in scope.items if isinstance(item, Label)}
@@ -93,8 +106,8 @@ class Linker:
         guard = self._operand(statement.guard, names) if statement.guard else None
         assert guard is None or isinstance(guard, Register)
         skip = self._new_label()
-        if guard and name != "bra" and (name in ("call", "ret", "exit", "brx") or instruction.is_barrier):
-            # Whatever ends a basic block is branched around, so that only `bra` is ever conditional.
+        if guard and name != "bra" and (name == "call" or instruction.spec.traits & (Trait.BRANCHES | Trait.BLOCKS)):
+            # Whatever starts or ends a basic block is branched around, so that only `bra` is ever conditional.
             self._jump(skip, instruction.line, replace(guard, negated=not guard.negated))
             guard = None
         try:
@@ -140,8 +153,10 @@ class Linker:
         if text[0] in "{(" or "|" in text:
             return Group(tuple(self._operand(item, names) for item in re.findall(r"[^{}(),|]+", text)))
         if text[0] == "[":
-            base, _, offset = text[1:-1].partition("+")
-            return Address(self._operand(base, names), int(literal(offset or "0").number))
+            address, _, coordinates = text[1:-1].partition(",")
+            base, _, offset = address.partition("+")
+            box = tuple(self._operand(item, names) for item in re.findall(r"[^{},]+", coordinates))
+            return Address(self._operand(base, names), int(literal(offset or "0").number), coordinates=box)
         if text[0] in "-0123456789":
             return literal(text)
         if text[0] == "!" and isinstance(predicate := self._operand(text[1:], names), Register):
@@ -153,28 +168,38 @@ class Linker:
     def _register(self, name: str, names: _Names) -> Register | None:
         if isinstance(register := names.get(name), Register):
             return register
-        family = (
-            _Family("u32", self.special) if name in SPECIAL_REGISTERS else names.get(name.rstrip("0123456789") + "<")
-        )
+        family = names.get(name.rstrip("0123456789") + "<")
+        if name in SPECIAL_REGISTERS:
+            family = _Family("u64" if name == "%globaltimer" else "u32", self.special)
         if not isinstance(family, _Family):
             return None
         if name not in family.members:
             family.members[name] = self._new_register(family.kind)
         return family.members[name]
 
-    def _symbol(self, text: str, names: _Names) -> Constant:
+    def _symbol(self, text: str, names: _Names) -> Constant | Register:
         name, _, offset = text.partition("+")
         if name == "WARP_SZ":
             return Constant(WARP)
         region = names.get(name)
         if region is None and name in self._module.variables:
             region = self._variable(self._module.variables[name], name)
+        if name == "%reserved_smem_offset_1":
+            region = self._variables.get(name) or _SharedArray(self.layout.place_reserved())
+            self._variables[name] = region
+        if isinstance(region, _SharedArray):
+            key = region.number, int(literal(offset or "0").number)
+            if key not in self.shared_symbols:
+                self.shared_symbols[key] = self._new_register("u64")
+            return self.shared_symbols[key]
         if not isinstance(region, Region):
             raise UnsupportedError("a function pointer" if name in self._module.functions else f"`{name}`")
         return Constant(region.address + int(literal(offset or "0").number))
 
-    def _variable(self, variable: Declaration, key: str) -> Region:
-        if key not in self._variables:
+    def _variable(self, variable: Declaration, key: str) -> Region | _SharedArray:
+        if key not in self._variables and variable.space == "shared":
+            self._variables[key] = _SharedArray(self.layout.place_shared(variable))
+        elif key not in self._variables:
             region = self._variables[key] = self.layout.place(variable, variable.space)
             try:
                 self.initial[region] = b"".join(self._initial(text, variable.kind) for text in variable.initial)
@@ -188,6 +213,8 @@ class Linker:
         masked = re.fullmatch(r"(0[xX][fF0]+)\((.*)\)", text)
         plain = re.sub(r"generic\((.*?)\)", r"\1", masked[2] if masked else text)
         value = literal(plain) if plain[0] in "-0123456789" else self._symbol(plain, ChainMap())
+        if not isinstance(value, Constant):
+            raise UnsupportedError("a variable that starts as a pointer to shared memory")
         if masked:
             value = Constant(int(value.number) >> (int(masked[1], 16).bit_length() - 8))
         return value.as_type(DTYPES[kind]).tobytes()

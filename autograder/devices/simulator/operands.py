@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autograder.devices.simulator.isa import TABLE, UNKNOWN, Spec, Trait, look_up
+from autograder.devices.simulator.layout import is_local
 from autograder.devices.simulator.values import UNSIGNED, UnsupportedError, Value, integer
 
 
@@ -32,6 +34,8 @@ class Constant:
 class Address:
     base: "Operand"
     offset: int
+    arrays: tuple[int, ...] = ()  # the shared arrays that it is known to point into, by their numbers in the layout
+    coordinates: tuple["Operand", ...] = ()  # of [map, {x, y}]
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,7 @@ class Group:
 
 Operand = Register | Constant | Address | Group | None  # None is the discarded result, _
 
-# Every other instruction writes its first operand.
-_NO_RESULT = {"bra", "brx", "call", "nanosleep", "bar", "barrier"}
+_MASKED = ("shfl", "vote", "redux", "match", "elect", "bar")  # their last operand names the lanes that take part
 _POLLING = re.compile(r"atom\.|ld\..*(volatile|acquire|relaxed)")
 
 
@@ -63,12 +66,27 @@ class Instruction:
         return self.opcode.partition(".")[0]
 
     @property
-    def is_barrier(self) -> bool:
-        return self.name in ("bar", "barrier") and ".warp" not in self.opcode
+    def key(self) -> str:
+        """Its row in the instruction table, or "" if it has none."""
+        return look_up(self.opcode)
+
+    @property
+    def spec(self) -> Spec:
+        return TABLE.get(self.key, UNKNOWN)
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.spec.traits
 
     @property
     def is_warp_barrier(self) -> bool:
-        return self.opcode == "bar.warp.sync"
+        return self.key == "bar.warp"
+
+    @property
+    def needs_whole_warp(self) -> bool:
+        if self.name not in _MASKED or not self.has(Trait.CONVERGES):
+            return self.has(Trait.CONVERGES)
+        mask = self.operands[-1] if self.operands else None
+        return isinstance(mask, Constant) and int(mask.number) % (1 << 32) == 0xFFFFFFFF
 
     @property
     def polls(self) -> bool:
@@ -76,14 +94,28 @@ class Instruction:
         return bool(_POLLING.match(self.opcode))
 
     @property
+    def addresses(self) -> list[Address]:
+        return [operand for operand in self.operands if isinstance(operand, Address)]
+
+    @property
     def writes_memory(self) -> bool:
-        return self.name == "atom" or (bool(self.operands) and isinstance(self.operands[0], Address))
+        """Whether it may change memory or an mbarrier, as one that is not in the table is taken to."""
+        return bool(self.addresses) and (not self.key or any(role in self.spec.roles for role in "SUB"))
+
+    @property
+    def reads_kernel_parameter(self) -> bool:
+        """A function's parameters, unlike the kernel's, lie in local memory."""
+        bases = [address.base for address in self.addresses] if ".param" in self.opcode else []
+        return any(not (isinstance(base, Constant) and is_local(int(base.number))) for base in bases)
 
     def registers(self) -> tuple[list[int], list[int]]:
-        """The registers that it reads, and those that it writes."""
-        has_result = self.name not in _NO_RESULT or ".red" in self.opcode
-        results = 1 if has_result and self.operands and not isinstance(self.operands[0], Address) else 0
-        reads, writes = _indices(self.operands[results:]), _indices(self.operands[:results])
+        """Return the registers that it reads, and those that it writes."""
+        spec, reads, writes = self.spec, list[int](), list[int]()
+        for position, operand in enumerate(self.operands):
+            role = "r" if isinstance(operand, Address) else spec.role(position)
+            indices = [operand.index] if isinstance(operand, Register) else _indices((operand,))
+            reads += indices * (role != "w")
+            writes += indices * (role in "wx")
         if self.carry:
             reads.append(self.carry.index)
             writes.append(self.carry.index)
@@ -98,7 +130,7 @@ def _indices(operands: tuple[Operand, ...]) -> list[int]:
         if isinstance(operand, Register):
             found.append(operand.index)
         elif isinstance(operand, Address):
-            found += _indices((operand.base,))
+            found += _indices((operand.base, *operand.coordinates))
         elif isinstance(operand, Group):
             found += _indices(operand.items)
     return found

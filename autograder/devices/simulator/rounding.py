@@ -5,7 +5,7 @@ An exact result is a float64 together with a residual: what the float64 left out
 
 import numpy as np
 
-from autograder.devices.simulator.values import DTYPES, Value, bits_of
+from autograder.devices.simulator.values import DTYPES, Value, bits_of, scalar
 
 MODES = ("rn", "rz", "rm", "rp")
 LARGEST = {"f16": 65504.0, "bf16": float.fromhex("0x1.fep127")}
@@ -20,7 +20,7 @@ def widen(value: Value, kind: str) -> Value:
     return value.astype(np.float64)
 
 
-def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value = 0.0) -> Value:
+def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value | float = 0.0) -> Value:
     """Round a float64 to `kind`."""
     nearest = _nearest_bfloat16(exact) if kind == "bf16" else exact.astype(DTYPES[kind])
     if mode == "rn":
@@ -30,7 +30,7 @@ def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value = 0.0) -> 
     negative = np.signbit(rounded)
     too_large = np.where(negative, error > 0, error < 0)  # in magnitude
     too_small = np.where(negative, error < 0, error > 0)
-    outwards = {"rz": np.False_, "rm": negative, "rp": ~negative}[mode]
+    outwards: Value = {"rz": scalar(np.False_), "rm": negative, "rp": ~negative}[mode]
     # Neighbouring magnitudes have neighbouring bit patterns.
     return (bits_of(nearest) + (too_small & outwards) - (too_large & ~outwards)).view(nearest.dtype)
 

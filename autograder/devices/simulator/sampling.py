@@ -63,7 +63,7 @@ class SparseMemory:
 @dataclass(frozen=True)
 class Survey:
     written: Marks  # by the whole plan
-    blocks: list[Blocks]  # of each launch: enough to bring the `settled` elements to their last values
+    blocks: list[Blocks]  # or clusters, of each launch: enough to bring the `settled` elements to their last values
     settled: dict[str, Places]  # of each output
     needed: Marks  # what those blocks read of each other's work
 
@@ -169,7 +169,8 @@ class Surveyor:
         return variables.union(*map(self._buffers, earlier)) - self._memory.inputs.keys()
 
     def _grid(self, index: int, criterion: Criterion, footprint: Footprint | None = None) -> Grid:
-        session = replace(Session.on(self._plan, self._memory.fresh(), self._target), footprint=footprint)
+        session = Session.on(self._plan, self._memory.fresh(), self._target)
+        session.observers = [lambda _: footprint] if footprint else []
         for step in self._plan.steps[: index if footprint else 0]:
             if isinstance(step, Fill):
                 session.fill(step)
@@ -194,7 +195,8 @@ class Surveyor:
         grid = self._grid(index, criterion, footprint)
         chosen = range(grid.size) if blocks is None else list(blocks)
         starts, spent = range(0, len(chosen), grid.batch_size), 0.0
-        budget = SLICE_BUDGET * np.clip(len(chosen) * prod(self._launch(index).block) / _MANY_THREADS, 0.1, 1)
+        threads = prod(self._launch(index).block) * prod(self._launch(index).cluster)
+        budget = SLICE_BUDGET * np.clip(len(chosen) * threads / _MANY_THREADS, 0.1, 1)
         for done, start in enumerate(starts, 1):
             batch = np.array(chosen[start : start + starts.step], np.int64)
             try:

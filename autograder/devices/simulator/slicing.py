@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Literal
 
 from autograder.devices.simulator.flow import Node, analyse
-from autograder.devices.simulator.layout import WINDOWS
+from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
 from autograder.devices.simulator.values import DTYPES
 
@@ -18,7 +18,7 @@ Criterion = Literal["stores", "loads", "branches"]
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _ATOMICS = ("atom", "red")
-_NO_EFFECT = ("prefetch", "prefetchu")
+_NEVER_GLOBAL = ("prefetch", "prefetchu", "fence", "ldmatrix", "stmatrix")  # whatever their addresses may look like
 _Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
 
 
@@ -36,7 +36,7 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
         kept.keep_inputs(node, touch)
     if criterion == "branches":
         kept.keep((node, -1) for node in nodes if node.ending)
-        kept.keep(place for place, each in _instructions(nodes) if each.is_barrier or each.is_warp_barrier)
+        kept.keep(place for place, each in _instructions(nodes) if _is_barrier(each))
     for node in nodes:
         body = []
         for index, instruction in enumerate(node.body):
@@ -48,6 +48,10 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
         if len(node.successors) > 1 and (node, -1) not in kept.places:
             node.ending, node.successors = None, [join] if (join := joins[node]) else []
     analyse(nodes)
+
+
+def _is_barrier(instruction: Instruction) -> bool:
+    return instruction.name in ("bar", "barrier")
 
 
 def communicates(nodes: list[Node]) -> bool:
@@ -76,25 +80,27 @@ def _space(instruction: Instruction) -> str:
     """The state space of its first address, or "" if it has none."""
     if not any(isinstance(operand, Address) for operand in instruction.operands):
         return ""
+    if instruction.spec.roles.strip("w") == "B":
+        return "shared"
     named = (modifier.partition("::")[0] for modifier in instruction.opcode.split("."))
     return next((space for space in named if space in _SPACES), "generic")
 
 
 def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None:
-    """What stands for a global access in a slice. An instruction that may be any access stands for itself."""
+    """Return what stands for a global access in a slice. One that the simulator lacks stands for itself."""
     name, operands, space = instruction.name, instruction.operands, _space(instruction)
     verb = "writes" if criterion == "stores" else "reads"
-    if name == "unsupported":
+    if name == "unsupported" or not instruction.key:
         return instruction
     if instruction.opcode.startswith(("cp.async.ca.", "cp.async.cg.")):
         _, source, size, *rest = operands[: -1 if "L2::cache_hint" in instruction.opcode else None]
         copy = replace(instruction, opcode="touch.reads.global", operands=(source, size, *rest))
         return copy if verb == "reads" else None
-    if space not in ("global", "generic") or name in _NO_EFFECT:
-        return instruction if name == "cp" and space else None
-    if name not in ("ld", "ldu", "st", "wmma", "ldmatrix", *_ATOMICS):
-        return instruction
-    if instruction.writes_memory != (verb == "writes") or name == "ldmatrix":
+    if (space != "generic" and ".global" not in instruction.opcode) or not space or name in _NEVER_GLOBAL:
+        return None
+    if name not in ("ld", "ldu", "st", "wmma", *_ATOMICS):
+        return replace(instruction, opcode="touch.unknown", operands=())
+    if instruction.writes_memory != (verb == "writes"):
         return None
     address = next(operand for operand in operands if isinstance(operand, Address))
     if name == "wmma":
@@ -144,7 +150,7 @@ class _Closure:
             for register in instruction.registers()[1]:
                 self._writers[register].append(place)
             space = _space(instruction)
-            if instruction.is_barrier or instruction.is_warp_barrier or instruction.name == "cp":
+            if instruction.has(Trait.ORDERS) or instruction.name == "cp":
                 self._writers["shared"].append(place)
             elif instruction.writes_memory:
                 for written in ("shared", "local") if space == "generic" else ("local" if space == "param" else space,):
@@ -170,15 +176,22 @@ class _Closure:
                 waiting += self._inputs(node, instruction)
 
     def _inputs(self, node: Node, instruction: Instruction) -> list[_Place]:
-        """Each list is handed out once, as its instructions are kept from then on."""
+        """Return the places that an instruction depends on, leaving out those that were returned before."""
         needed: list[int | str] = [*_sources(instruction), *_private_spaces_read(instruction)]
-        return [*self._deciders.pop(node, ()), *(place for key in needed for place in self._writers.pop(key, ()))]
+        may_retry = instruction.name == "mbarrier" and instruction.has(Trait.BLOCKS) and node.ending
+        return [
+            *[(node, -1)] * bool(may_retry),
+            *self._deciders.pop(node, ()),
+            *(place for key in needed for place in self._writers.pop(key, ())),
+        ]
 
 
 def _private_spaces_read(instruction: Instruction) -> tuple[str, ...]:
+    if instruction.has(Trait.READS_SHARED):
+        return ("shared",)
+    if instruction.has(Trait.BLOCKS) and instruction.registers()[1]:  # its result depends on every arrival
+        return ("shared",) if instruction.name == "mbarrier" or len(instruction.operands) > 3 else ()
     space = _space(instruction) if instruction.registers()[1] else ""
-    if space == "param":  # a function's parameters lie in local memory, unlike the kernel's
-        address = instruction.operands[1]
-        if isinstance(address, Address) and isinstance(address.base, Constant):
-            return ("local",) if int(address.base.number) >> 32 == WINDOWS["local"] >> 32 else ()
+    if space == "param":
+        return () if instruction.reads_kernel_parameter else ("local",)
     return {"generic": ("shared", "local"), "shared": ("shared",), "local": ("local",)}.get(space, ())

@@ -8,13 +8,13 @@ import numpy as np
 from autograder.devices.base import Bytes
 from autograder.devices.simulator.lanes import Lane, Lanes
 from autograder.devices.simulator.layout import Region
-from autograder.devices.simulator.values import Value, bits_of
+from autograder.devices.simulator.values import Value, bits_of, scalar
 
 
 class Storage:
     """One array of bytes. Shared memory has a row of it for each block, and local memory one for each lane."""
 
-    def __init__(self, data: Bytes, row_starts: Value = None, repeats: bool = False) -> None:
+    def __init__(self, data: Bytes, row_starts: Value | None = None, repeats: bool = False) -> None:
         self.data = data
         self.row_starts = row_starts
         self.repeats = repeats  # the data stands for a longer buffer; its length is a multiple of the widest access
@@ -27,7 +27,7 @@ class Storage:
         return cls(data, np.arange(count).reshape(rows) * row_bytes if count > 1 else None)
 
     def view(self, dtype: np.dtype, length: int = 1) -> Value:
-        """The data as elements, or as vectors of `length` elements."""
+        """Return the data as elements, or as vectors of `length` elements."""
         view = self._views.get((dtype, length))
         if view is None:
             whole = len(self.data) - len(self.data) % (dtype.itemsize * length)
@@ -46,19 +46,25 @@ class Access:
     width: int  # bytes for each lane
     lanes: Lanes
     line: int
+    semantics: str = ""  # volatile, relaxed, acquire, release or acq_rel: such an access may race by design
+    owner: Value | None = None  # the rows whose shared memory the lanes reach, if any is not a lane's own
     serial: int = 0  # of a load, within its run
 
+    def owner_rows(self) -> Value:
+        """Return, for each active lane, the row whose shared memory it reaches."""
+        return self.lanes.indices[0] if self.owner is None else self.lanes.select(self.owner)[0]
+
     def index(self, unit: int) -> Value:
-        """Each lane's position in the whole storage, in units of `unit` bytes."""
+        """Return each lane's position in the whole storage, in units of `unit` bytes."""
         position = self.offset + self.region.start if self.region.start else self.offset
         if self.storage.repeats:
             position = position % len(self.storage.data)
-        if self.storage.row_starts is not None:
-            position = position + self.storage.row_starts
+        if (starts := self.storage.row_starts) is not None:
+            position = position + (starts if self.owner is None else starts.take(self.owner))
         return position >> (unit.bit_length() - 1)
 
     def load(self, dtype: np.dtype) -> list[Value]:
-        """One value for each element of the vector that a lane reads."""
+        """Return one value for each element of the vector that a lane reads."""
         length = self.width // dtype.itemsize
         view = self.storage.view(dtype, length)
         if self._same_in_every_block():
@@ -72,7 +78,7 @@ class Access:
         return [loaded[..., element] for element in range(length)] if length > 1 else [loaded]
 
     def store(self, values: Sequence[Value]) -> None:
-        """Where lanes collide, the last one wins."""
+        """Write one value for each element of the vector. Where lanes collide, the last one wins."""
         dtype = values[0].dtype
         view = self.storage.view(dtype, len(values))
         elements = [view[:, element] for element in range(len(values))] if len(values) > 1 else [view]
@@ -85,8 +91,8 @@ class Access:
             element[index] = value.view(dtype)
 
     def differs(self, values: Sequence[Value]) -> Value:
-        """The lanes whose values are not what memory holds."""
-        different = np.False_
+        """Return the lanes whose values are not what memory holds."""
+        different = scalar(np.False_)
         for held, value in zip(self.load(bits_of(values[0]).dtype), values, strict=True):
             different = different | (held != bits_of(value))
         return different
@@ -95,7 +101,7 @@ class Access:
         return name_element(self.region, int(self.lanes.batch.pick(self.offset, lane)), itemsize)
 
     def _same_in_every_block(self) -> bool:
-        is_shared = self.storage.row_starts is not None and self.region.space == "shared"
+        is_shared = self.storage.row_starts is not None and self.region.space == "shared" and self.owner is None
         return is_shared and (not self.offset.ndim or len(self.offset) == 1)
 
     def _columns(self) -> Value:
@@ -103,7 +109,7 @@ class Access:
 
 
 def element_size(region: Region, accessed: int) -> int:
-    """The size of a region's elements, judged for a variable by the size of those that are accessed."""
+    """Return the size of a region's elements, judged for a variable by the size of those that are accessed."""
     return region.itemsize if region.is_buffer else min(region.itemsize, accessed)
 
 

@@ -42,7 +42,8 @@ class UndefinedValues:
             self.faults[source] = fault()
 
     def note_race(self, read: Access, lanes: Value, fault: Callable[[], AnswerError]) -> None:
-        source, known = self.racing_lanes.get(read.serial, (("race", read.line), False))
+        source: Source = ("race", read.line)
+        _, known = self.racing_lanes.get(read.serial, (source, lanes))
         self.racing_lanes[read.serial] = source, lanes | known
         self.note(source, fault)
 

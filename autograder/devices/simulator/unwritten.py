@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from autograder.devices.simulator.lanes import first_lane
+from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access, name_element, name_region
 from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
 from autograder.devices.simulator.values import POISON, UNSIGNED, Value, bits_of, integer
@@ -21,14 +22,28 @@ _FIRST_TAG = 0x7FFD7D00  # both halves are NaNs too
 _MAX_TAGS = 256
 
 
-class UnwrittenReads:
+class UnwrittenReads(Observer):
     def __init__(self, undefined: UndefinedValues) -> None:
         self._undefined = undefined
         self._tags: dict[tuple[int, int], int] = {}  # by line and region
         self._faults: list[AnswerError] = []
 
-    def mark(self, access: Access, values: list[Value]) -> list[Value]:
-        """The values of a shared load, with a tag in place of each unwritten word."""
+    def on_load(self, access: Access, values: list[Value]) -> None:
+        if access.region.space == "shared":
+            values[:] = self._marked(access, values)
+
+    def before_store(self, access: Access, values: Sequence[Value]) -> None:
+        if access.region.space == "global":
+            self._check_stored(access, values)
+
+    def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
+        if access.region.space != "shared":
+            self._check_stored(access, operands[-1:])
+        elif operation != "exch":
+            self._check_updated(access)
+
+    def _marked(self, access: Access, values: list[Value]) -> list[Value]:
+        """Return the values of a shared load, with a tag in place of each unwritten word."""
         itemsize = values[0].itemsize
         if itemsize == _UNWRITTEN.itemsize:
             return [self._mark(access, value, element) for element, value in enumerate(values)]
@@ -39,7 +54,7 @@ class UnwrittenReads:
                     self._undefined.note(UNWRITTEN, partial(_fault, access, unwritten, element, "reads", itemsize))
         return values
 
-    def check_stored(self, access: Access, values: Sequence[Value]) -> None:
+    def _check_stored(self, access: Access, values: Sequence[Value]) -> None:
         """Raise the fault of any tag that is about to be written to global memory."""
         if not self._faults or values[0].itemsize != _UNWRITTEN.itemsize:
             return
@@ -48,7 +63,7 @@ class UnwrittenReads:
             if (tagged := access.lanes.on & (tag < len(self._faults))).any():
                 raise self._faults[access.lanes.batch.pick(tag, first_lane(tagged))]
 
-    def check_updated(self, access: Access) -> None:
+    def _check_updated(self, access: Access) -> None:
         """An atomic that combines with what shared memory holds certainly uses it."""
         if access.width == _UNWRITTEN.itemsize:
             (held,) = access.load(_UNWRITTEN.dtype)

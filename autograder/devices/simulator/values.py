@@ -1,12 +1,14 @@
 """PTX's types, and the NumPy values that stand for a register in every thread at once."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 # A NumPy scalar when all threads agree, else an array that broadcasts to (blocks, threads). Values are never
 # changed in place, so paths and registers can share them. A value keeps the dtype that produced it.
-Value = Any
+# NumPy's scalars act as arrays of no dimensions and are faster, so `scalar` gives them the same static type.
+Value = NDArray[Any]
 
 WARP = 32
 
@@ -38,6 +40,10 @@ POISON = 0x7FFD7FFD7FFD7FFD
 
 class UnsupportedError(Exception):
     """The PTX is valid, but the simulator does not model it."""
+
+
+def scalar(number: np.generic) -> Value:
+    return cast(Value, number)
 
 
 def is_integer(kind: str) -> bool:

@@ -3,10 +3,17 @@
 Each table of a TOML file here is one launch of the kernel of that name:
 
     launch   grid, block and, optionally, bytes of dynamic shared memory
+    cluster  its size in blocks, if there is one
+    card     the card to simulate, "a100" unless it is given. For any other the source follows macros.cuh
     args     a number, or "DTYPE[LENGTH] CONTENT". CONTENT is LOW..HIGH, `bits`, `unwritten` (scratch), or none for 0
+    maps     for an array that is passed as a tensor map: the fields of plan.TensorMap
+    oracle   for each array that changes, a NumPy expression of the arguments. A kernel without one must be recorded
     ulps     how far a float may be from the card's; 0 unless the kernel uses an approximate instruction
-    planted  for a faulty kernel: the tool of compute-sanitizer that applies, and the simulator's kind of finding
+    planted  for a faulty kernel: the simulator's kind of finding, words that its report has, and the tool of
+             compute-sanitizer that applies. With no tool it is never run on a card, where it might hang.
+             The report's first line is marked `// here`, and any other that it must name `// there`
     source   CUDA C++. Without it the kernel is in triton_kernels.py
+    variant_of, edits   another kernel of the file, and the replacements that make this one of it
 
 tools/record_simulator_fixtures.py writes recorded.json and recorded.npz.
 """
@@ -28,18 +35,24 @@ from autograder.results import Provenance
 
 FOLDER = Path(__file__).parent
 RECORDS, OUTPUTS = FOLDER / "recorded.json", FOLDER / "recorded.npz"
+_GROUPS = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;\n"
 _ARRAY = re.compile(r"(\w+)\[(\d+)\] ?(.*)")
 
 
 class Planted(Record):
-    tool: str
+    tool: str = ""
     kind: Kind
+    says: str = ""
 
 
 class Case(Record):
     name: str
     launch: list[int | list[int]]
     args: dict[str, int | str]
+    cluster: list[int] = [1]
+    card: str = "a100"
+    maps: dict[str, dict] = {}
+    oracle: dict[str, str] = {}
     ulps: int = 0
     planted: Planted | None = None
     source: str = ""
@@ -48,10 +61,17 @@ class Case(Record):
     def digest(self):
         """Changes with anything that would change a card's results."""
         text = self.source or _triton_kernel(self.name).src
-        return hashlib.sha256(repr((text, self.launch, self.args)).encode()).hexdigest()[:12]
+        hopper = (self.cluster, self.maps) if self.card != "a100" else ()
+        return hashlib.sha256(repr((text, self.launch, self.args, *hopper)).encode()).hexdigest()[:12]
 
     def arguments(self):
         return {name: _array(name, spec) if isinstance(spec, str) else spec for name, spec in self.args.items()}
+
+    def expected(self):
+        """Every array as the oracle leaves it."""
+        args = self.arguments()
+        results = {name: np.ravel(eval(text, {"np": np, **args})) for name, text in self.oracle.items()}
+        return {name: results.get(name, value) for name, value in args.items() if isinstance(value, np.ndarray)}
 
     def plan(self, target):
         """The plan, and fresh memory for it."""
@@ -65,7 +85,8 @@ class Case(Record):
             if str(spec).endswith("unwritten"):
                 args[name] = Buffer(nbytes=args[name].nbytes, itemsize=args[name].itemsize, scratch=True)
         grid, block, *shared_mem = self.launch
-        return plan_for(compile_kernel(self.source, self.name, target).kernel, grid, block, args, *shared_mem), memory
+        kernel = compile_kernel(self.source, self.name, target).kernel
+        return plan_for(kernel, grid, block, args, *shared_mem, cluster=self.cluster, maps=self.maps), memory
 
 
 class Report(Record):
@@ -89,7 +110,21 @@ class Recording(Record):
 
 def cases():
     tables = [tomllib.loads(path.read_text()) for path in sorted(FOLDER.glob("*.toml"))]
-    return [Case(name=name, **fields) for table in tables for name, fields in table.items()]
+    return [_case(name, table) for table in tables for name in table]
+
+
+def _case(name, table):
+    fields = dict(table[name])
+    if base := fields.pop("variant_of", ""):
+        source = table[base]["source"].replace(base, name)
+        for old, new in fields.pop("edits", {}).items():
+            assert source.count(old) == 1, (name, old)
+            source = source.replace(old, new)
+        fields = table[base] | {"source": source} | fields
+    if "card" in fields and "source" in fields:
+        groups = _GROUPS if "cg::" in fields["source"] else ""  # it takes a second to compile
+        fields["source"] = (FOLDER / "macros.cuh").read_text() + groups + fields["source"]
+    return Case(name=name, **fields)
 
 
 def _triton_kernel(name):

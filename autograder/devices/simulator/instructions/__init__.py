@@ -1,16 +1,19 @@
 """Turns each instruction into a closure. One module holds each family of instructions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autograder.devices.simulator.instructions import (  # noqa: F401  (importing a family registers it)
     async_copy,
     atomics,
+    barriers,
     bitwise,
     calls,
+    cluster,
     compare,
     convert,
     floating,
     integer,
+    mbarrier,
     tensor,
     touch,
     transfer,
@@ -21,6 +24,7 @@ from autograder.devices.simulator.instructions.decoder import Decoder, reader
 from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.operands import Instruction
 from autograder.devices.simulator.values import UnsupportedError, blend
+from autograder.devices.simulator.waiting import Wait
 from autograder.findings import fault
 
 _GUARD: Cost = (8_000, 1)
@@ -31,17 +35,23 @@ class Decoded:
     step: Step
     cost: Cost
     shared_store_width: int
+    async_widths: tuple[int, ...]
+    wait: Wait | None
 
 
-def decode(instruction: Instruction, result_is_used: bool) -> Decoded:
-    decoder = Decoder(instruction, result_is_used)
+def decode(instruction: Instruction, arch: int, result_is_used: bool) -> Decoded:
+    decoder, spec = Decoder(instruction, result_is_used), instruction.spec
     try:
+        if not spec.arch <= arch <= spec.last_arch:
+            needed = f"sm_{spec.arch}{' or later' * (spec.last_arch > spec.arch)}"
+            raise UnsupportedError(f"`{instruction.key}` as an sm_{arch} card: that instruction needs {needed}")
         step = decoder.build()
-    except (UnsupportedError, IndexError, ValueError):  # no assembler has checked the operands of inline PTX
-        step = _unsupported(instruction)
+    except (UnsupportedError, IndexError, ValueError) as error:  # no assembler may have checked inline PTX
+        lacking = str(error) if isinstance(error, UnsupportedError) else ""
+        step, decoder.wait = _unsupported(replace(instruction, lacking=instruction.lacking or lacking)), None
     if instruction.guard:
         step = _guarded(instruction, step)
-    return Decoded(step, decoder.cost, decoder.shared_store_width)
+    return Decoded(step, decoder.cost, decoder.shared_store_width, decoder.async_widths, decoder.wait)
 
 
 def _unsupported(instruction: Instruction) -> Step:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, reader, writer
-from autograder.devices.simulator.instructions.transfer import CACHE_HINTS, ORDERINGS, locator, state_space
+from autograder.devices.simulator.instructions.transfer import CACHE_HINTS, ORDERINGS, SEMANTICS, locator, state_space
 from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.rounding import flush
 from autograder.devices.simulator.storage import Access
@@ -32,7 +32,7 @@ class _Atomic:
     kind: str
     returns_old: bool
 
-    def perform(self, machine: Machine, access: Access, operands: list[Value]) -> Value:
+    def perform(self, machine: Machine, access: Access, operands: list[Value]) -> Value | None:
         """Update memory, and return the active lanes' old values if they are wanted."""
         self._observe(machine, access, operands)
         lanes = access.lanes
@@ -53,40 +53,32 @@ class _Atomic:
         machine.charge(_ORDERED if self.returns_old or self.kind == "f16" else _UNORDERED, len(index))
         if self.returns_old:
             return _in_order(REDUCTIONS[self.operation], memory, index, values[0])
-        return REDUCTIONS[self.operation].at(memory, index, values[0])
+        REDUCTIONS[self.operation].at(memory, index, values[0])
+        return None
 
     def _observe(self, machine: Machine, access: Access, operands: list[Value]) -> None:
-        counts = machine.counts[access.line]
-        if machine.footprint:
-            machine.footprint.read(access)
-        machine.note_request(access, "atomic")
         if access.region.space == "shared":
-            counts.shared_atomics += access.lanes.threads
-            machine.require_landed(access, "updates")
-            if machine.races:
-                machine.races.atomic(access, compares=self.operation == "cas")
-            if machine.unwritten and self.operation != "exch":
-                machine.unwritten.check_updated(access)
+            machine.counts[access.line].shared_atomics += access.lanes.threads
         else:
-            counts.global_atomics += access.lanes.threads
-            if machine.unwritten:
-                machine.unwritten.check_stored(access, operands[-1:])
-            if machine.global_races and self.operation not in ("cas", "exch"):  # a plain store may release a lock
-                machine.charge_global_check(machine.global_races.update(access, adds=self.operation == "add"))
+            machine.counts[access.line].global_atomics += access.lanes.threads
+        for listener in machine.observers.on_atomic:
+            listener(access, self.operation, operands)
+        machine.synchronize(access)
         if self.returns_old:
-            machine.meet("grid")
+            machine.order.poll(machine.lanes, machine.everyone)
 
 
 @decodes("atom", "red")
 def _atomic(decoder: Decoder) -> Step:
     space, operation, kind = state_space(decoder), decoder.one_of(*REDUCTIONS, *_SERIAL), decoder.kind()
+    semantics = decoder.choice(*SEMANTICS)
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "noftz")
     if kind.startswith("bf16") or (kind[0] == "f" and operation != "add"):
         raise UnsupportedError
     result, address, *rest = decoder.operands if decoder.name == "atom" else (None, *decoder.operands)
     sources = [reader(operand, kind) for operand in rest[: 2 if operation == "cas" else 1]]
     dtype, write = DTYPES[kind], writer(result, kind)
-    locate = locator(decoder, address, space, dtype.itemsize, dtype.itemsize, "updates")
+    locate = locator(decoder, address, space, dtype.itemsize, dtype.itemsize, "updates", semantics)
     atomic = _Atomic(operation, kind, decoder.result_is_used)
 
     def step(machine: Machine) -> None:

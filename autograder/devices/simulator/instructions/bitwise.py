@@ -7,7 +7,7 @@ import numpy as np
 from autograder.devices.simulator.instructions.decoder import COMPOUND, ELABORATE, Decoder, decodes
 from autograder.devices.simulator.machine import Step
 from autograder.devices.simulator.operands import Constant
-from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value, bits_of
+from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value, bits_of, scalar
 
 LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
@@ -28,7 +28,7 @@ def _not(decoder: Decoder) -> Step:
 @decodes("lop3", cost=COMPOUND)
 def _truth_table(decoder: Decoder) -> Step:
     def function(a: Value, b: Value, c: Value, table: Value) -> Value:
-        result = np.uint32(0)
+        result = scalar(np.uint32(0))
         for row in range(8):
             if int(table) >> row & 1:
                 result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
@@ -63,7 +63,7 @@ def _permute(decoder: Decoder) -> Step:
     def function(low: Value, high: Value, selectors: Value) -> Value:
         source = high.astype(np.uint64) << 32 | low
         copies_signs = (selectors & 0x8888).any()
-        result = np.uint32(0)
+        result = scalar(np.uint32(0))
         for position in range(4):
             selector = selectors >> 4 * position
             byte = (source >> (selector & 7) * 8).astype(np.uint32) & 0xFF
@@ -145,7 +145,7 @@ def _find_set_bit(decoder: Decoder) -> Step:
     """The position of the nth set bit from `base`, upwards or downwards; for n = 0, `base` itself if it is set."""
 
     def function(mask: Value, base: Value, nth: Value) -> Value:
-        found: Value = np.int32(-1)
+        found = scalar(np.int32(-1))
         left = np.maximum(np.abs(nth), 1)
         for distance in range(32):
             position = base + np.sign(nth) * distance

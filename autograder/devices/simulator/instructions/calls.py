@@ -7,9 +7,10 @@ import numpy as np
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, items
 from autograder.devices.simulator.lanes import Lane
 from autograder.devices.simulator.machine import Machine, Step
-from autograder.devices.simulator.memory import Request
+from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.operands import Constant, Operand
 from autograder.devices.simulator.printing import Arguments, format_text
+from autograder.devices.simulator.values import scalar
 from autograder.findings import fault
 
 _MAX_ARGUMENT_BYTES = 32 * 8  # printf takes at most 32 arguments
@@ -58,8 +59,10 @@ def _print(machine: Machine, results: list[int], arguments: list[int], line: int
         machine.work += _PRINT_COST
         taken = values.taken
     for address in results:  # a GPU's printf returns the number of arguments
-        for access in memory.access(Request("generic", 0, 4, 4, "writes", line), np.uint64(address), machine.lanes):
-            machine.store(access, [np.int32(taken)])
+        for access in memory.access(
+            Reference("generic", 0, 4, 4, "writes", line), scalar(np.uint64(address)), machine.lanes
+        ):
+            machine.store(access, [scalar(np.int32(taken))])
 
 
 def _fail_assertion(machine: Machine, message: int, line: int) -> None:

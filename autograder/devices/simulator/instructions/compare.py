@@ -16,7 +16,7 @@ from autograder.devices.simulator.instructions.decoder import (
 from autograder.devices.simulator.instructions.floating import pack_pair, unpack_pair
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.rounding import flush, narrow, widen
-from autograder.devices.simulator.values import DTYPES, Value, integer, is_integer
+from autograder.devices.simulator.values import DTYPES, Value, integer, is_integer, scalar
 
 Comparison = Callable[[Value, Value], Value]
 
@@ -61,7 +61,7 @@ def _set_value(decoder: Decoder) -> Step:
     if is_integer(result):
         true = integer(-1, DTYPES["u16" if paired else result])
     else:
-        true = narrow(np.float64(1), result.removesuffix("x2"))
+        true = narrow(scalar(np.float64(1)), result.removesuffix("x2"))
 
     def function(*values: Value) -> Value:
         first, second = outcomes(*values)
@@ -108,7 +108,7 @@ def _outcomes(decoder: Decoder, compare: Comparison, kind: str) -> tuple[Callabl
     logic, element = decoder.choice(*LOGIC), kind.removesuffix("x2")
     decoder.cost = ELABORATE
 
-    def outcomes(a: Value, b: Value, other: Value = None) -> list[Value]:
+    def outcomes(a: Value, b: Value, other: Value | None = None) -> list[Value]:
         if element == kind:
             both = [outcome := compare(a, b), ~outcome]
         else:

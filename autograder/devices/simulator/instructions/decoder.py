@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from autograder.devices.simulator.isa import TABLE
 from autograder.devices.simulator.layout import ROW_ALIGNMENT
 from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.operands import Constant, Group, Instruction, Operand, Register
 from autograder.devices.simulator.values import DTYPES, UNSIGNED, UnsupportedError, Value, bits_of, is_integer
+from autograder.devices.simulator.waiting import Wait
 
 Reader = Callable[[list[Value]], Value]
 Writer = Callable[[list[Value], Value], None]
@@ -19,9 +21,10 @@ _FAMILIES: dict[tuple[str, str], tuple[Family, Cost]] = {}
 
 
 def decodes(*names: str, on: str = "any", cost: Cost = SIMPLE) -> Callable[[Family], Family]:
-    """Register the decoder of these instructions, for "integer" or "float" types or for any."""
+    """Register the decoder of these table keys, for "integer" or "float" types or for any."""
 
     def register(family: Family) -> Family:
+        assert TABLE.keys() >= set(names), names
         _FAMILIES.update({(name, on): (family, cost) for name in names})
         return family
 
@@ -33,12 +36,17 @@ class Decoder:
 
     def __init__(self, instruction: Instruction, result_is_used: bool) -> None:
         self.instruction = instruction
-        self.name, *self._modifiers = instruction.opcode.split(".")
+        self.name = instruction.key
+        self._modifiers = instruction.opcode.split(".")
+        for word in self.name.split(".") if self.name else ():
+            self._modifiers.remove(word)
         self.operands = instruction.operands
         self.line = instruction.line
         self.result_is_used = result_is_used
         self.cost = SIMPLE
         self.shared_store_width = ROW_ALIGNMENT  # lowered by an instruction that may write less to shared memory
+        self.async_widths: tuple[int, ...] = ()  # of the pieces of shared memory in its extents
+        self.wait: Wait | None = None  # set by an instruction that blocks
 
     def build(self) -> Step:
         on = "integer" if self._modifiers and is_integer(self._modifiers[-1]) else "float"
@@ -84,8 +92,8 @@ class Decoder:
     def compute(self, function: Callable[..., Value], result: str, *kinds: str) -> Step:
         """The step `result = function(*sources)`. The common shapes are spelled out, as they are the inner loop."""
         sources, target = self.sources(*kinds), self.operands[0]
-        if isinstance(target, Register) and target.size == DTYPES[result].itemsize and len(sources) <= 2:
-            index, first, second = target.index, sources[0], sources[-1]
+        if isinstance(target, Register) and target.size == DTYPES[result].itemsize and len(sources) <= 3:
+            index, first, second, last = target.index, sources[0], sources[len(sources) // 2], sources[-1]
 
             def unary(machine: Machine) -> None:
                 registers = machine.registers
@@ -95,7 +103,11 @@ class Decoder:
                 registers = machine.registers
                 registers[index] = function(first(registers), second(registers))
 
-            return unary if len(sources) == 1 else binary
+            def ternary(machine: Machine) -> None:
+                registers = machine.registers
+                registers[index] = function(first(registers), second(registers), last(registers))
+
+            return (unary, binary, ternary)[len(sources) - 1]
         write = writer(target, result)
 
         def general(machine: Machine) -> None:
@@ -103,6 +115,12 @@ class Decoder:
             write(registers, function(*[source(registers) for source in sources]))
 
         return general
+
+
+def constant(operand: Operand) -> int:
+    if not isinstance(operand, Constant):
+        raise UnsupportedError
+    return int(operand.number)
 
 
 def items(operand: Operand) -> tuple[Operand, ...]:
@@ -115,8 +133,8 @@ def reader(operand: Operand, kind: str) -> Reader:
     if isinstance(operand, Group) and len(operand.items) == 1:
         operand = operand.items[0]
     if isinstance(operand, Constant):
-        constant = operand.as_type(dtype)
-        return lambda _: constant
+        number = operand.as_type(dtype)
+        return lambda _: number
     if not isinstance(operand, Register) or operand.size < dtype.itemsize:
         raise UnsupportedError
     index = operand.index

@@ -60,7 +60,7 @@ def _multiply(decoder: Decoder) -> Step:
 def _multiply_24(decoder: Decoder) -> Step:
     shift, kind = 16 if decoder.one_of("lo", "hi") == "hi" else 0, decoder.kind()
 
-    def function(a: Value, b: Value, c: Value = 0) -> Value:
+    def function(a: Value, b: Value, c: Value | int = 0) -> Value:
         return ((a << 8 >> 8).astype(np.int64) * (b << 8 >> 8) >> shift).astype(a.dtype) + c
 
     return decoder.compute(function, kind, *[kind] * (2 if decoder.name == "mul24" else 3))
@@ -94,7 +94,8 @@ def _byte_differences(decoder: Decoder) -> Step:
 
     def function(a: Value, b: Value, c: Value) -> Value:
         distances = [np.abs(_field(a, byte, 8) - _field(b, byte, 8)) for byte in range(4)]
-        return sum(distances, c) if sums else sum(distance << 8 * byte for byte, distance in enumerate(distances))
+        terms = [*distances, c] if sums else [distance << 8 * byte for byte, distance in enumerate(distances)]
+        return sum(terms[1:], terms[0])
 
     return decoder.compute(function, "s32", kinds[1], kinds[2], "s32")
 

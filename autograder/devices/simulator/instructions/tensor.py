@@ -124,9 +124,13 @@ def _gathered(machine: Machine, values: Sequence[Value]) -> Value:
     return words.reshape(blocks, -1, WARP * len(values))
 
 
+def _recent_operands(_: Machine) -> dict[tuple[object, ...], tuple[list[Value], Value]]:
+    return {}
+
+
 def _operand(machine: Machine, fragment: Fragment, values: list[Value]) -> Value:
-    """A tile of A meets several of B, and the other way round. Values never change, so their identity will do."""
-    key, kept = (fragment, *map(id, values)), machine.operands
+    """Return a fragment as matrices, reusing a recent result. Values never change, so their identity is the key."""
+    key, kept = (fragment, *map(id, values)), machine.state(_recent_operands)
     known = kept.pop(key, None)
     entry = kept[key] = known or (values, _matrices(machine, fragment, values))  # `values` holds the ids
     if len(kept) > _OPERANDS_KEPT:
@@ -137,6 +141,7 @@ def _operand(machine: Machine, fragment: Fragment, values: list[Value]) -> Value
 def _matrices(machine: Machine, fragment: Fragment, values: Sequence[Value]) -> Value:
     """What the warps hold, as float64: (1 or blocks, warps, matrices, rows, columns)."""
     words, kind, bits = _gathered(machine, values), fragment.kind, bits_in(fragment.kind)
+    elements: Value
     if kind == "tf32":
         elements = (words & _TF32_BITS).view(np.float32)
     elif bits < 8:  # each is moved to the top of its byte, so that shifting it back extends its sign

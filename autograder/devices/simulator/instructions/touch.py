@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from autograder.devices.simulator.footprint import UnknownFootprintError
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, reader
 from autograder.devices.simulator.instructions.transfer import locator
 from autograder.devices.simulator.instructions.wmma import Tile
@@ -13,15 +14,21 @@ from autograder.devices.simulator.values import UnsupportedError
 _MARK: Cost = (20_000, 6)
 
 
+def _give_up(machine: Machine) -> None:
+    raise UnknownFootprintError
+
+
 @decodes("touch")
 def _touch(decoder: Decoder) -> Step:
+    if decoder.flag("unknown"):
+        return _give_up
     verb, is_performed = decoder.one_of("reads", "writes"), decoder.flag("performed")
     address, size, *limits = decoder.operands
 
     def mark(machine: Machine, accesses: list[Access]) -> None:
-        assert machine.footprint
         for access in accesses:
-            machine.footprint.touch(access, spoils=verb == "writes" and not is_performed)
+            for listener in machine.observers.on_touch:
+                listener(access, verb == "writes" and not is_performed)
             machine.charge(_MARK, access.offset.size)
 
     if decoder.flag("tile"):

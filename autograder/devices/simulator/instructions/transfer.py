@@ -6,68 +6,74 @@ import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import COMPOUND, Decoder, decodes, items, reader, writer
 from autograder.devices.simulator.lanes import Lanes
-from autograder.devices.simulator.layout import WINDOWS
+from autograder.devices.simulator.layout import RANK_SHIFT, WINDOWS
 from autograder.devices.simulator.machine import Machine, Step
-from autograder.devices.simulator.memory import Request
+from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.operands import Address, Operand, Register
 from autograder.devices.simulator.storage import Access
-from autograder.devices.simulator.values import DTYPES, UnsupportedError, blend
+from autograder.devices.simulator.values import DTYPES, UnsupportedError, blend, scalar
 
-# Memory is always coherent here, so orderings, scopes and cache hints change nothing.
-_SYNCHRONIZING = ("relaxed", "acquire", "release", "volatile", "cv")  # but a load or store with these may race
-ORDERINGS = ("weak", "relaxed", "acquire", "release", "acq_rel", "volatile", "cta", "gpu", "sys")
+# Memory is always coherent here, so scopes and cache hints change nothing. Semantics matter only to the checks.
+SEMANTICS = ("relaxed", "acquire", "release", "acq_rel", "volatile", "cv")
+ORDERINGS = ("weak", "relaxed", "acquire", "release", "acq_rel", "volatile", "cta", "cluster", "gpu", "sys")
 CACHE_HINTS = ("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2")
 
 Locator = Callable[[Machine, Lanes], list[Access]]
 
 
 def state_space(decoder: Decoder) -> str:
-    spaces = ("global", "shared", "shared::cta", "local", "const", "param", "param::entry", "param::func")
-    return decoder.choice(*spaces).partition("::")[0] or "generic"
+    """Take the next state space. That of a whole cluster's shared memory is "cluster"."""
+    shared = ("shared", "shared::cta", "shared::cluster")
+    space = decoder.choice("global", *shared, "local", "const", "param", "param::entry", "param::func")
+    return "cluster" if space == "shared::cluster" else space.partition("::")[0] or "generic"
 
 
-def locator(decoder: Decoder, operand: Operand, space: str, itemsize: int, width: int, verb: str) -> Locator:
-    """A function that finds and checks what an address operand points to."""
+def locator(
+    decoder: Decoder, operand: Operand, space: str, itemsize: int, width: int, verb: str, semantics: str = ""
+) -> Locator:
+    """Return a function that finds and checks what an address operand points to."""
     if not isinstance(operand, Address) or width not in (1, 2, 4, 8, 16):
         raise UnsupportedError
-    if verb != "reads" and space in ("shared", "generic"):
+    if verb in ("writes", "updates") and space in ("shared", "cluster", "generic"):
         decoder.shared_store_width = width
     is_narrow = isinstance(operand.base, Register) and operand.base.size == 4
     base = reader(operand.base, "u32" if is_narrow else "u64")
-    request = Request(space, operand.offset, itemsize, width, verb, decoder.line)
-    return lambda machine, lanes: machine.memory.access(request, base(machine.registers), lanes)
+    reference = Reference(space, operand.offset, itemsize, width, verb, decoder.line, operand.arrays, semantics)
+    return lambda machine, lanes: machine.memory.access(reference, base(machine.registers), lanes)
 
 
 @decodes("ld", "ldu", cost=(3_000, 1.5))
 def _load(decoder: Decoder) -> Step:
-    space, kind, polls = state_space(decoder), decoder.kind(), bool(decoder.choice(*_SYNCHRONIZING))
+    space, kind, semantics = state_space(decoder), decoder.kind(), decoder.choice(*SEMANTICS)
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "v2", "v4")
     dtype, writers = DTYPES[kind], [writer(item, kind) for item in items(decoder.operands[0])]
-    locate = locator(decoder, decoder.operands[1], space, dtype.itemsize, dtype.itemsize * len(writers), "reads")
+    locate = locator(
+        decoder, decoder.operands[1], space, dtype.itemsize, dtype.itemsize * len(writers), "reads", semantics
+    )
 
     def step(machine: Machine) -> None:
-        first, *others = locate(machine, machine.lanes)
-        values = machine.load(first, dtype, polls)
-        for access in others:
-            loaded = machine.load(access, dtype, polls)
+        accesses = locate(machine, machine.lanes)
+        values = machine.load(accesses[0], dtype)
+        for access in accesses[1:]:
+            loaded = machine.load(access, dtype)
             values = [blend(access.lanes.on, new, old) for new, old in zip(loaded, values, strict=True)]
-        for write, value in zip(writers, values, strict=True):
-            write(machine.registers, value)
+        for position, write in enumerate(writers):
+            write(machine.registers, values[position])
 
     return step
 
 
 @decodes("st")
 def _store(decoder: Decoder) -> Step:
-    space, kind, signals = state_space(decoder), decoder.kind(), bool(decoder.choice(*_SYNCHRONIZING))
+    space, kind, semantics = state_space(decoder), decoder.kind(), decoder.choice(*SEMANTICS)
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "v2", "v4")
     itemsize, sources = DTYPES[kind].itemsize, [reader(item, kind) for item in items(decoder.operands[1])]
-    locate = locator(decoder, decoder.operands[0], space, itemsize, itemsize * len(sources), "writes")
+    locate = locator(decoder, decoder.operands[0], space, itemsize, itemsize * len(sources), "writes", semantics)
 
     def step(machine: Machine) -> None:
         values = [source(machine.registers) for source in sources]
         for access in locate(machine, machine.lanes):
-            machine.store(access, values, signals)
+            machine.store(access, values)
 
     return step
 
@@ -103,7 +109,8 @@ def _move(decoder: Decoder) -> Step:
 
 @decodes("cvta")
 def _convert_address(decoder: Decoder) -> Step:
-    from_generic, window, kind = decoder.flag("to"), WINDOWS.get(state_space(decoder)), decoder.one_of("u64")
+    from_generic, space, kind = decoder.flag("to"), state_space(decoder), decoder.one_of("u64")
+    window = WINDOWS.get("shared" if space == "cluster" else space)
     if window is None:  # the other spaces use generic addresses as they are
         return decoder.compute(lambda address: address, kind, kind)
     base = np.uint64(0 if from_generic else window)
@@ -112,20 +119,44 @@ def _convert_address(decoder: Decoder) -> Step:
 
 @decodes("isspacep", cost=COMPOUND)
 def _is_in_space(decoder: Decoder) -> Step:
-    space = decoder.one_of("global", *WINDOWS)
-    if space == "global":
-        return decoder.compute(lambda address: address >> 32 > max(WINDOWS.values()) >> 32, "pred", "u64")
-    return decoder.compute(lambda address: address >> 32 == WINDOWS[space] >> 32, "pred", "u64")
+    space, (source,), write = state_space(decoder), decoder.sources("u64"), writer(decoder.operands[0], "pred")
+    if space not in ("global", "cluster", *WINDOWS):
+        raise UnsupportedError
+
+    def step(machine: Machine) -> None:
+        address = source(machine.registers)
+        if space == "global":
+            found = address >> 32 > max(WINDOWS.values()) >> 32
+        else:
+            found = address >> 32 == WINDOWS["shared" if space == "cluster" else space] >> 32
+        if space == "shared" and machine.batch.cluster_size > 1:
+            found = found & (address.astype(np.uint32) >> RANK_SHIFT == machine.batch.rank)
+        write(machine.registers, found)
+
+    return step
 
 
 @decodes("membar", "fence", "prefetch", "prefetchu", "nanosleep")
 def _nothing(decoder: Decoder) -> Step:
-    decoder.ignore(*ORDERINGS, *CACHE_HINTS, "gl", "sc", "global", "local", "u32")
+    decoder.ignore(*ORDERINGS, *CACHE_HINTS, "gl", "sc", "global", "local", "u32", "mbarrier_init", "sync_restrict")
+    decoder.ignore("tensormap", "param", "const")
     return lambda machine: None
+
+
+@decodes("fence.proxy", cost=(5_000, 0))
+def _proxy_fence(decoder: Decoder) -> Step:
+    is_async = bool(decoder.choice("async", "async::generic")) and not decoder.flag("global")
+    decoder.ignore(*ORDERINGS, "shared", "alias", "tensormap", "sync_restrict")
+
+    def step(machine: Machine) -> None:
+        for listener in machine.observers.on_proxy_fence if is_async else ():
+            listener(machine.lanes)
+
+    return step
 
 
 @decodes("createpolicy")
 def _cache_policy(decoder: Decoder) -> Step:
     decoder.ignore(*CACHE_HINTS, "fractional")
     write = writer(decoder.operands[0], decoder.one_of("b64"))
-    return lambda machine: write(machine.registers, np.uint64(0))
+    return lambda machine: write(machine.registers, scalar(np.uint64(0)))

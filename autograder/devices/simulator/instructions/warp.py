@@ -1,4 +1,4 @@
-"""Instructions in which threads meet: barriers, shuffles, votes and warp reductions."""
+"""Instructions in which the threads of a warp meet: __syncwarp, shuffles, votes and reductions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,59 +8,38 @@ import numpy as np
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, items, reader, writer
 from autograder.devices.simulator.lanes import ballot, first_lane
 from autograder.devices.simulator.machine import Machine, Step
-from autograder.devices.simulator.operands import Constant
-from autograder.devices.simulator.values import DTYPES, REDUCTIONS, WARP, UnsupportedError, Value, integer
+from autograder.devices.simulator.values import DTYPES, REDUCTIONS, WARP, Value, integer
 from autograder.findings import AnswerError, Site, fault
 
 _LANE = np.arange(WARP, dtype=np.uint32)
 _WHOLE_WARP = 0xFFFFFFFF
 
 
-@decodes("bar", "barrier", cost=(8_000, 1))
-def _barrier(decoder: Decoder) -> Step:
-    """The scheduler has already gathered the threads; what is left is to note that they met."""
-    decoder.ignore("cta", "aligned")
-    if decoder.flag("warp"):
-        decoder.one_of("sync")
-        return _sync_warp(decoder)
-    reduction = _block_reduction(decoder) if decoder.one_of("sync", "red") == "red" else None
-    if len(decoder.operands) != (3 if reduction else 1) or not isinstance(
-        decoder.operands[1 if reduction else 0], Constant
-    ):
-        raise UnsupportedError  # a barrier for only some of the block's threads
-    line = decoder.line
-
-    def step(machine: Machine) -> None:
-        machine.counts[line].barriers += machine.batch.total(machine.lanes.on_rows)
-        if machine.races:
-            machine.races.barrier(machine.lanes, everyone=machine.lanes.size == machine.alive.size)
-        machine.meet("block")
-        if reduction:
-            reduction(machine)
-
-    return step
-
-
+@decodes("bar.warp", cost=(8_000, 1))
 def _sync_warp(decoder: Decoder) -> Step:
+    decoder.one_of("sync")
     members, line = reader(decoder.operands[0], "b32"), decoder.line
 
     def step(machine: Machine) -> None:
         _join(machine, members(machine.registers), line)
-        if machine.races:
-            machine.races.sync_warp(machine.lanes)
+        machine.order.sync_warp(machine.lanes, machine.everyone)
 
     return step
 
 
-def _block_reduction(decoder: Decoder) -> Step:
-    operation = decoder.one_of("popc", "and", "or")
-    write, source = writer(decoder.operands[0], decoder.kind()), reader(decoder.operands[-1], "pred")
+@decodes("elect", cost=(30_000, 4))
+def _elect(decoder: Decoder) -> Step:
+    """The lowest lane that takes part is the leader."""
+    decoder.one_of("sync")
+    (members,), line = decoder.sources("b32"), decoder.line
+    leader, is_leader = items(decoder.operands[0])
+    write_leader, write = writer(leader, "b32"), writer(is_leader, "pred")
 
     def step(machine: Machine) -> None:
-        condition = source(machine.registers)
-        counted = machine.lanes.on & (~condition if operation == "and" else condition)
-        count = counted.sum(axis=1, keepdims=True, dtype=np.uint32)
-        write(machine.registers, {"popc": count, "and": count == 0, "or": count != 0}[operation])
+        partners = _partners(machine, members(machine.registers), line)
+        lowest = np.bitwise_count(~partners & partners - 1).astype(np.uint32)
+        write_leader(machine.registers, lowest)
+        write(machine.registers, lowest == machine.batch.thread % WARP)
 
     return step
 
@@ -204,7 +183,7 @@ def _partners(machine: Machine, members: Value, line: int) -> Value:
 
 
 def _join(machine: Machine, members: Value, line: int) -> None:
-    machine.meet("warp")
+    machine.order.meet_warp(machine.lanes, machine.everyone)
     if not members.ndim and members == _WHOLE_WARP:
         return
     lane = (machine.batch.thread % WARP).astype(np.uint32)
@@ -220,14 +199,19 @@ def _join(machine: Machine, members: Value, line: int) -> None:
         )
 
 
+def _missed_meetings(_: Machine) -> dict[int, Value]:
+    """Start the record, by line, of the lanes that a shuffle or vote named and that did not come."""
+    return {}
+
+
 def _meet(machine: Machine, members: Value, line: int) -> None:
     """A GPU waits for every lane named in the mask. That is harmless if a missing one goes on to exit.
 
     If it goes on to another shuffle or vote instead, the GPU pairs up the wrong two, or hangs.
     """
     _join(machine, members, line)
-    lanes = machine.lanes
-    for earlier, missing in machine.missed_meetings.items():
+    lanes, missed_meetings = machine.lanes, machine.state(_missed_meetings)
+    for earlier, missing in missed_meetings.items():
         if (late := lanes.on & missing).any():
             part = machine.batch.launch.kernel.part
             raise fault(
@@ -244,5 +228,5 @@ def _meet(machine: Machine, members: Value, line: int) -> None:
         named = np.bitwise_or.reduce(machine.batch.by_warp(members * lanes.on), axis=-1)
         missing = ((named & elsewhere)[..., None] >> _LANE & 1).astype(bool)
         if missing.any():
-            known = machine.missed_meetings.get(line, False)
-            machine.missed_meetings[line] = missing.reshape(len(missing), -1) | known
+            known = missed_meetings.get(line, False)
+            missed_meetings[line] = missing.reshape(len(missing), -1) | known

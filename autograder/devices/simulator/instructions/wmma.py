@@ -20,7 +20,7 @@ from autograder.devices.simulator.instructions.tensor import (
 from autograder.devices.simulator.instructions.transfer import state_space
 from autograder.devices.simulator.lanes import first_lane
 from autograder.devices.simulator.machine import Machine, Step
-from autograder.devices.simulator.memory import Request
+from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.operands import Address, Constant, Operand, Register
 from autograder.devices.simulator.storage import Access, name_region
 from autograder.devices.simulator.values import DTYPES, UNSIGNED, WARP, UnsupportedError, Value
@@ -37,10 +37,10 @@ _HALF_REGISTERS = 8  # an FP16 A or B has this many whatever its shape: its elem
 _ROW_BYTES = 16
 
 
-@decodes("wmma", cost=(40_000, 4))
+@decodes("wmma.load", "wmma.store", "wmma.mma", cost=(40_000, 4))
 def _wmma(decoder: Decoder) -> Step:
     decoder.ignore("sync", "aligned")
-    action = decoder.one_of("load", "store", "mma")
+    action = decoder.name.removeprefix("wmma.")
     return _multiply(decoder) if action == "mma" else _load(decoder) if action == "load" else _store(decoder)
 
 
@@ -108,7 +108,7 @@ class Tile:
         if not isinstance(address, Address):
             raise UnsupportedError
         is_narrow = isinstance(address.base, Register) and address.base.size == 4
-        self._base, self._displacement = reader(address.base, "u32" if is_narrow else "u64"), address.offset
+        self._base, self._address = reader(address.base, "u32" if is_narrow else "u64"), address
         self._stride = reader(decoder.operands[2] if len(decoder.operands) > 2 else Constant(self.columns), "u32")
         self._verb, self._line = verb, decoder.line
         self._side = "row" if layout == "row" else "column"
@@ -120,22 +120,23 @@ class Tile:
         self._require_uniform(machine, base, "pointers")
         self._require_uniform(machine, stride, "leading dimensions")
         pitch = stride.astype(np.int64) * self.itemsize
-        corners = machine.memory.access(self._request(1), base, machine.lanes)
+        corners = machine.memory.access(self._reference(1), base, machine.lanes)
         for corner in corners:
             self._check_corner(machine, corner, pitch)
         route = self.shared_route if all(corner.region.space == "shared" for corner in corners) else self.route
         lane, taking_part = machine.batch.thread % WARP, route.row.shape[1]
         lanes = machine.lanes.where(lane < taking_part)
         assert lanes
-        request, lane = self._request(route.length), lane % taking_part
+        reference, lane = self._reference(route.length), lane % taking_part
         offsets = (
             row[lane] * pitch + column[lane] * self.itemsize
             for row, column in zip(route.row, route.column, strict=True)
         )
-        return route, [machine.memory.access(request, base + offset.astype(base.dtype), lanes) for offset in offsets]
+        return route, [machine.memory.access(reference, base + offset.astype(base.dtype), lanes) for offset in offsets]
 
-    def _request(self, elements: int) -> Request:
-        return Request(self._space, self._displacement, self.itemsize, elements * self.itemsize, self._verb, self._line)
+    def _reference(self, elements: int) -> Reference:
+        address, width = self._address, elements * self.itemsize
+        return Reference(self._space, address.offset, self.itemsize, width, self._verb, self._line, address.arrays)
 
     def _require_uniform(self, machine: Machine, value: Value, what: str) -> None:
         if not value.ndim or value.shape[1] == 1:

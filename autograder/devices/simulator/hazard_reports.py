@@ -1,0 +1,105 @@
+"""The findings for a touch of shared memory that is in no fixed order with an asynchronous operation."""
+
+from dataclasses import dataclass
+
+from autograder.devices.simulator.asynchronous import AsyncOperation
+from autograder.devices.simulator.lanes import Lane
+from autograder.devices.simulator.machine import Machine
+from autograder.devices.simulator.mbarriers import PARITY_ADVICE, Mbarriers
+from autograder.devices.simulator.storage import Access, name_region
+from autograder.findings import AnswerError, Site, fault
+
+_RELEASE = (
+    "Reuse a buffer only when all its readers are done: let them arrive at an mbarrier after their last read, "
+    "and wait for that before you refill it, or put a barrier between the two."
+)
+
+
+@dataclass(frozen=True)
+class Party:
+    """The earlier of two accesses."""
+
+    line: int
+    agent: int
+    verb: str
+    operation: AsyncOperation | None = None  # None for a thread's own load or store
+    barrier: int | None = None  # the agent of the mbarrier that the operation signals
+    was_waited_for: bool = False  # by its own thread
+
+
+def unordered(
+    machine: Machine, access: Access, verb: str, operation: AsyncOperation | None, other: Party
+) -> AnswerError:
+    batch, lane, array = machine.batch, access.lanes.first, name_region(access.region)
+    name, subject = batch.name_in_cluster(lane[0], other.agent), f"A {operation.name if operation else 'thread'}"
+    rank, thread = divmod(other.agent, batch.width)
+    other_lane = lane[0] - lane[0] % batch.cluster_size + rank, thread
+    if other.operation:
+        doing = "reading" if other.verb == "reads" else "writing"
+        message = f"{subject} {verb} a part of {array} that a {other.operation.name} may still be {doing}."
+        note = f"{name} started the {other.operation.name} that {other.verb} it, and nothing waits for its end first"
+        advice = other.operation.advice
+        if other.was_waited_for or (other.verb == "reads" and operation):
+            advice += f" {_RELEASE}" if other.verb == "reads" else " A barrier must follow a wait by another thread."
+    else:
+        doing = "may still be reading" if other.verb == "reads" else "may not have written yet"
+        message = f"{subject} {verb} a part of {array} that a thread {doing}."
+        note = f"{name} {other.verb} it, with no barrier between them"
+        advice = _RELEASE
+        if other.verb != "reads":
+            advice = "After the stores, let every thread run fence.proxy.async and then a barrier, before this starts."
+    sites = [_first_site(machine, access, verb, operation), batch.site(other.line, note)]
+    # A reader that ran too soon is the likelier culprit, as a producer's first waits are meant to pass at once.
+    suspects = [other_lane, lane] if other.verb == "reads" else [lane]
+    if stale := next(filter(None, (_stale_wait(machine, suspect, other.barrier) for suspect in suspects)), None):
+        sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE} {advice}"
+    return fault("unwritten_shared" if verb == "reads" and other.operation else "race", message, *sites, advice=advice)
+
+
+def missing_fence(
+    machine: Machine, access: Access, verb: str, operation: AsyncOperation | None, other: Party
+) -> AnswerError:
+    assert operation
+    writer = machine.batch.name_in_cluster(access.lanes.first[0], other.agent)
+    return fault(
+        "race",
+        f"A {operation.name} may not see what threads have stored in {name_region(access.region)}: "
+        "it reads shared memory through the asynchronous proxy.",
+        _first_site(machine, access, verb, operation),
+        machine.batch.site(other.line, f"{writer} writes it, with no proxy fence afterwards"),
+        advice="Let every thread that stores run `fence.proxy.async` after its stores, and before the barrier.",
+    )
+
+
+def wrong_swizzle(
+    machine: Machine, access: Access, operation: AsyncOperation, other: Party, read: int, written: int
+) -> AnswerError:
+    expected = f"a swizzle of {read} bytes" if read else "no swizzle"
+    return fault(
+        "misaligned",
+        f"A {operation.name} reads {name_region(access.region)} with {expected}, which is not how it was written.",
+        _first_site(machine, access, "reads", operation),
+        machine.batch.site(other.line, f"this copy wrote it with a swizzle of {written} bytes"),
+        advice="Give the descriptor and the tensor map the same swizzle. "
+        "In a wgmma descriptor, bits 62 and 63 are 1 for 128 bytes, 2 for 64 and 3 for 32.",
+    )
+
+
+def _first_site(machine: Machine, access: Access, verb: str, operation: AsyncOperation | None) -> Site:
+    lane, batch = access.lanes.first, machine.batch
+    what = f"byte {int(access.offset):,} of {name_region(access.region)}"
+    if not operation:
+        what = access.element_name(lane, min(access.width, 4))
+    if access.owner is not None and (owner := int(batch.pick(access.owner, lane))) != lane[0]:
+        what += f" in {batch.block_name(owner)}"
+    return machine.site(
+        access.line, lane, f"starts a {operation.name} that {verb} {what}" if operation else f"{verb} {what}"
+    )
+
+
+def _stale_wait(machine: Machine, lane: Lane, agent: int | None) -> Site | None:
+    """Return the site of a lane's wait that passed with no new phase: on the mbarrier with this agent, if given."""
+    for barrier in machine.state(Mbarriers):
+        if (line := int(barrier.stale_waits[lane])) and agent in (None, barrier.agents[lane[0]]):
+            return machine.site(line, lane, f"passed this wait at once, with no new phase of {barrier.name} ended")
+    return None

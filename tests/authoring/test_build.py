@@ -34,6 +34,7 @@ def edit(course, name, *changes):
     (course.root / name).write_text(text)
 
 
+@pytest.mark.slow
 def test_the_committed_course_is_fresh(course):
     assert build(course, check=True) == []
 
@@ -84,6 +85,7 @@ def scaled(part, key, factor):
         ("continuous_batching", scaled("expected", 0, 0.9), True),  # a laxer target, which the reference would pass
     ],
 )
+@pytest.mark.slow
 def test_a_recording_outlasts_another_processors_rounding_and_nothing_more(tmp_path, course, name, change, replaced):
     assert rerecorded(tmp_path, course, name, change) == replaced
 

@@ -70,6 +70,7 @@ def test_doctor_runs_both_languages():
     assert done.returncode == 0 and "ok    Triton on the simulator" in done.stdout
 
 
+@pytest.mark.slow
 def test_init_makes_a_course_that_is_fresh_and_has_a_gradebook(tmp_path):
     assert run("init", tmp_path / "my course").returncode == 0
     assert (tmp_path / "my course/gradebook.db").exists()

@@ -84,6 +84,7 @@ def test_the_site_replaces_an_earlier_build_until_that_is_edited(tmp_path, build
         build_site()
 
 
+@pytest.mark.slow
 def test_a_submission_file_is_replaced_until_it_is_edited(course, tmp_path):
     target = tmp_path / "submission.py"
     line = ["submission", "vector_add", str(course.solution_path("vector_add")), "-o", str(target)]

@@ -18,6 +18,8 @@ from autograder.cli import app
 from autograder.course import Course
 from autograder.findings import Kind
 
+pytestmark = pytest.mark.slow
+
 # Each with the parameters that may be given in order, and after the star those that are given by name.
 CALLS = {
     "classroom.config:configure": "c root",

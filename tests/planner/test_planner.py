@@ -151,6 +151,7 @@ def test_the_sandbox_outlives_what_an_answer_does_to_its_process(plan, body, wor
     assert plan().finding is None
 
 
+@pytest.mark.slow
 def test_an_endless_python_loop_is_stopped_at_its_line(call):
     finding = call("def f(x):\n    try:\n        while x: x += 0\n    except Exception:\n        return 1").finding
     assert (finding.kind, finding.line) == ("timeout", 3)

@@ -121,6 +121,7 @@ def test_status_reads_the_first_releases_log_past_a_cut_off_line(tmp_path):
     assert "Mend roofline" in run("status", "--folder", tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_grade_runs_the_hidden_tests_and_status_shows_them(small):
     wrong = attempts("wrong", "dot_grid_stride")[0].answer
     texts = answer_cells(find_exercise("dot_atomic"), COURSE.solution("dot_atomic"))

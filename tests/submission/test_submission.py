@@ -242,6 +242,7 @@ def test_a_wrong_answer_is_not_exported(tmp_path):
     assert done.returncode == 1 and "should be" in done.stdout and not list(tmp_path.glob("submission*"))
 
 
+@pytest.mark.slow
 def test_an_answer_that_does_not_compile_for_the_boards_card_is_not_exported(tmp_path):
     done = run("nvfp4_gemv", COURSE.root / "tests/data/b200_branch_syntax.py", cwd=tmp_path)
     assert done.returncode == 1 and not list(tmp_path.glob("submission*"))

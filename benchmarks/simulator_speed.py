@@ -1,6 +1,6 @@
 """Processor time and memory of the simulator with all checks on, for the table in docs/simulator.md.
 
-PYTHONPATH=tests python benchmarks/simulator_speed.py
+PYTHONPATH=tests/devices python benchmarks/simulator_speed.py
 """
 
 import time

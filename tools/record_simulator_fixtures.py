@@ -1,6 +1,6 @@
-"""Run the simulator's corpus on this GPU, and record the results that tests/simulator/test_corpus.py expects.
+"""Run the simulator's corpus on this GPU, and record the results that its tests expect.
 
-PYTHONPATH=tests python tools/record_simulator_fixtures.py [FOLDER [KERNEL...]]
+PYTHONPATH=tests/devices python tools/record_simulator_fixtures.py [FOLDER [KERNEL...]]
 
 With names, it records only those kernels and keeps the other records. FOLDER keeps the tools' own output.
 A kernel that fails loses only its own record.

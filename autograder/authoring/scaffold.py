@@ -107,7 +107,7 @@ def _lesson_cells(name: str, title: str, exercise: list[NotebookNode]) -> list[N
 
 
 def _exercise_cells(name: str, language: Language) -> list[NotebookNode]:
-    """`build` fills the cells that are empty."""
+    """Return the cells of a new exercise. `build` fills the cells that are empty."""
     if language == "python":
         task, hidden = f"`{name}(numbers)` returns a list of the `numbers`", "case(numbers=[1.0, -1.0, 1e9, -1e9])"
     else:

@@ -80,7 +80,7 @@ def migrate_notebooks(folder: Path, paths: list[Path], began: datetime) -> list[
 
 
 def _holds_notebooks(folder: Path) -> bool:
-    """As one that `nbgrader fetch_assignment` or a download has filled."""
+    """Return whether a folder holds notebooks, as after `nbgrader fetch_assignment` or a download."""
     return any(folder.glob("*.ipynb")) or any(folder.glob("week*/*.ipynb"))
 
 

@@ -10,7 +10,7 @@ from autograder.stored import replacing
 
 
 def is_instructors(course: Course) -> bool:
-    """The shipped course is brought up to date with the package."""
+    """Return whether this is an instructor's course folder. The shipped course is not: it comes with the package."""
     return course != Course.shipped() and (course.root / "source").is_dir()
 
 

@@ -15,6 +15,7 @@ from autograder.exercises.recordings import load_recording
 
 SOURCE, RELEASE = (f"{stage}/week1/day03_vector_add.ipynb" for stage in ("source", "release"))
 KERNEL = "kernels_solution/week1/vector_add.cu"
+RECORDING = "course/week1/day03_vector_add/recorded/vector_add.json"
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_committed_course_is_fresh(course):
     ("name", "change", "stale"),
     [
         (KERNEL, ("first_sum;", "first_sum;  // new"), [SOURCE]),
-        (KERNEL, ("__global__", "// new\n__global__"), [SOURCE, RELEASE, "exercises/recorded/vector_add.json"]),
+        (KERNEL, ("__global__", "// new\n__global__"), [SOURCE, RELEASE, RECORDING]),
         (SOURCE, ("Is it fast?", "Is it quick?"), [RELEASE]),
         (RELEASE, ("Is it fast?", "Is it quick?"), [RELEASE]),
     ],

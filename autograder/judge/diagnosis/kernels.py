@@ -152,8 +152,6 @@ def _not_finite(kernel: FailingKernel) -> Cause | None:
         "Every wrong element is NaN or infinite. Look for a variable with no first value, memory that nothing has "
         "written, 0 / 0, or infinity minus infinity."
     )
-    if any(x.kernel.part == "cuda" and "shfl" in x.kernel.ptx for x in kernel.plan.launches):
-        advice += " Look too for a shuffle inside an `if`, or after a `return`: every lane of the warp must reach it."
     return Cause("", advice)
 
 

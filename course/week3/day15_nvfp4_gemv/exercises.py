@@ -72,11 +72,6 @@ def _first_lanes_only(result: np.ndarray, expected: np.ndarray, x: np.ndarray, w
     return width > 1 and np.allclose(result[::width], expected[::width], atol=1e-4)
 
 
-def _short_run_not_finite(result: np.ndarray, expected: np.ndarray, x: np.ndarray, width: int) -> bool:
-    whole = len(x) // width * width
-    return not np.isfinite(result[-1]) and np.allclose(result[:whole], expected[:whole], atol=1e-4)
-
-
 SHUFFLE_MISTAKES = (
     Mistake(
         "only_one_lane_right",
@@ -87,11 +82,6 @@ SHUFFLE_MISTAKES = (
         "width_ignored",
         "Every lane has the sum of its whole warp, whatever `width` is.",
         gives=lambda x, width: warp_reduce(x, 32),
-    ),
-    Mistake(
-        "lanes_left_early",
-        "Only the short last run is wrong. Its lanes shuffle with lanes beyond n, which must still be there, with a 0.",
-        shows=_short_run_not_finite,
     ),
 )
 

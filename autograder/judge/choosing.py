@@ -16,7 +16,8 @@ from autograder.exercises.shapes import Shapes, Size
 ALIGNMENT = 16  # a size that is a multiple of this takes the vector paths, and Triton compiles for it anew
 _THIN = (3, 5, 7)  # steps of the sizes beside a long one
 _FEW = 64  # a size with no more steps than this gets no long shape of its own
-_SWEEP_RATIO = 8
+_MIDDLING = 256
+_MOST_ALIGNED = 4096
 _SHORTEST_SUM = 256  # serial sizes are halved first, down to about this
 
 
@@ -117,7 +118,7 @@ def large_points(exercise: KernelExercise) -> list[Point]:
     points = list[Point]()
     for shapes in exercise.shapes:
         ranges = shapes.ranges
-        divisors = range(2, len(ranges) + 2) if len(ranges) > 1 else (_SWEEP_RATIO,)
+        divisors = range(2, len(ranges) + 2) if len(ranges) > 1 else (8,)
         aligned = {
             name: _ragged(x, x.large // by, True) for by, (name, x) in zip(divisors, ranges.items(), strict=False)
         }
@@ -128,19 +129,55 @@ def large_points(exercise: KernelExercise) -> list[Point]:
     return [*points, *timed_points(exercise)]
 
 
-def sweep(exercise: KernelExercise) -> list[Point]:
-    """Shapes between the small and the large, for which a launcher may choose other kernels."""
-    points = list[Point]()
-    for shapes in exercise.shapes:
-        ranges = shapes.ranges
-        alone = [(name,) for name in ranges if shapes is exercise.shapes[0]]
-        for names in dict.fromkeys([tuple(ranges), *alone]):
-            ends = {name: ranges[name].most if len(names) == 1 else ranges[name].large for name in names}
-            ratio = _SWEEP_RATIO if len(names) == 1 else 3
-            while max((ends := {name: end // ratio for name, end in ends.items()}).values(), default=0) >= _FEW:
-                sizes = {name: _ragged(ranges[name], max(end, 3 * ranges[name].step)) for name, end in ends.items()}
-                points.append(_point(shapes, len(points), _thin(shapes) | sizes))
-    return points
+def size_chains(exercise: KernelExercise) -> Iterator[list[Point]]:
+    """Shapes whose sizes lie a step under powers of two, largest first: each long size alone, and then all at once."""
+    for shapes in exercise.shapes[:1]:
+        long = {name: size for name, size in shapes.ranges.items() if _can_be_long(size)}
+        ends = [{name: size.most} for name, size in long.items()]
+        for end in ends + [{name: size.large for name, size in long.items()}] * (len(long) > 1):
+            powers = {name: 1 << most.bit_length() - 1 for name, most in end.items()}
+            chain = [{name: _ragged(long[name], most) for name, most in end.items()}]
+            while max(powers.values()) >= _FEW:
+                chain.append({name: _ragged(long[name], power - 1) for name, power in powers.items()})
+                powers = {name: power // 2 for name, power in powers.items()}
+            yield _distinct([_point(shapes, 0, _thin(shapes) | sizes) for sizes in chain])
+
+
+def just_above(point: Point) -> Iterator[Point]:
+    """The shape with each size that lies a step under a power of two raised to it, and then to a step beyond."""
+    ranges = point.shapes.ranges
+    under = [x for x in ranges if point.own[x] >= _FEW // 2 and (point.own[x] + ranges[x].step).bit_count() == 1]
+    for steps in (1, 2):
+        yield point.resized(**{x: min(point.own[x] + steps * ranges[x].step, _top(ranges[x])) for x in under})
+
+
+def alignment_chains(exercise: KernelExercise) -> Iterator[list[Point]]:
+    """For each long size, shapes in which it is an odd multiple of 1, 2, 4 and so on. Then each listed value in turn.
+
+    The other sizes are aligned enough for any path that this one allows.
+    """
+    for shapes in exercise.shapes[:1]:
+        long = {name: size for name, size in shapes.ranges.items() if _can_be_long(size)}
+        for name, size in long.items():
+            chain = []
+            for unit in (size.step << power for power in range(_MOST_ALIGNED.bit_length())):
+                value = (max(_MIDDLING // unit, 2) | 1) * unit
+                if unit <= _MOST_ALIGNED and value <= size.most:
+                    other = 3 * ALIGNMENT // 2 if unit < ALIGNMENT else _MIDDLING  # Triton then compiles nothing new
+                    others = {x: math.lcm(other, each.step) for x, each in long.items() if each.large >= _MIDDLING}
+                    chain.append(_point(shapes, 0, _thin(shapes) | others | {name: value}))
+            yield chain
+        turns = max((len(rule) for rule in shapes.sizes.values() if isinstance(rule, tuple)), default=0)
+        middling = {name: _ragged(size, min(size.large, _MIDDLING)) for name, size in long.items()}
+        yield [_point(shapes, turn, _thin(shapes) | middling) for turn in range(turns if turns > 2 else 0)]
+
+
+def _top(size: Size) -> int:
+    return size.most - size.most % size.step
+
+
+def _distinct(points: list[Point]) -> list[Point]:
+    return list({str(point.case): point for point in points}.values())
 
 
 def random_point(exercise: KernelExercise, rng: np.random.Generator, room: int) -> Point:

@@ -5,7 +5,7 @@ cost too much, the shape shrinks, but only as far as it still runs the same line
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -20,6 +20,7 @@ from autograder.devices.simulator.sampling import SparseMemory, Survey, Surveyor
 from autograder.exercises.model import KernelExercise
 from autograder.findings import ENDLESS_LOOP, AnswerError, Finding
 from autograder.judge import choosing, sampled
+from autograder.judge.boundaries import Path, boundaries
 from autograder.judge.choosing import Point
 from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.launching import unwritten_pattern
@@ -122,17 +123,18 @@ class LargeCases:
         self._sandbox, self._gpu, self._exercise, self._answer, self._seed = sandbox, gpu, exercise, answer, seed
         self._card = card
         self._covered = set[Covered]()
-        self._designs = set[object]()  # of the plans that have been tried
+        self._tried = set[str]()
         self.run_in_part = set[str]()  # the cases that were not simulated whole
 
     def first_failure(self) -> tuple[Point, Failure] | None:
         points = choosing.large_points(self._exercise)
-        return self._search(points) or self._search(self._with_other_kernels(choosing.sweep(self._exercise)))
+        return self._search(points) or self._search(boundaries(self._exercise, self._paths))
 
     def _search(self, points: Iterable[Point]) -> tuple[Point, Failure] | None:
         for point in points:
-            if found := self.failure_at(point):
+            if str(point.case) not in self._tried and (found := self.failure_at(point)):
                 return self._smallest(*found)
+            self._tried.add(str(point.case))
         return None
 
     def failure_at(self, point: Point, budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
@@ -222,15 +224,17 @@ class LargeCases:
             rung -= 1
         return ladder.probe(rung, variant)
 
-    def _with_other_kernels(self, points: Sequence[Point]) -> Iterator[Point]:
-        """The shapes for which the launcher does something that it has done for no other."""
+    def _paths(self, points: Sequence[Point]) -> list[Path]:
         trials = [self._trial(point) for point in points]
-        target = (self._gpu or self._card).target
-        reply = self._sandbox.plan(self._answer, self._exercise.id, target, [trial.call for trial in trials])
-        for point, plans in zip(points, reply.plans, strict=False):
-            if not self._designs.issuperset(_design(plan) for plan in plans if not plan.is_tuning):
-                yield point
-        yield from points[len(reply.plans) :][:1]  # it could not be planned
+        reply = self._sandbox.plan(self._answer, self._exercise.id, self._card.target, [x.call for x in trials])
+        found = []
+        for trial, variants in zip(trials, reply.plans, strict=False):
+            probes = [_Probe(trial, plan, self._card) for plan in variants if not plan.is_tuning]
+            for probe in probes:
+                require_same_buffers(trial.layout, probe.plan)
+            code = frozenset(launch.kernel.ptx for probe in probes for launch in probe.plan.launches)
+            found.append(Path(frozenset(_design(probe.plan) for probe in probes), code, partial(_lines, probes)))
+        return found
 
     def _trial(self, point: Point) -> TiledTrial:
         return TiledTrial(self._exercise, point, [self._seed])
@@ -249,7 +253,6 @@ class LargeCases:
             raise _FailedError(trial.point, Failure(finding, printed=reply.printed))
         for plan in plans:
             require_same_buffers(trial.layout, plan)
-        self._designs.update(map(_design, plans))
         return plans
 
 
@@ -281,6 +284,13 @@ def _advised(failure: Failure) -> Finding:
         return finding.model_copy(update={"advice": f"{finding.advice} {sampled.GRID_ADVICE}".strip()})
     advice = "Look at what only a large input reaches: a loop's later turns, another path, a large index."
     return finding.model_copy(update={"advice": advice}) if finding.kind == "wrong_value" else finding
+
+
+def _lines(probes: Sequence[_Probe]) -> object:
+    """The lines that the plans run, whatever the number of turns of their loops. None if a forecast faults."""
+    with suppress(AnswerError):
+        return frozenset(x for probe in probes for x in probe.forecast.coverage if isinstance(x[-1], str))
+    return None
 
 
 def _design(plan: Plan) -> object:

@@ -22,7 +22,9 @@ each_kernel = pytest.mark.parametrize("exercise", KERNELS, ids=lambda exercise: 
 @each_kernel
 def test_every_case_is_among_the_shapes(exercise):
     cases = [*exercise.cases, *hidden_cases(exercise.id), *(exercise.speed.cases if exercise.speed else ())]
-    chosen = [point.case for point in choosing.large_points(exercise) + choosing.sweep(exercise)]
+    chains = [choosing.large_points(exercise), *choosing.size_chains(exercise), *choosing.alignment_chains(exercise)]
+    points = [point for chain in chains for point in chain]
+    chosen = [point.case for point in points + [x for point in points for x in choosing.just_above(point)]]
     for case in [case for case in cases if "lengths" not in case.sizes] + chosen:
         assert choosing.locate(exercise, case.sizes).case.sizes.items() >= case.sizes.items()
 

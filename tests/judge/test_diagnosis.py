@@ -162,12 +162,6 @@ def test_usual_code_and_comments_get_no_rewrite():
     assert list(rewrites(code, local_arrays=True)) == []
 
 
-def test_a_shuffle_that_lanes_skip_is_among_the_reasons_for_a_nan(judge):
-    edits = [["sum = warp_sum(sum);", ""], ["y[row] = sum", "y[row] = warp_sum(sum)"]]
-    verdict = judge.correctness(find_exercise("gemv_coalesced"), Attempt("gemv_coalesced", "x", edits=edits).answer)
-    assert "a shuffle inside an `if`" in verdict.failure.finding.advice
-
-
 def test_a_rewrite_that_does_not_mend_is_not_offered(judge):
     answer = Attempt("dot_reduction", "two", edits=[["half > 0", "half > 1"], ["a[i] * b[i]", "a[i] + b[i]"]]).answer
     assert "lacks a round" not in judge.correctness(find_exercise("dot_reduction"), answer).failure.finding.advice

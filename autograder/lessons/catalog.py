@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from autograder.course import Course, CourseError, as_course_error
+from autograder.course import Course, CourseError, as_course_error, files_in
 from autograder.mounting import mount
 
 SHIPPED_PACKAGE = "course"
@@ -117,8 +117,9 @@ def courses() -> tuple[Course, ...]:
 
 
 def lesson_folders(course: Course) -> Iterator[Path]:
-    folders = sorted(path for path in course.lessons.glob("week*/*") if path.is_dir())
-    return (folder for folder in folders if not folder.name.startswith((".", "__")))
+    """Yield them, but not a folder in which only caches are left, as after git has removed a lesson."""
+    folders = sorted(path for path in course.lessons.glob("week*/[!._]*") if path.is_dir())
+    return (folder for folder in folders if (folder / "lesson.toml").exists() or files_in(folder))
 
 
 def all_lessons() -> list[Lesson]:

@@ -158,6 +158,12 @@ def test_a_mistake_in_a_lesson_is_named(files, words, tmp_path, monkeypatch):
         find_quiz("mine/extra")
 
 
+def test_a_folder_with_only_caches_is_no_lesson(tmp_path, monkeypatch):
+    write(tmp_path, {"course/week1/removed/__pycache__/exercises.pyc": ""})
+    monkeypatch.chdir(tmp_path)
+    assert [lesson.notebook for lesson in all_lessons()] == [*map(notebook_name, COURSE.notebooks("source"))]
+
+
 def test_timings_from_another_card_are_not_mixed_with_the_courses(tmp_path, monkeypatch):
     write(tmp_path, {})
     monkeypatch.chdir(tmp_path)

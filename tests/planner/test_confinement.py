@@ -93,6 +93,18 @@ def test_no_course_file_can_be_read(sandbox, course, tmp_path):
     assert working(sandbox, *(f"os.listdir('{path}')" for path in (course.root / "tests", tmp_path))) == []
 
 
+def test_no_oracle_can_be_read_even_inside_a_visible_folder(mechanism, course, monkeypatch):
+    """As in a wheel, whose lessons are inside a folder that answers can read."""
+    visible = confinement._visible()
+    monkeypatch.setattr(confinement, "_visible", lambda: [*visible, course.root])
+    names = ("week1/day03_vector_add/exercises.py", "week1/day01_setup/recorded/roofline.json", "common/nvfp4.py")
+    files = [course.lessons / name for name in names]
+    control = f"open('{course.root / 'docs/authoring.md'}')"
+    assert all(path.exists() for path in files)
+    with Judge("sim", confined=True) as judge:
+        assert working(judge.sandbox, control, *(f"open('{path}')" for path in files)) == [control]
+
+
 def test_files_can_be_made_only_in_its_own_folder(sandbox, tmp_path):
     folders = (PACKAGE, f"{sys.prefix}/lib", tmp_path, ".")
     making = [f"os.close(os.open('{folder}', os.O_TMPFILE | os.O_WRONLY))" for folder in folders]

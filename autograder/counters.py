@@ -18,6 +18,8 @@ class Counts:
     global_store_sectors: int = 0
     global_store_cache_lines: int = 0  # distinct 128-byte cache lines, per request
     global_store_bytes: int = 0
+    bulk_load_sectors: int = 0  # those of the loads' sectors that bulk copies move, and not the threads
+    bulk_store_sectors: int = 0
     global_atomics: int = 0  # one per active thread
     shared_load_requests: int = 0
     shared_load_bytes: int = 0  # summed over the active threads
@@ -26,7 +28,7 @@ class Counts:
     shared_bank_conflicts: int = 0  # wavefronts beyond the ideal
     multiply_adds: int = 0  # floating-point fma and mul, and dp4a, one per active thread
     tensor_core_instructions: int = 0  # once per warp
-    overlapped_copy_bytes: int = 0  # loaded by cp.async, with a tensor-core instruction between the copy and its wait
+    overlapped_copy_bytes: int = 0  # copied asynchronously, with a tensor-core instruction before the copy's wait
     shuffles: int = 0  # once per warp
     barriers: int = 0  # once per block
     divergent_branches: int = 0  # branches at which the threads of a warp part, once per warp

@@ -32,6 +32,11 @@ class Extent:
     offsets: Value  # (active lanes, pieces): bytes from the region's start
     swizzle: int | None = None  # the bytes that it spans, 0 for none; None where any layout will do
 
+    @classmethod
+    def of(cls, access: Access) -> "Extent":
+        """Return the one piece that each lane of an ordinary access touches."""
+        return cls(access, access.lanes.select(access.offset)[0][:, None])
+
     def positions(self) -> Value:
         """Return where each piece lies in the whole storage, in bytes."""
         access = self.access
@@ -81,6 +86,7 @@ class AsyncOperation:
     advice: str = ""  # how to wait for it
     party: int = 1  # a wait by any of so many neighbouring threads covers it: 128 for a warpgroup's operation
     needs_proxy_fence: bool = True  # to see what threads have stored in shared memory
+    loaded_bytes: int = 0  # from global memory, over the whole grid
     # Set by the queue:
     unfinished: Lanes | None = None
     group: Value = field(default_factory=lambda: scalar(np.int64(0)))  # groups that each lane had committed before it
@@ -93,9 +99,15 @@ class ThreadCopy(AsyncOperation):
 
     destination: Access
     words: list[Value]
-    loaded_bytes: int  # over the grid
     is_deferred: bool = False  # set by the check that guards its destination; otherwise it lands at once
     landed: Value = field(default_factory=lambda: scalar(np.False_))  # the lanes that an mbarrier has taken over
+
+
+@dataclass(eq=False, kw_only=True)
+class BulkStore(AsyncOperation):
+    """The writing of global memory by a bulk copy."""
+
+    targets: list[Access]  # each has a row of pieces for each lane
 
 
 class AsyncQueue:

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograder.counters import SECTOR_BYTES, Counts, Request, Verb
 from autograder.devices.simulator.asynchronous import AsyncOperation, ThreadCopy
-from autograder.devices.simulator.lanes import Lanes
+from autograder.devices.simulator.lanes import Lanes, Pieces
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import WARP, Value
@@ -53,6 +53,7 @@ class TrafficCounter(Observer):
         self._counts = counts
         # For each copy in flight: the bytes that it loads, and how many tensor-core instructions had run by its start.
         self._copies: dict[AsyncOperation, tuple[int, int]] = {}
+        self._signalling = defaultdict[int, list[AsyncOperation]](list)  # those copies, by their mbarrier's agent
 
     def on_load(self, access: Access, values: list[Value]) -> None:
         _count_load(self._counts[access.line], access)
@@ -63,9 +64,21 @@ class TrafficCounter(Observer):
     def on_async_start(self, operation: AsyncOperation) -> None:
         if isinstance(operation, ThreadCopy):
             _count_store(self._counts[operation.line], operation.destination)
+        if operation.loaded_bytes:
             self._copies[operation] = operation.loaded_bytes, self._tensor_core_instructions()
 
+    def on_async_signal(self, operation: AsyncOperation, lanes: Lanes, agents: Value) -> None:
+        self._signalling[int(agents[0])].append(operation)
+
+    def on_phase_seen(self, agents: Value) -> None:
+        for agent in self._signalling.keys() & np.unique(agents).tolist() if self._signalling else ():
+            for operation in self._signalling.pop(agent):
+                self._count_overlap(operation)
+
     def on_async_wait(self, operation: AsyncOperation, lanes: Lanes, line: int) -> None:
+        self._count_overlap(operation)
+
+    def _count_overlap(self, operation: AsyncOperation) -> None:
         if (copy := self._copies.pop(operation, None)) and self._tensor_core_instructions() > copy[1]:
             self._counts[operation.line].overlapped_copy_bytes += copy[0]
 
@@ -85,7 +98,8 @@ def _count_load(counts: Counts, access: Access) -> None:
     lanes = access.lanes
     if access.region.space == "global":
         counts.global_load_requests += lanes.warps
-        counts.global_load_sectors += sectors(access)
+        counts.global_load_sectors += (touched := sectors(access))
+        counts.bulk_load_sectors += touched * isinstance(lanes.batch, Pieces)
         counts.global_load_bytes += lanes.threads * access.width
         counts.global_load_accesses += lanes.threads
     elif access.region.space == "shared":
@@ -98,7 +112,8 @@ def _count_store(counts: Counts, access: Access) -> None:
     lanes = access.lanes
     if access.region.space == "global":
         counts.global_store_requests += lanes.warps
-        counts.global_store_sectors += sectors(access)
+        counts.global_store_sectors += (touched := sectors(access))
+        counts.bulk_store_sectors += touched * isinstance(lanes.batch, Pieces)
         counts.global_store_cache_lines += sectors(access, CACHE_LINE_BYTES)
         counts.global_store_bytes += lanes.threads * access.width
     elif access.region.space == "shared":

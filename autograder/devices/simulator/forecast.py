@@ -30,6 +30,7 @@ _DATA_INSTRUCTION = re.compile(r"\b(?:ld|st|atom|red|cp|ldmatrix|mma|wmma|fma|sh
 _TURNS_TOLD_APART = 5  # a ring of four buffers has come round by then
 _BUDGET = 6e8  # for each launch's slice
 _ACCESS_COST = (30_000, 16)  # in the units of Machine.work, with the checks
+_BULK_COPY_COST = 600  # for each thread of the block, which has about 64 bytes of a tile
 _UNFINISHED = 8  # times the cost so far
 _MAX_INTERACTING_BLOCKS = 4096
 
@@ -82,6 +83,7 @@ def _cost(block: BasicBlock) -> np.ndarray:
         any(isinstance(x, Address) for x in each.operands) and ".param" not in each.opcode for each in block.body
     )
     by_lane = sum(per_element for _, _, per_element, _, _ in block.operations)
+    by_lane += _BULK_COPY_COST * sum(each.spec.pipe == "tma" for each in block.body)
     return np.add((block.cost, by_lane), np.multiply(accesses, _ACCESS_COST))
 
 

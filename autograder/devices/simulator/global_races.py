@@ -233,12 +233,12 @@ class GlobalRaces(Observer):
         """Return whether each stamp's access and the `chosen` elements of this one may happen in either order."""
         batch, order = self._machine.batch, self._order
         times, others, threads = stamps >> _TIME_SHIFT, _thread(stamps), touch.threads[chosen]
-        unordered = (others != threads) & (times > touch.spread(order.polled)[chosen])
+        lanes = touch.spread(touch.access.lanes.batch.row)[chosen], threads % batch.width
+        unordered = (others != threads) & (times > order.at(order.polled, lanes))
         if batch.launch.kernel.part == "python":  # Triton's compiler orders a program's threads
             unordered &= others // batch.width != threads // batch.width
         size = batch.cluster_size * batch.width
         if (near := unordered & (others // size == threads // size)).any():
-            lanes = touch.spread(batch.row)[chosen], threads % batch.width
             unordered &= ~(near & order.precedes(others % size, times, lanes, loosely=True))
         return unordered
 
@@ -255,7 +255,7 @@ class GlobalRaces(Observer):
                 self._undefined.note_race(access, read.lanes_of(racing), race)
 
     def _race(self, touch: _Touch, stamps: Value, found: Value) -> AnswerError:
-        access, batch, first = touch.access, touch.access.lanes.batch, int(found.argmax())
+        access, batch, first = touch.access, self._machine.batch, int(found.argmax())
         one, other = int(touch.threads[first]), int(_thread(stamps[first]))
         verb, (other_line, other_verb) = self._events[touch.time][1], self._events[stamps[first] >> _TIME_SHIFT]
         granule = self._shadows[access.region.address].granule

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from autograder.devices.simulator.asynchronous import AsyncOperation
-from autograder.devices.simulator.lanes import Lane
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.mbarriers import PARITY_ADVICE, Mbarriers
 from autograder.devices.simulator.storage import Access, name_region
-from autograder.findings import AnswerError, Site, fault
+from autograder.findings import AnswerError, Kind, Site, fault
 
 _RELEASE = (
     "Reuse a buffer only when all its readers are done: let them arrive at an mbarrier after their last read, "
@@ -36,7 +35,7 @@ def unordered(
     other_lane = lane[0] - lane[0] % batch.cluster_size + rank, thread
     if other.operation:
         doing = "reading" if other.verb == "reads" else "writing"
-        message = f"{subject} {verb} a part of {array} that a {other.operation.name} may still be {doing}."
+        message = f"{subject} {verb} a part of {array} that an earlier {other.operation.name} may still be {doing}."
         note = f"{name} started the {other.operation.name} that {other.verb} it, and nothing waits for its end first"
         advice = other.operation.advice
         if other.was_waited_for or (other.verb == "reads" and operation):
@@ -49,11 +48,21 @@ def unordered(
         if other.verb != "reads":
             advice = "After the stores, let every thread run fence.proxy.async and then a barrier, before this starts."
     sites = [_first_site(machine, access, verb, operation), batch.site(other.line, note)]
-    # A reader that ran too soon is the likelier culprit, as a producer's first waits are meant to pass at once.
-    suspects = [other_lane, lane] if other.verb == "reads" else [lane]
-    if stale := next(filter(None, (_stale_wait(machine, suspect, other.barrier) for suspect in suspects)), None):
-        sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE} {advice}"
-    return fault("unwritten_shared" if verb == "reads" and other.operation else "race", message, *sites, advice=advice)
+    barriers = list(machine.state(Mbarriers))
+    signalled = [each for each in barriers if other.barrier == each.agents[lane[0]]]
+    waits = [each.stale_wait(lane, even_the_first=True) for each in signalled if verb == "reads"]
+    waits += [each.stale_wait(other_lane, even_the_first=True) for each in barriers if other.verb == "reads"]
+    waits += [each.stale_wait(lane, even_the_first=False) for each in barriers if verb != "reads"]
+    kind: Kind = "unwritten_shared" if verb == "reads" and other.operation else "race"
+    if stale := next(filter(None, waits), None):
+        sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE}"
+    elif verb == "reads" and any(each.has_seen_a_phase(lane) for each in signalled):
+        kind = "race"
+        advice = (
+            "If this read is meant for the buffer's earlier content, the buffer was released too soon: arrive at its "
+            f"`empty` mbarrier only after the last read. Otherwise: {advice[0].lower()}{advice[1:]}"
+        )
+    return fault(kind, message, *sites, advice=advice)
 
 
 def missing_fence(
@@ -95,11 +104,3 @@ def _first_site(machine: Machine, access: Access, verb: str, operation: AsyncOpe
     return machine.site(
         access.line, lane, f"starts a {operation.name} that {verb} {what}" if operation else f"{verb} {what}"
     )
-
-
-def _stale_wait(machine: Machine, lane: Lane, agent: int | None) -> Site | None:
-    """Return the site of a lane's wait that passed with no new phase: on the mbarrier with this agent, if given."""
-    for barrier in machine.state(Mbarriers):
-        if (line := int(barrier.stale_waits[lane])) and agent in (None, barrier.agents[lane[0]]):
-            return machine.site(line, lane, f"passed this wait at once, with no new phase of {barrier.name} ended")
-    return None

@@ -53,7 +53,7 @@ class AsyncHazards(Observer):
 
     def on_async_start(self, operation: AsyncOperation) -> None:
         if isinstance(operation, ThreadCopy):
-            self._check_operations(_extent(operation.destination), "writes", None)
+            self._check_operations(Extent.of(operation.destination), "writes", None)
             return
         extents = [("reads", each) for each in operation.reads] + [("writes", each) for each in operation.writes]
         if not (extents := [(verb, each) for verb, each in extents if each.access.region.space == "shared"]):
@@ -75,7 +75,7 @@ class AsyncHazards(Observer):
         if isinstance(operation, ThreadCopy):
             if operation not in self._issued:
                 self._issued[operation] = self._tickets.issue(operation)
-            places = self._places(_extent(replace(operation.destination, lanes=lanes)))
+            places = self._places(Extent.of(replace(operation.destination, lanes=lanes)))
             self._async_writes[places], self._writes[places] = self._of(operation, lanes)[:, None], 0
         if operation in self._issued:
             self._tickets.signal(self._of(operation, lanes), agents)
@@ -86,16 +86,16 @@ class AsyncHazards(Observer):
             if not operation.unfinished:
                 del self._issued[operation]
         if isinstance(operation, ThreadCopy) and (landing := lanes.where(~operation.landed)):
-            places = self._places(_extent(replace(operation.destination, lanes=landing)))
+            places = self._places(Extent.of(replace(operation.destination, lanes=landing)))
             self._writes[places], self._copied[places] = self._stamps(landing, operation.line), True
 
     def _of(self, operation: AsyncOperation, lanes: Lanes) -> Value:
         tickets = self._issued[operation]
-        return tickets if lanes.size == len(tickets) else tickets[operation.lanes.select(lanes.on)[0]]
+        return tickets[operation.lanes.positions_of(lanes)]
 
     def _touch(self, access: Access, verb: str) -> None:
         if access.region.space == "shared":
-            places = self._check_operations(_extent(access), verb, None)
+            places = self._check_operations(Extent.of(access), verb, None)
             if verb == "reads":
                 self._reads[self._warps(access.lanes, self._reading_warps), places] = self._stamps(
                     access.lanes, access.line
@@ -182,7 +182,3 @@ class AsyncHazards(Observer):
         piece, step = divmod(at[1], max(access.width // self._granule, 1))
         lanes = Lanes(batch, (batch.row == row) & (batch.thread == thread))
         return replace(access, lanes=lanes, offset=extent.offsets[at[0], piece] + step * self._granule)
-
-
-def _extent(access: Access) -> Extent:
-    return Extent(access, access.lanes.select(access.offset)[0][:, None])

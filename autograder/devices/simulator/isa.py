@@ -74,7 +74,15 @@ _ROWS = {
     # Asynchronous copies
     "cp.async.ca cp.async.cg": Spec("SL", "memory"),
     "cp.async.commit_group cp.async.wait_group cp.async.wait_all": Spec("", "control", traits=_ORDERS),
+    "cp.async.bulk cp.reduce.async.bulk": Spec("SLrB", "tma", 90),
+    "cp.async.bulk.tensor cp.reduce.async.bulk.tensor": Spec("SLB", "tma", 90),
+    "cp.async.bulk.commit_group cp.async.bulk.wait_group": Spec("", "control", 90, _ORDERS),
+    "cp.async.bulk.prefetch": Spec("", "tma", 90),
+    "st.async": Spec("SrB", "memory", 90),
+    "tensormap.replace": Spec("S", "memory", 90),
+    "tensormap.cp_fenceproxy": Spec("SL", "memory", 90, _CONVERGES),
     "fence.proxy": Spec("", "control"),
+    "fence.proxy.tensormap::generic griddepcontrol": Spec("", "control", 90),
     # Tensor cores
     "mma wmma.mma": Spec("w", "tensor", traits=_CONVERGES),
     "ldmatrix wmma.load": Spec("wL", "memory", traits=_CONVERGES),

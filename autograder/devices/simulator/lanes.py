@@ -1,5 +1,6 @@
 """A batch of blocks as a (blocks, threads) array of lanes, and subsets of those lanes."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -190,6 +191,18 @@ class Lanes:
         """Return the active lane at this position in what `select` returns."""
         return int(self.indices[0][number]), int(self.indices[1][number])
 
+    def at(self, numbers: Sequence[int]) -> "Lanes":
+        """Return the active lanes at these positions in what `select` returns."""
+        if len(numbers) == self.size:
+            return self
+        on = np.zeros(self.batch.shape, bool)
+        on[self.indices[0][numbers], self.indices[1][numbers]] = True
+        return Lanes(self.batch, on)
+
+    def positions_of(self, part: "Lanes") -> Value | slice:
+        """Return what picks some of the active lanes' elements out of what `select` returns."""
+        return slice(None) if part.size == self.size else self.select(part.on)[0]
+
     @cached_property
     def indices(self) -> tuple[Value, Value]:
         return np.divmod(np.flatnonzero(np.broadcast_to(self.on, self.batch.shape)), self.batch.width)
@@ -224,6 +237,29 @@ class Lanes:
     @cached_property
     def warps(self) -> int:
         return self.batch.total(self.ballots != 0)
+
+
+class Pieces(Batch):
+    """The bulk copies of some lanes, seen as a batch: a row for each copy, and a lane for each 16 bytes of it."""
+
+    def __init__(self, issuers: Lanes, pieces: int) -> None:
+        self._real = real = issuers.batch
+        rows = issuers.indices[0]
+        self.launch, self.cluster_size, self.clusters = real.launch, real.cluster_size, real.clusters[rows]
+        self.rows, self.width = len(rows), round_up(pieces, WARP)
+        self.shape = (self.rows, self.width)
+        self.row, self.thread = rows[:, None], np.arange(self.width)[None, :]
+        self.grid_thread = issuers.select(real.grid_thread)[0][:, None]
+        self._weights = real._weights[rows]
+        self._weight = int(self._weights.sum())
+
+    def name_in_grid(self, grid_thread: int) -> str:
+        return self._real.name_in_grid(grid_thread)
+
+    def padded(self, values: Value, filler: int) -> Value:
+        """Fill each row up to whole warps."""
+        missing = self.width - values.shape[1]
+        return np.pad(values, ((0, 0), (0, missing)), constant_values=filler) if missing else values
 
 
 def ballot(flags: Value) -> Value:

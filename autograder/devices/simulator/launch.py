@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from autograder.cards import HOPPER
 from autograder.counters import Counts
+from autograder.devices.simulator.bulk_checks import StoresInFlight, UnfencedMaps
 from autograder.devices.simulator.counting import Requests, RequestSampler, TrafficCounter
 from autograder.devices.simulator.exits import ExitedBlocks
 from autograder.devices.simulator.global_races import GlobalHistory, GlobalRaces
@@ -28,11 +29,24 @@ from autograder.devices.simulator.races import RaceDetector
 from autograder.devices.simulator.scheduler import Scheduler
 from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
+from autograder.devices.simulator.tensor_maps import encode
 from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
 from autograder.devices.simulator.unwritten import UnwrittenReads
 from autograder.devices.simulator.values import WARP, UnsupportedError
 from autograder.findings import fault
-from autograder.plan import MAX_BLOCK, MAX_GRID, MAX_THREADS, Fill, Launch, Plan, Pointer, Scalar, Target, TensorMap
+from autograder.plan import (
+    MAX_BLOCK,
+    MAX_GRID,
+    MAX_THREADS,
+    Argument,
+    Fill,
+    Launch,
+    Plan,
+    Pointer,
+    Scalar,
+    Target,
+    TensorMap,
+)
 
 _BATCH_LANES = 1 << 15  # enough to hide NumPy's overhead, and few enough to stay in the cache
 _BATCH_BYTES = 128 << 20
@@ -68,6 +82,14 @@ class Session:
         ]
         return cls(target, {region.name: (region, storages[region.name]) for region in regions}, counting=counting)
 
+    def bytes_of(self, argument: Argument) -> bytes:
+        """Return what a kernel's parameter holds."""
+        if isinstance(argument, Scalar):
+            return argument.data
+        pointer = argument if isinstance(argument, Pointer) else argument.start
+        address = self.buffers[pointer.buffer][0].address + pointer.offset
+        return encode(argument, address) if isinstance(argument, TensorMap) else address.to_bytes(8, "little")
+
     def fill(self, fill: Fill) -> None:
         """Carry out a fill, wrapping around in a pattern that stands for a longer buffer."""
         data = self.buffers[fill.start.buffer][1].data
@@ -84,13 +106,11 @@ class Grid:
 
     def __init__(self, launch: Launch, session: Session, criterion: Criterion | None = None) -> None:
         kernel = launch.kernel
-        if any(isinstance(argument, TensorMap) for argument in launch.args):
-            raise fault("unsupported", "The simulator cannot run tensor maps.")
         try:
             program = load_program(kernel.ptx, kernel.entry, kernel.part, session.target.arch, criterion)
         except UnsupportedError as error:
             raise fault("unsupported", f"The simulator cannot run {error}.") from None
-        _check_limits(launch, program, session.target)
+        _check_limits(launch, program, session)
         self.size = launch_size(launch)
         self._launch, self._session, self.program = launch, session, program
         self._row_bytes = dict(program.layout.row_bytes)
@@ -140,6 +160,7 @@ class Grid:
             return
         if program.narrowest_async_piece and shared_bytes:
             yield AsyncHazards(machine, shared_bytes, program.narrowest_async_piece)
+            yield from (StoresInFlight(machine), UnfencedMaps())
         # Triton's compiler places its own barriers between threads, so only CUDA C++ can misplace them.
         if shared_bytes and self._launch.kernel.part == "cuda":
             if program.has_thread_copies:
@@ -154,11 +175,7 @@ class Grid:
         launch, session, program = self._launch, self._session, self.program
         mapped: list[tuple[Region, Storage | None]] = list(session.buffers.values())
         for region, argument in zip(program.parameters, launch.args, strict=True):
-            if isinstance(argument, Pointer):
-                data = (session.buffers[argument.buffer][0].address + argument.offset).to_bytes(8, "little")
-            else:
-                assert isinstance(argument, Scalar)
-                data = argument.data
+            data = session.bytes_of(argument)
             mapped.append((region, Storage(np.frombuffer(data, np.uint8).copy())))
         for region in program.layout.regions:
             if region.space in ("global", "const"):
@@ -179,10 +196,10 @@ def launch_size(launch: Launch) -> int:
     return prod(launch.grid) // prod(launch.cluster)
 
 
-def _check_limits(launch: Launch, program: Program, target: Target) -> None:
+def _check_limits(launch: Launch, program: Program, session: Session) -> None:
     """Refuse what a GPU would refuse."""
-    static = program.layout.declared_shared_bytes
-    passed = [len(argument.data) if isinstance(argument, Scalar) else 8 for argument in launch.args]
+    static, target = program.layout.declared_shared_bytes, session.target
+    passed = [len(session.bytes_of(argument)) for argument in launch.args]
     expected = [parameter.nbytes for parameter in program.parameters]
     if prod(launch.cluster) > 1 and target.arch < HOPPER:
         raise fault("unsupported", f"The simulated card is an sm_{target.arch}, which has no clusters.")

@@ -36,7 +36,9 @@ class Mbarrier:
         self._is_unseen = np.zeros(rows, bool)  # nobody has yet waited for the previous phase
         self._arriving, self._ended = VectorClock(rows), VectorClock(rows)
         self._seen = np.zeros(machine.batch.shape, np.int32)  # how many phases each thread has seen end
-        self.stale_waits = np.zeros(machine.batch.shape, np.int32)  # the line of a latest wait that saw nothing new
+        # Of each thread's latest wait: its line, whether it saw no new phase, and whether it was not its first either.
+        self._waited_on = np.zeros(machine.batch.shape, np.int32)
+        self._is_stale, self._is_stale_again = np.zeros((2, *machine.batch.shape), bool)
 
     def initialize(self, access: Access, count: Value) -> None:
         rows, (counts, threads) = access.owner_rows(), access.lanes.select(count, access.lanes.batch.agent)
@@ -50,7 +52,8 @@ class Mbarrier:
             )
         self.pending[rows] = self.expected[rows] = counts
         self.phase[rows] = self.owed_bytes[rows] = self.copied_bytes[rows] = self._ended_bytes[rows] = 0
-        self._seen[rows] = self.stale_waits[rows] = self._is_unseen[rows] = 0
+        self._seen[rows] = self._waited_on[rows] = self._is_unseen[rows] = 0
+        self._is_stale[rows] = self._is_stale_again[rows] = False
         self._made_by[rows], self._made_at[rows], self._made_on[rows] = threads, self._order.tick(), access.line
         self._machine.progress += 1
 
@@ -109,6 +112,7 @@ class Mbarrier:
         ).any():
             row = int(late.argmax())
             raise self._too_few_bytes(row, self._ended_bytes[row], self._ended_bytes[row] + counts[row])
+        self._order.release(access.lanes, self._arriving, None if access.owner is None else access.owner_rows())
         self.owed_bytes -= counts
         self.copied_bytes += counts
         self._end_phases(access)
@@ -122,9 +126,23 @@ class Mbarrier:
         own = lanes.indices
         self._machine.charge(_UPDATE, lanes.size)
         self._order.acquire(lanes, self._ended)
+        for listener in self._machine.observers.on_phase_seen:
+            listener(self.agents[own[0]])
         self._is_unseen[own[0]] = False
-        self.stale_waits[own] = line * (self._seen[own] == self.phase[own[0]])
+        is_stale = self._seen[own] == self.phase[own[0]]
+        self._is_stale_again[own] = is_stale & ((self._seen[own] > 0) | (self._waited_on[own] > 0))
+        self._is_stale[own], self._waited_on[own] = is_stale, line
         self._seen[own] = self.phase[own[0]]
+
+    def stale_wait(self, lane: Lane, even_the_first: bool) -> Site | None:
+        """Return the site of a thread's latest wait, if it passed with no new phase. A producer's first is meant to."""
+        if not (self._is_stale if even_the_first else self._is_stale_again)[lane]:
+            return None
+        note = f"passed this wait at once, with no new phase of {self.name} ended"
+        return self._machine.site(int(self._waited_on[lane]), lane, note)
+
+    def has_seen_a_phase(self, lane: Lane) -> bool:
+        return bool(self._seen[lane])
 
     def explain(self, line: int, lane: Lane) -> Stall:
         row, batch = lane[0], self._machine.batch

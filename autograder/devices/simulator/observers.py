@@ -50,6 +50,12 @@ class Observer:
     def on_async_wait(self, operation: "AsyncOperation", lanes: Lanes, line: int) -> None:
         """Lanes have waited for their own operation to end."""
 
+    def on_phase_seen(self, agents: Value) -> None:
+        """Lanes have waited for a phase of the mbarriers with these agents."""
+
+    def on_tensor_map(self, action: str, access: Access | None) -> None:
+        """Lanes write, release, acquire or use tensor maps in global memory. A release with no access covers all."""
+
     def on_touch(self, access: Access, spoils: bool) -> None:
         """A slice has reached an access to global memory. `spoils` is set for a store that it leaves out."""
 
@@ -77,6 +83,8 @@ class Observers:
     on_async_start: Listeners = ()
     on_async_signal: Listeners = ()
     on_async_wait: Listeners = ()
+    on_phase_seen: Listeners = ()
+    on_tensor_map: Listeners = ()
     on_touch: Listeners = ()
     on_exit: Listeners = ()
     on_end: Listeners = ()

@@ -8,7 +8,7 @@ could conflict with them, so the usual phases of a tiled kernel (all write, barr
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,81 +18,15 @@ from autograder.devices.simulator.in_flight import MARKER
 from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.observers import Observer
+from autograder.devices.simulator.race_tables import LAST_THREAD, THREAD_SHIFT, TIME_SHIFT, Table, Touch, owners
 from autograder.devices.simulator.storage import Access, name_region
 from autograder.devices.simulator.values import WARP, Value, scalar
 from autograder.findings import AnswerError, Site, fault
 
-# A stamp is thread | time | line, so the largest stamp is the latest access of the highest thread. 0 is none.
-_TIME_SHIFT, _THREAD_SHIFT = 20, 48
-_LAST_THREAD = (1 << 14) - 1  # of a cluster
 _CHECK: Cost = (50_000, 30)
 _ATOMIC = ("relaxed", "acquire", "release")  # a load or store with these races with no atomic
-_MAX_WAITING = 1 << 21  # addresses held back from a table
 _REMEMBERED_WRITES = 256
 _REMEMBERED_READS = 256
-
-
-@dataclass(frozen=True)
-class _Touch:
-    access: Access
-    time: int
-
-
-class _Table:
-    def __init__(self, verb: str, granule: int, places: int) -> None:
-        self.verb = verb
-        self.granule = granule
-        self.places = places  # granules in one block's shared memory
-        self.waiting: list[_Touch] = []
-        self.waiting_size = 0
-        # (2, rows, places): by highest and by lowest thread. One row serves while all blocks behave alike.
-        self.stamps: Value | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self.waiting) or self.stamps is not None
-
-    def add(self, touch: _Touch) -> None:
-        self.waiting.append(touch)
-        self.waiting_size += touch.access.offset.size + touch.access.lanes.on.size
-        if self.waiting_size > _MAX_WAITING:
-            self._enter_waiting()
-
-    def clear(self, rows: Value | None = None) -> None:
-        if rows is None:
-            self.waiting, self.waiting_size, self.stamps = [], 0, None
-        elif self:
-            self.stamps = np.where(rows, 0, self._enter_waiting())
-
-    def look_up(self, place: Value, owner: Value | None) -> Value:
-        """Return both stamps at each lane's place, as (2, rows, threads), with the threads as they are numbered."""
-        stamps = self._enter_waiting()
-        rows = stamps.shape[1]
-        index = place + (np.arange(rows)[:, None] if owner is None else owner) * self.places if rows > 1 else place
-        found = stamps.reshape(2, -1).take(index, axis=1)
-        found[1] ^= (found[1] != 0) * (_LAST_THREAD << _THREAD_SHIFT)
-        return found
-
-    def granules(self, access: Access) -> list[Value]:
-        first = np.atleast_2d((access.offset + access.region.start) // self.granule)
-        return [first + step for step in range(max(access.width // self.granule, 1))]
-
-    def _enter_waiting(self) -> Value:
-        if self.stamps is None:
-            self.stamps = np.zeros((2, 1, self.places), np.int64)
-        for touch in self.waiting:
-            lanes, granules = touch.access.lanes, self.granules(touch.access)
-            rows = max(len(granules[0]), len(lanes.on), len(lanes.batch.agent), self.stamps.shape[1])
-            if rows > self.stamps.shape[1]:
-                self.stamps = self.stamps.repeat(rows, axis=1)
-            when = touch.time << _TIME_SHIFT | touch.access.line % (1 << _TIME_SHIFT)
-            shape, thread = (rows, lanes.batch.width), lanes.batch.agent
-            row_starts = _owners(touch.access)[:rows] * self.places
-            for table, order in zip(self.stamps, (thread, thread ^ _LAST_THREAD), strict=True):
-                stamp = np.broadcast_to((order << _THREAD_SHIFT | when) * lanes.on, shape).ravel()
-                for place in granules:
-                    np.maximum.at(table.reshape(-1), np.broadcast_to(place + row_starts, shape).ravel(), stamp)
-        self.waiting, self.waiting_size = [], 0
-        return self.stamps
 
 
 class RaceDetector(Observer):
@@ -101,10 +35,10 @@ class RaceDetector(Observer):
         self._batch, self._order, self._undefined = machine.batch, machine.order, machine.undefined
         self._charge = partial(machine.charge, _CHECK)
         self._reads, self._writes, self._atomics = (
-            _Table(verb, granule, shared_bytes // granule) for verb in ("reads", "writes", "updates")
+            Table(verb, granule, shared_bytes // granule) for verb in ("reads", "writes", "updates")
         )
-        self._recent_writes: deque[_Touch] = deque(maxlen=_REMEMBERED_WRITES)
-        self._recent_reads: deque[_Touch] = deque(maxlen=_REMEMBERED_READS)
+        self._recent_writes: deque[Touch] = deque(maxlen=_REMEMBERED_WRITES)
+        self._recent_reads: deque[Touch] = deque(maxlen=_REMEMBERED_READS)
         self._waits: dict[int, int] = {}  # for each time at which a copy landed, the line that waited for it
         self._latest = 0  # the time of the latest access
 
@@ -194,32 +128,32 @@ class RaceDetector(Observer):
         self._writes.add(touch)
         self._recent_writes.append(touch)
 
-    def _touch(self, access: Access) -> _Touch:
+    def _touch(self, access: Access) -> Touch:
         self._latest = self._order.tick()
-        return _Touch(access, self._latest)
+        return Touch(access, self._latest)
 
     def _check(
-        self, access: Access, itemsize: int, verb: str, table: _Table, matters: Callable[[Value], Value] | None = None
+        self, access: Access, itemsize: int, verb: str, table: Table, matters: Callable[[Value], Value] | None = None
     ) -> None:
         thread = self._batch.agent
         for place in table.granules(access):
             entering = len(table.waiting)
             stamps = table.look_up(place, access.owner)
             self._charge((1 + entering) * max(stamps[0].size, access.lanes.on.size))
-            other = stamps >> _THREAD_SHIFT
+            other = stamps >> THREAD_SHIFT
             conflicts = (stamps != 0) & (other != thread) & access.lanes.on
             if not conflicts.any():
                 continue
-            time = (stamps & ((1 << _THREAD_SHIFT) - 1)) >> _TIME_SHIFT
+            time = (stamps & ((1 << THREAD_SHIFT) - 1)) >> TIME_SHIFT
             conflicts = conflicts & ~self._order.precedes(other, time)
             if matters and conflicts.any():
                 conflicts = conflicts & matters(place)
             if conflicts.any():
                 lane = first_lane(conflicts.any(axis=0))
                 stamp = int(self._batch.pick(stamps[1 if conflicts[1][lane] else 0], lane))
-                line = stamp % (1 << _TIME_SHIFT)
-                wait = self._waits.get(stamp % (1 << _THREAD_SHIFT) >> _TIME_SHIFT, 0)
-                race = partial(self._race, access, itemsize, verb, lane, table.verb, stamp >> _THREAD_SHIFT, line, wait)
+                line = stamp % (1 << TIME_SHIFT)
+                wait = self._waits.get(stamp % (1 << THREAD_SHIFT) >> TIME_SHIFT, 0)
+                race = partial(self._race, access, itemsize, verb, lane, table.verb, stamp >> THREAD_SHIFT, line, wait)
                 if verb == "reads":
                     self._undefined.note_race(access, conflicts.any(axis=0), race)
                 elif table is self._reads and len(self._recent_reads) < _REMEMBERED_READS:
@@ -234,12 +168,12 @@ class RaceDetector(Observer):
         batch = self._batch
         writers = np.full((batch.rows, self._reads.places), -1)
         rows, places, lanes = Lanes(batch, writing).select(
-            _owners(access), place, batch.row * batch.width + batch.thread
+            owners(access), place, batch.row * batch.width + batch.thread
         )
         writers[rows, places] = lanes
         for touch in self._recent_reads:
             for read in self._reads.granules(touch.access):
-                writer = writers[_owners(touch.access), read]
+                writer = writers[owners(touch.access), read]
                 ordered = self._order.precedes(
                     batch.agent, scalar(np.int64(touch.time)), np.divmod(writer, batch.width)
                 )
@@ -253,17 +187,17 @@ class RaceDetector(Observer):
         Writes of different values were reported when they happened, so the writers of one place agree.
         """
         if len(self._recent_writes) == _REMEMBERED_WRITES:  # too many to tell: excuse every place with two writers
-            writers = self._writes.look_up(place, read.owner) >> _THREAD_SHIFT
+            writers = self._writes.look_up(place, read.owner) >> THREAD_SHIFT
             return writers[0] != writers[1]
-        wrote, places, threads = np.zeros(self._batch.shape, bool), self._writes.places, _LAST_THREAD + 1
+        wrote, places, threads = np.zeros(self._batch.shape, bool), self._writes.places, LAST_THREAD + 1
         for touch in reversed(self._recent_writes):
             if (wrote | ~read.lanes.on).all():
                 break
             for party, applies in ((1, True), (WARP, self._order.warp_synced >= touch.time)):
                 member = self._batch.agent // party
-                asked = (place + _owners(read) * places) * threads + member
+                asked = (place + owners(read) * places) * threads + member
                 for written in self._writes.granules(touch.access):
-                    (keys,) = touch.access.lanes.select((written + _owners(touch.access) * places) * threads + member)
+                    (keys,) = touch.access.lanes.select((written + owners(touch.access) * places) * threads + member)
                     wrote |= np.isin(asked, keys) & applies
                     self._charge(3 * wrote.size)
         return wrote
@@ -306,10 +240,6 @@ class RaceDetector(Observer):
             *(Site(part=part, line=line, note=note) for line, note in notes),
             advice=advice,
         )
-
-
-def _owners(access: Access) -> Value:
-    return access.lanes.batch.row if access.owner is None else access.owner
 
 
 def _has_collisions(access: Access) -> bool:

@@ -13,12 +13,15 @@ from autograder.devices.simulator.flow import Node, analyse
 from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
 from autograder.devices.simulator.values import DTYPES
+from autograder.plan import TENSOR_MAP_BYTES
 
 Criterion = Literal["stores", "loads", "branches"]
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _ATOMICS = ("atom", "red")
-_NEVER_GLOBAL = ("prefetch", "prefetchu", "fence", "ldmatrix", "stmatrix")  # whatever their addresses may look like
+# These neither load nor store global memory, whatever their addresses may look like.
+_NEVER_GLOBAL = ("prefetch", "prefetchu", "cp.async.bulk.prefetch", "fence", "ldmatrix", "stmatrix", "st.async")
+_MAPS = "tensor maps"  # stands beside the state spaces, for what `tensormap` instructions write
 _Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
 
 
@@ -31,7 +34,7 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
         if criterion != "branches" and (touch := _touch(instruction, criterion))
     }
     joins = _post_dominators(nodes)
-    kept = _Closure(nodes, joins)
+    kept = _Closure(nodes, joins, trusts_waits=criterion == "branches")
     for (node, _), touch in touches.items():
         kept.keep_inputs(node, touch)
     if criterion == "branches":
@@ -43,6 +46,8 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
             is_kept = (node, index) in kept.places
             if touch := touches.get((node, index)):
                 body.append(replace(touch, opcode=f"{touch.opcode}.performed") if is_kept else touch)
+            if is_kept and _is_phase_wait(instruction) and not kept.needs_shared:
+                instruction = replace(instruction, opcode="mov.pred", operands=(instruction.operands[0], Constant(1)))
             body += [instruction] * is_kept
         node.body = body
         if len(node.successors) > 1 and (node, -1) not in kept.places:
@@ -52,6 +57,14 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
 
 def _is_barrier(instruction: Instruction) -> bool:
     return instruction.name in ("bar", "barrier")
+
+
+def _is_phase_wait(instruction: Instruction) -> bool:
+    return instruction.name == "mbarrier" and instruction.has(Trait.BLOCKS)
+
+
+def _is_bulk_copy(instruction: Instruction) -> bool:
+    return instruction.spec.pipe == "tma" and instruction.writes_memory
 
 
 def communicates(nodes: list[Node]) -> bool:
@@ -94,9 +107,19 @@ def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None
         return instruction
     if instruction.opcode.startswith(("cp.async.ca.", "cp.async.cg.")):
         _, source, size, *rest = operands[: -1 if "L2::cache_hint" in instruction.opcode else None]
-        copy = replace(instruction, opcode="touch.reads.global", operands=(source, size, *rest))
+        copy = replace(instruction, opcode="touch.reads", operands=(source, size, *rest))
         return copy if verb == "reads" else None
-    if (space != "generic" and ".global" not in instruction.opcode) or not space or name in _NEVER_GLOBAL:
+    if _is_bulk_copy(instruction):
+        return _bulk_touch(instruction, verb)
+    if name == "tensormap" and space != "shared":
+        whole_map = replace(instruction, opcode="touch.writes.bulk", operands=(operands[0], Constant(TENSOR_MAP_BYTES)))
+        return whole_map if verb == "writes" else None
+    if (
+        (space != "generic" and "global" not in instruction.opcode.split("."))
+        or not space
+        or name in _NEVER_GLOBAL
+        or instruction.key in _NEVER_GLOBAL
+    ):
         return None
     if name not in ("ld", "ldu", "st", "wmma", *_ATOMICS):
         return replace(instruction, opcode="touch.unknown", operands=())
@@ -110,7 +133,20 @@ def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None
     if kind is None:
         return instruction
     width = DTYPES[kind].itemsize * _length(operands[0] if verb == "reads" else operands[1])
-    return replace(instruction, opcode=f"touch.{verb}.global", operands=(address, Constant(width)))
+    return replace(instruction, opcode=f"touch.{verb}", operands=(address, Constant(width)))
+
+
+def _bulk_touch(copy: Instruction, verb: str) -> Instruction | None:
+    stores, words = _space(copy) == "global", copy.opcode.split(".")
+    if "global" not in words or stores != (verb == "writes"):
+        return None
+    address = copy.operands[0 if stores else 1]
+    if "tensor" not in words:
+        return replace(copy, opcode=f"touch.{verb}.bulk", operands=(address, copy.operands[2]))
+    if any(word.startswith(("im2col", "tile::")) for word in words):
+        return replace(copy, opcode="touch.unknown", operands=())
+    assert isinstance(address, Address)
+    return replace(copy, opcode=f"touch.{verb}.tensor.{len(address.coordinates)}d", operands=(address, None))
 
 
 def _length(operand: Operand) -> int:
@@ -142,7 +178,9 @@ def _post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
 class _Closure:
     """The instructions that others depend on: through registers, through branches, and through a block's memory."""
 
-    def __init__(self, nodes: list[Node], joins: dict[Node, Node | None]) -> None:
+    def __init__(self, nodes: list[Node], joins: dict[Node, Node | None], trusts_waits: bool) -> None:
+        """With `trusts_waits`, a wait on an mbarrier is taken to pass, unless shared memory is needed anyway."""
+        self._trusts_waits, self.needs_shared = trusts_waits, False
         self.places: set[_Place] = set()
         self._writers: defaultdict[int | str, list[_Place]] = defaultdict(list)  # by register or state space
         self._deciders: defaultdict[Node, list[_Place]] = defaultdict(list)  # the branches that lead to a block or not
@@ -150,11 +188,24 @@ class _Closure:
             for register in instruction.registers()[1]:
                 self._writers[register].append(place)
             space = _space(instruction)
-            if instruction.has(Trait.ORDERS) or instruction.name == "cp":
+            if instruction.name == "tensormap":
+                self._writers[_MAPS].append(place)
+            if (
+                instruction.has(Trait.ORDERS)
+                or (instruction.name == "cp" and space != "global")
+                or instruction.key == "st.async"
+            ):
                 self._writers["shared"].append(place)
             elif instruction.writes_memory:
                 for written in ("shared", "local") if space == "generic" else ("local" if space == "param" else space,):
                     self._writers[written].append(place)
+        loops = [
+            range(nodes.index(node.successors[0]), rank)
+            for rank, node in enumerate(nodes)
+            if node.loop_line is not None
+        ]
+        # A map that is made again and again is right only if the threads keep their order.
+        self._maps_change = any(nodes.index(node) in loop for node, _ in self._writers[_MAPS] for loop in loops)
         for node in (node for node in nodes if len(node.successors) > 1):
             for successor in node.successors:
                 decided: Node | None = successor
@@ -178,7 +229,12 @@ class _Closure:
     def _inputs(self, node: Node, instruction: Instruction) -> list[_Place]:
         """Return the places that an instruction depends on, leaving out those that were returned before."""
         needed: list[int | str] = [*_sources(instruction), *_private_spaces_read(instruction)]
-        may_retry = instruction.name == "mbarrier" and instruction.has(Trait.BLOCKS) and node.ending
+        if any(address.coordinates for address in instruction.addresses):
+            needed += [_MAPS, "shared"] if self._maps_change else [_MAPS]
+        if _is_phase_wait(instruction) and not self._trusts_waits:
+            needed.append("shared")
+        self.needs_shared |= "shared" in needed
+        may_retry = _is_phase_wait(instruction) and node.ending
         return [
             *[(node, -1)] * bool(may_retry),
             *self._deciders.pop(node, ()),
@@ -190,7 +246,7 @@ def _private_spaces_read(instruction: Instruction) -> tuple[str, ...]:
     if instruction.has(Trait.READS_SHARED):
         return ("shared",)
     if instruction.has(Trait.BLOCKS) and instruction.registers()[1]:  # its result depends on every arrival
-        return ("shared",) if instruction.name == "mbarrier" or len(instruction.operands) > 3 else ()
+        return ("shared",) if _is_barrier(instruction) and len(instruction.operands) > 3 else ()
     space = _space(instruction) if instruction.registers()[1] else ""
     if space == "param":
         return () if instruction.reads_kernel_parameter else ("local",)

@@ -6,10 +6,12 @@ Where the payload is lost, as in integer arithmetic or fmaxf, `undefined` finds 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from autograder.devices.simulator.asynchronous import AsyncOperation
 from autograder.devices.simulator.lanes import first_lane
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access, name_element, name_region
@@ -42,6 +44,14 @@ class UnwrittenReads(Observer):
         elif operation != "exch":
             self._check_updated(access)
 
+    def on_async_start(self, operation: AsyncOperation) -> None:
+        for extent in operation.reads if UNWRITTEN not in self._undefined.faults else ():
+            if (found := extent.load().view(np.uint32) == _UNWRITTEN).any():
+                number, piece, word = np.unravel_index(found.argmax(), found.shape)
+                access = replace(extent.access, offset=extent.offsets[number, piece])
+                unwritten = access.lanes.at([int(number)]).on
+                self._undefined.note(UNWRITTEN, partial(_fault, access, unwritten, int(word), "reads"))
+
     def _marked(self, access: Access, values: list[Value]) -> list[Value]:
         """Return the values of a shared load, with a tag in place of each unwritten word."""
         itemsize = values[0].itemsize
@@ -56,7 +66,7 @@ class UnwrittenReads(Observer):
 
     def _check_stored(self, access: Access, values: Sequence[Value]) -> None:
         """Raise the fault of any tag that is about to be written to global memory."""
-        if not self._faults or values[0].itemsize != _UNWRITTEN.itemsize:
+        if not self._faults or not values or values[0].itemsize != _UNWRITTEN.itemsize:
             return
         for value in values:
             tag = (bits_of(value) & 0x7FFFFFFF) - np.uint32(_FIRST_TAG)

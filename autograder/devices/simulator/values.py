@@ -21,6 +21,8 @@ DTYPES: dict[str, np.dtype] = {
     "bf16": np.dtype(np.uint16),
     "f16x2": np.dtype(np.uint32),
     "bf16x2": np.dtype(np.uint32),
+    "s16x2": np.dtype(np.uint32),
+    "u16x2": np.dtype(np.uint32),
     "tf32": np.dtype(np.uint32),
 }
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -47,7 +49,7 @@ def scalar(number: np.generic) -> Value:
 
 
 def is_integer(kind: str) -> bool:
-    return kind[0] in "bsu" and kind[1:].isdigit()
+    return kind[0] in "bsu" and kind[1:].removesuffix("x2").isdigit()
 
 
 def integer(number: int, dtype: np.dtype) -> Value:

@@ -52,13 +52,15 @@ def test_outputs_and_counts_are_the_cards(case):
     assert run.printed == observed.printed
     with np.load(OUTPUTS) as outputs:
         for name, before in case.arguments().items():
-            if name in memory:
+            if name in case.compared:
                 real, simulated = outputs.get(f"{case.name}.{name}", before).view(before.dtype), memory[name]
                 if before.dtype.kind == "f":
                     assert ulps_between(simulated.view(before.dtype), real).max() <= case.ulps, name
                 else:
                     np.testing.assert_array_equal(simulated.view(before.dtype), real, name)
-    counts = run.counters.global_load_sectors, run.counters.global_store_sectors, run.counters.shared_bank_conflicts
+    counted = run.counters  # these metrics of Nsight Compute are the threads' own, without the TMA unit's
+    loads = counted.global_load_sectors - counted.bulk_load_sectors
+    counts = loads, counted.global_store_sectors - counted.bulk_store_sectors, counted.shared_bank_conflicts
     assert (counts == nsight_counts(observed)) == (case.name not in OTHER_COUNTS), (counts, nsight_counts(observed))
 
 
@@ -76,6 +78,12 @@ def require_the_oracles_outputs(case, card):
     _, memory = simulate(case, card)
     for name, expected in case.expected().items():
         np.testing.assert_array_equal(memory[name].view(case.arguments()[name].dtype), expected, name)
+
+
+def test_hoppers_own_packed_integers_give_the_cards_results():
+    case = next(case for case in RIGHT if case.name == "packed_integers")
+    (_, native), (_, spelled_out) = simulate(case, "h100"), simulate(case, "a100")
+    np.testing.assert_equal(native, spelled_out)
 
 
 def test_the_corpus_is_large_and_nine_in_ten_counts_agree():

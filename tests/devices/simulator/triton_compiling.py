@@ -1,4 +1,4 @@
-"""Compile a Triton kernel to sm_80 PTX, with no GPU, and run it on NumPy arrays."""
+"""Compile a Triton kernel to PTX, with no GPU, and run it on NumPy arrays."""
 
 import inspect
 from functools import cache
@@ -11,7 +11,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from autograder.devices.simulator import TARGET, Simulator
-from autograder.plan import FILE_NAMES, Kernel
+from autograder.plan import FILE_NAMES, Buffer, Kernel
 
 ELEMENTS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int8": "i8", "uint8": "u8"}
 
@@ -43,6 +43,8 @@ def triton_plan(function, grid, args, options=None, target=TARGET):
         function, tuple(signature.items()), tuple(constants.items()), tuple(aligned), chosen, target
     )
     passed |= {"global_scratch": np.uint64(0), "profile_scratch": np.uint64(0)}
+    if nbytes := metadata.global_scratch_size * int(np.prod(grid)):  # where the kernel makes its tensor maps
+        passed["global_scratch"] = Buffer(nbytes=nbytes, itemsize=1, scratch=True)
     return plan_for(kernel, grid, 32 * metadata.num_warps, passed, metadata.shared)
 
 

@@ -1,16 +1,17 @@
 """atom and red. Lanes take effect one at a time, in block and then thread order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import ml_dtypes
 import numpy as np
 
-from autograder.devices.simulator.instructions.decoder import Decoder, decodes, reader, writer
+from autograder.devices.simulator.instructions.decoder import Decoder, decodes, items, reader, writer
 from autograder.devices.simulator.instructions.transfer import CACHE_HINTS, ORDERINGS, SEMANTICS, locator, state_space
 from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.rounding import flush
 from autograder.devices.simulator.storage import Access
-from autograder.devices.simulator.values import DTYPES, REDUCTIONS, UnsupportedError, Value
+from autograder.devices.simulator.values import DTYPES, REDUCTIONS, UnsupportedError, Value, is_integer
 
 # On Python integers: the new content, from the old one and the operands.
 _SERIAL: dict[str, Callable[..., int]] = {
@@ -19,6 +20,7 @@ _SERIAL: dict[str, Callable[..., int]] = {
     "inc": lambda old, limit: 0 if old >= limit else old + 1,
     "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
 }
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _CROWD = 32  # above this many lanes on one address, one accumulate beats a round for each lane
 
 _UNORDERED: Cost = (40_000, 20)
@@ -37,14 +39,15 @@ class _Atomic:
         self._observe(machine, access, operands)
         lanes = access.lanes
         machine.charge((0, 5), access.offset.size)
-        if self.kind == "f16x2":  # two independent halves
+        element = _BFLOAT16 if self.kind.startswith("bf16") else DTYPES[self.kind.removesuffix("x2")]
+        if self.kind.endswith("x2"):  # two independent halves
             index, packed = lanes.select(access.index(2), operands[0])
             both = (index[:, None] + np.arange(2)).ravel()
             machine.charge(_ORDERED, len(both))
-            halves = access.storage.view(DTYPES["f16"])
-            return _in_order(np.add, halves, both, np.ascontiguousarray(packed).view(np.float16)).view(np.uint32)
-        memory = access.storage.view(DTYPES[self.kind])
+            halves = np.ascontiguousarray(packed).view(element)
+            return _in_order(REDUCTIONS[self.operation], access.storage.view(element), both, halves).view(np.uint32)
         index, *values = lanes.select(access.index(access.width), *operands)
+        memory, values = access.storage.view(element), [value.view(element) for value in values]
         if self.operation in _SERIAL:
             machine.charge(_ONE_BY_ONE, len(index))
             return _one_by_one(_SERIAL[self.operation], memory, index, values)
@@ -52,7 +55,7 @@ class _Atomic:
             values = [flush(values[0], "f32")]
         machine.charge(_ORDERED if self.returns_old or self.kind == "f16" else _UNORDERED, len(index))
         if self.returns_old:
-            return _in_order(REDUCTIONS[self.operation], memory, index, values[0])
+            return _in_order(REDUCTIONS[self.operation], memory, index, values[0]).view(DTYPES[self.kind])
         REDUCTIONS[self.operation].at(memory, index, values[0])
         return None
 
@@ -73,22 +76,31 @@ def _atomic(decoder: Decoder) -> Step:
     space, operation, kind = state_space(decoder), decoder.one_of(*REDUCTIONS, *_SERIAL), decoder.kind()
     semantics = decoder.choice(*SEMANTICS)
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "noftz")
-    if kind.startswith("bf16") or (kind[0] == "f" and operation != "add"):
+    decoder.ignore("v2", "v4", "v8")
+    if not is_integer(kind) and operation != "add":
         raise UnsupportedError
     result, address, *rest = decoder.operands if decoder.name == "atom" else (None, *decoder.operands)
-    sources = [reader(operand, kind) for operand in rest[: 2 if operation == "cas" else 1]]
-    dtype, write = DTYPES[kind], writer(result, kind)
-    locate = locator(decoder, address, space, dtype.itemsize, dtype.itemsize, "updates", semantics)
+    # Each element of a vector is an atomic of its own.
+    columns = zip(*(items(operand) for operand in rest[: 2 if operation == "cas" else 1]), strict=True)
+    sources, dtype = [[reader(item, kind) for item in column] for column in columns], DTYPES[kind]
+    writers = [writer(item, kind) for item in (items(result) if result else [None] * len(sources))]
+    locate = locator(decoder, address, space, dtype.itemsize, dtype.itemsize * len(sources), "updates", semantics)
     atomic = _Atomic(operation, kind, decoder.result_is_used)
 
     def step(machine: Machine) -> None:
-        operands = [source(machine.registers) for source in sources]
-        olds = np.zeros(machine.batch.shape if atomic.returns_old else (), dtype)
-        for access in locate(machine, machine.lanes):
-            old = atomic.perform(machine, access, operands)
-            if atomic.returns_old:
-                olds[access.lanes.indices] = old
-        write(machine.registers, olds)
+        accesses, values = (
+            locate(machine, machine.lanes),
+            [[read(machine.registers) for read in each] for each in sources],
+        )
+        for element, (operands, write) in enumerate(zip(values, writers, strict=True)):
+            olds = np.zeros(machine.batch.shape if atomic.returns_old else (), dtype)
+            for access in accesses:
+                if len(sources) > 1:
+                    access = replace(access, offset=access.offset + element * dtype.itemsize, width=dtype.itemsize)
+                old = atomic.perform(machine, access, operands)
+                if atomic.returns_old:
+                    olds[access.lanes.indices] = old
+            write(machine.registers, olds)
 
     return step
 

@@ -49,7 +49,7 @@ class Decoder:
         self.wait: Wait | None = None  # set by an instruction that blocks
 
     def build(self) -> Step:
-        on = "integer" if self._modifiers and is_integer(self._modifiers[-1]) else "float"
+        on = "integer" if any(modifier in DTYPES and is_integer(modifier) for modifier in self._modifiers) else "float"
         found = _FAMILIES.get((self.name, on)) or _FAMILIES.get((self.name, "any"))
         if not found:
             raise UnsupportedError

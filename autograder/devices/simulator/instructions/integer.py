@@ -27,13 +27,28 @@ def _add(decoder: Decoder) -> Step:
     if kind == "s32" and decoder.flag("sat"):
         decoder.cost = ELABORATE
         return decoder.compute(lambda a, b: clamp(function(a.astype(np.int64), b), DTYPES[kind]), kind, kind, kind)
-    return decoder.compute(function, kind, kind, kind)
+    return decoder.compute(_on_halves(decoder, function, kind), kind, kind, kind)
 
 
 @decodes("min", "max", "neg", "abs", on="integer")
 def _plain(decoder: Decoder) -> Step:
-    kind = decoder.kind()
-    return decoder.compute(_PLAIN[decoder.name], kind, *[kind] * (2 if decoder.name in ("min", "max") else 1))
+    kind, plain = decoder.kind(), _PLAIN[decoder.name]
+    function = (lambda a, b: np.maximum(plain(a, b), 0)) if decoder.flag("relu") else plain
+    arity = 2 if decoder.name in ("min", "max") else 1
+    return decoder.compute(_on_halves(decoder, function, kind), kind, *[kind] * arity)
+
+
+def _on_halves(decoder: Decoder, function: Callable[..., Value], kind: str) -> Callable[..., Value]:
+    """Make a function work on both halves of a word, if the type is a pair."""
+    if not kind.endswith("x2"):
+        return function
+    half, decoder.cost = DTYPES[kind.removesuffix("x2")], ELABORATE
+
+    def on_pairs(*pairs: Value) -> Value:
+        low, high = (bits_of(function(*[(pair >> shift).astype(half) for pair in pairs])) for shift in (0, 16))
+        return high.astype(np.uint32) << 16 | low
+
+    return on_pairs
 
 
 @decodes("mul", "mad", "madc", on="integer", cost=(3_000, 1))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from autograder.devices.simulator.footprint import UnknownFootprintError
+from autograder.devices.simulator.instructions.bulk_copy import global_finder
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, reader
 from autograder.devices.simulator.instructions.transfer import locator
 from autograder.devices.simulator.instructions.wmma import Tile
@@ -10,6 +11,7 @@ from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.operands import Constant, Register
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import UnsupportedError
+from autograder.findings import AnswerError
 
 _MARK: Cost = (20_000, 6)
 
@@ -20,9 +22,9 @@ def _give_up(machine: Machine) -> None:
 
 @decodes("touch")
 def _touch(decoder: Decoder) -> Step:
-    if decoder.flag("unknown"):
+    verb, is_performed = decoder.one_of("reads", "writes", "unknown"), decoder.flag("performed")
+    if verb == "unknown":
         return _give_up
-    verb, is_performed = decoder.one_of("reads", "writes"), decoder.flag("performed")
     address, size, *limits = decoder.operands
 
     def mark(machine: Machine, accesses: list[Access]) -> None:
@@ -31,13 +33,26 @@ def _touch(decoder: Decoder) -> Step:
                 listener(access, verb == "writes" and not is_performed)
             machine.charge(_MARK, access.offset.size)
 
+    if form := decoder.choice("bulk", "tensor"):
+        find = global_finder(decoder, address, size, form == "tensor", verb)
+
+        def boxes(machine: Machine) -> None:
+            try:
+                found = list(find(machine))
+            except AnswerError as error:
+                if form == "tensor":  # the map may have been made by instructions that the slice leaves out
+                    raise UnknownFootprintError from error
+                raise
+            mark(machine, [access for each in found for access, _ in each.parts(machine, verb)])
+
+        return boxes
     if decoder.flag("tile"):
         decoder.ignore("sync", "aligned")
         tile = Tile(decoder, address, verb)
         return lambda machine: mark(machine, [access for step in tile.locate(machine)[1] for access in step])
     if not isinstance(size, Constant):
         raise UnsupportedError
-    space, width = decoder.one_of("global"), int(size.number)
+    space, width = "generic", int(size.number)
     if not limits:
         locate = locator(decoder, address, space, min(width, 4), width, verb)
         return lambda machine: mark(machine, locate(machine, machine.lanes))

@@ -136,17 +136,17 @@ def _is_in_space(decoder: Decoder) -> Step:
     return step
 
 
-@decodes("membar", "fence", "prefetch", "prefetchu", "nanosleep")
+@decodes("membar", "fence", "prefetch", "prefetchu", "nanosleep", "griddepcontrol")
 def _nothing(decoder: Decoder) -> Step:
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "gl", "sc", "global", "local", "u32", "mbarrier_init", "sync_restrict")
-    decoder.ignore("tensormap", "param", "const")
+    decoder.ignore("tensormap", "param", "const", "wait", "launch_dependents")
     return lambda machine: None
 
 
 @decodes("fence.proxy", cost=(5_000, 0))
 def _proxy_fence(decoder: Decoder) -> Step:
     is_async = bool(decoder.choice("async", "async::generic")) and not decoder.flag("global")
-    decoder.ignore(*ORDERINGS, "shared", "alias", "tensormap", "sync_restrict")
+    decoder.ignore(*ORDERINGS, "shared", "alias", "sync_restrict")
 
     def step(machine: Machine) -> None:
         for listener in machine.observers.on_proxy_fence if is_async else ():

@@ -6,6 +6,7 @@ Each table of a TOML file here is one launch of the kernel of that name:
     cluster  its size in blocks, if there is one
     card     the card to simulate, "a100" unless it is given. For any other the source follows macros.cuh
     args     a number, or "DTYPE[LENGTH] CONTENT". CONTENT is LOW..HIGH, `bits`, `unwritten` (scratch), or none for 0
+             An array named `maps` holds tensor maps that the kernel makes
     maps     for an array that is passed as a tensor map: the fields of plan.TensorMap
     oracle   for each array that changes, a NumPy expression of the arguments. A kernel without one must be recorded
     ulps     how far a float may be from the card's; 0 unless the kernel uses an approximate instruction
@@ -27,7 +28,7 @@ from pathlib import Path
 import numpy as np
 from simulator.simulating import memory_of, plan_for
 
-from autograder.devices.base import NAN_BYTE
+from autograder.devices.base import NAN_BYTE, fresh_scratch
 from autograder.findings import Kind
 from autograder.plan import Buffer, Record
 from autograder.planner.nvrtc import compile_kernel
@@ -67,11 +68,16 @@ class Case(Record):
     def arguments(self):
         return {name: _array(name, spec) if isinstance(spec, str) else spec for name, spec in self.args.items()}
 
+    @property
+    def compared(self):
+        """The arrays that a card and the simulator must leave alike. A tensor map's bytes are opaque."""
+        return [name for name, spec in self.args.items() if isinstance(spec, str) and name != "maps"]
+
     def expected(self):
         """Every array as the oracle leaves it."""
         args = self.arguments()
         results = {name: np.ravel(eval(text, {"np": np, **args})) for name, text in self.oracle.items()}
-        return {name: results.get(name, value) for name, value in args.items() if isinstance(value, np.ndarray)}
+        return {name: results.get(name, args[name]) for name in self.compared}
 
     def plan(self, target):
         """The plan, and fresh memory for it."""
@@ -80,7 +86,8 @@ class Case(Record):
         if not self.source:
             from simulator.triton_compiling import triton_plan
 
-            return triton_plan(_triton_kernel(self.name), self.launch[0], args, target=target), memory
+            plan = triton_plan(_triton_kernel(self.name), self.launch[0], args, target=target)
+            return plan, memory | fresh_scratch(plan)
         for name, spec in self.args.items():
             if str(spec).endswith("unwritten"):
                 args[name] = Buffer(nbytes=args[name].nbytes, itemsize=args[name].itemsize, scratch=True)

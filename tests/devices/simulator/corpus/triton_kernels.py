@@ -45,3 +45,33 @@ def softplus(x, out, BLOCK: tl.constexpr):
 def integer_product(a, b, out, N: tl.constexpr):
     tile = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
     tl.store(out + tile, tl.dot(tl.load(a + tile), tl.load(b + tile), out_dtype=tl.int32))
+
+
+@triton.jit
+def descriptor_transpose(x, out, rows, columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    source = tl.make_tensor_descriptor(x, [rows, columns], [columns, 1], [ROWS, COLUMNS])
+    target = tl.make_tensor_descriptor(out, [columns, rows], [rows, 1], [COLUMNS, ROWS])
+    top, left = tl.program_id(0) * ROWS, tl.program_id(1) * COLUMNS
+    target.store([left, top], source.load([top, left]).T)
+
+
+@triton.jit
+def descriptor_transpose_narrow(x, out, rows, columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    descriptor_transpose(x, out, rows, columns, ROWS, COLUMNS)
+
+
+@triton.jit
+def descriptor_pipeline(x, out, steps):
+    source = tl.make_tensor_descriptor(x, [2, 2, 16 * steps, 32], [1024 * steps, 512 * steps, 32, 1], [1, 2, 16, 32])
+    total = tl.zeros([1, 2, 16, 32], tl.int32)
+    for step in tl.range(steps, num_stages=3):
+        total += source.load([tl.program_id(0), 0, 16 * step, 0])
+    tl.make_tensor_descriptor(out, [1, 16, 32], [512, 32, 1], [1, 16, 32]).atomic_add([0, 0, 0], tl.sum(total, axis=1))
+
+
+@triton.jit
+def vector_atomics(x, floats, halves):
+    i = tl.arange(0, 1024)
+    values = tl.load(x + 1024 * tl.program_id(0) + i)
+    tl.atomic_add(floats + i, values.to(tl.float32), sem="relaxed")
+    tl.atomic_add(halves + i, values.to(tl.float16), sem="relaxed")

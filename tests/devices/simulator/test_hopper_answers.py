@@ -34,7 +34,10 @@ def test_an_answer_runs(judge, name):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "kind", "line"),
-    [("    mbarrier.wait(arrived, 0)\n", "", "unwritten_shared", "tile.load"), ("2048", "4096", "deadlock", "mbarrier.wait"),],
+    [
+        ("    mbarrier.wait(arrived, 0)\n", "", "unwritten_shared", "tile.load"),
+        ("2048", "4096", "deadlock", "mbarrier.wait"),
+    ],
 )
 def test_a_fault_in_gluon_is_found_at_its_line(judge, old, new, kind, line):
     source = GLUON.python.replace(old, new)

@@ -56,6 +56,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.path.stem not in FIRST, item.path.stem == "test_proofs", LAST in item.name))
 
 
+@pytest.fixture(autouse=True)
+def no_chosen_course(monkeypatch):
+    """`setup()` fixes its process's course folder, which must not outlast the test."""
+    monkeypatch.setattr("autograder.lessons.catalog._chosen", [])
+
+
 @pytest.fixture(scope="session")
 def course():
     return Course.shipped()

@@ -15,7 +15,7 @@ from autograder.authoring.scaffold import new_lesson
 from autograder.classroom.demo import fill_in
 from autograder.course import Course, CourseError
 
-pytestmark = [pytest.mark.slow, [pytest.mark.slow, pytest.mark.xdist_group("scaffold")]]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scaffold")]
 NOTEBOOK = "week6/01_clamping.ipynb"
 
 

@@ -19,7 +19,7 @@ from autograder.course import Course, CourseError
 from autograder.notebook import page
 from autograder.progress.migration import migrated_cell, migrated_module
 
-pytestmark = [pytest.mark.slow, [pytest.mark.slow, pytest.mark.xdist_group("update")]]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("update")]
 DAY3 = "week1/day03_vector_add.ipynb"
 EDITED = "from autograder.notebook.figures import day03  # mine\n\nprint(day03.__doc__)"
 OWN_EXERCISE = """from dataclasses import replace

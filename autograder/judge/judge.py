@@ -29,6 +29,8 @@ _NOT_ATTEMPTED: _Outcome = (
     0,
     Failure(Finding(kind="not_attempted", message="Write your answer above and run its cells, then run this check.")),
 )
+# The large shapes never change, so a text that has passed them is not run on them again, whoever hands it in.
+_PASSED_LARGE: dict[object, KernelExercise] = {}
 
 
 class Judge:
@@ -39,7 +41,6 @@ class Judge:
         self._chosen_card = None if card is None else card_named(card)
         self.sandbox = Sandbox(confined)
         self._counted: SpeedVerdict | None = None  # the simulator's latest, which asking again cannot change
-        self._passed_large: tuple[KernelExercise, Answer, Card] | None = None
 
     @cached_property
     def _installed_gpu(self) -> Gpu | None:
@@ -122,17 +123,14 @@ class Judge:
         )
 
     def _run_large_cases(self, exercise: KernelExercise, answer: Answer, seed: int) -> Failure | None:
-        """Return the first failure on the large shapes. An answer that has just passed them is not run again."""
-        card = self.card(exercise)
-        if (
-            self._passed_large is None
-            or self._passed_large[0] is not exercise
-            or self._passed_large[1:] != (answer, card)
-        ):
-            large = LargeCases(self.sandbox, self._gpu_for(exercise), self.card(exercise), exercise, answer, seed)
+        """Return the first failure on the large shapes."""
+        gpu, card = self._gpu_for(exercise), self.card(exercise)
+        key = (exercise.id, answer.python, answer.cuda, card.target, gpu and gpu.name)
+        if _PASSED_LARGE.get(key) is not exercise:
+            large = LargeCases(self.sandbox, gpu, card, exercise, answer, seed)
             if found := large.first_failure():
                 return large.explained(*found)
-            self._passed_large = exercise, answer, card
+            _PASSED_LARGE[key] = exercise
         return None
 
     def _verdict(self, exercise: Exercise, answer: Answer, seed: int, outcome: _Outcome) -> Verdict:

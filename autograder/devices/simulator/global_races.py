@@ -1,8 +1,9 @@
 """Finds two threads of a launch that touch the same global memory in no fixed order, where the order matters.
 
 Tables stamp each place with the threads that last touched it, and when. An earlier access is in order if it
-happens before the present one, or if the present block has since polled memory: that is how a lock or a counter of
-finished blocks hands data on. In doubt an access counts as in order, so a report is never a guess.
+happens before the present one, or if the present block has since polled memory, as with a lock or a counter of
+finished blocks. A write must also have been handed over by its own block. In doubt an access counts as in order,
+so a report is never a guess.
 """
 
 from collections import deque
@@ -12,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from autograder.devices.simulator.handover import Handovers
 from autograder.devices.simulator.layout import Region
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.observers import Observer
@@ -24,8 +26,14 @@ _CHECK: Cost = (25_000, 8)
 # A stamp is time | agreed | thread of the grid, and 0 is none. Agreed: several threads wrote this same value.
 _AGREED = 1 << 36
 _TIME_SHIFT = 37
+_WORD = 4
 _HELD_BACK = 32
 _MAX_PLACES = 1 << 24  # a larger array goes unchecked, which bounds the tables' memory
+_FENCE_ADVICE = {
+    "cuda": "To hand data to another block, write it, then call __threadfence(), then __syncthreads() if other threads "
+    "wrote some, and only then signal with the atomic or the flag.",
+    "python": "To hand data to another program, store it before the atomic that signals, with the default `sem`.",
+}
 _ADDS, _READS, _UPDATES, _WRITES = "adds to", "reads", "updates", "writes"
 
 
@@ -37,13 +45,14 @@ class _Touch:
     places: Value
     threads: Value
     time: int
+    granule: int
 
     @classmethod
     def of(cls, access: Access, granule: int, time: int) -> "_Touch":
         places, threads = access.lanes.select(access.index(granule), access.lanes.batch.grid_thread)
         if (steps := access.width // granule) > 1:
             places, threads = (places[:, None] + np.arange(steps)).ravel(), threads.repeat(steps)
-        return cls(access, places, threads, time)
+        return cls(access, places, threads, time, granule)
 
     @property
     def stamps(self) -> Value:
@@ -95,6 +104,7 @@ class _Shadow:
     def __init__(self) -> None:
         self.granule = 0  # the narrowest write so far, so that no write covers only part of a place
         self.writers: Value | None = None
+        self.volatile_writers: Value | None = None  # by word
         self.readers, self.updaters = _Visitors(), _Visitors()
 
     def fit(self, access: Access) -> bool:
@@ -114,21 +124,48 @@ class GlobalHistory:
     def __init__(self) -> None:
         self.shadows: dict[int, _Shadow] = {}  # by address
         self.events: dict[int, tuple[int, str]] = {}  # by time: the line and the verb
+        self.handovers: Handovers | None = None  # only if the blocks poll global memory
 
 
 class GlobalRaces(Observer):
     def __init__(self, machine: Machine, history: GlobalHistory) -> None:
         self._machine, self._order, self._undefined = machine, machine.order, machine.undefined
         self._shadows, self._events = history.shadows, history.events
+        self._handovers = history.handovers
         self._storing: tuple[_Touch, Value] | None = None  # the store that is under way, with its stamps
 
     def on_load(self, access: Access, values: list[Value]) -> None:
         if access.region.space == "global" and not access.semantics and (elements := self._read(access)):
             self._charge(elements)
+        if self._handovers and access.region.space == "global" and access.line not in self._handovers.flag_lines:
+            self._read_volatile_data(access, self._handovers)
+
+    def _read_volatile_data(self, access: Access, handovers: Handovers) -> None:
+        """A volatile store needs a fence too, if it carries data and a later atomic of its block is the signal."""
+        shadow = self._shadows.get(access.region.address)
+        if shadow and shadow.volatile_writers is not None and access.width >= _WORD:
+            touch = _Touch.of(access, _WORD, self._begin(access, _READS)[1])
+            stamps, width = shadow.volatile_writers.take(touch.places), self._machine.batch.width
+            others, times = _thread(stamps), stamps >> _TIME_SHIFT
+            found = (stamps != 0) & (others // width != touch.threads // width) & ~handovers.covers(others, times)
+            if (found := found & handovers.is_signalled_after(others, times)).any():
+                self._undefined.note_race(access, touch.lanes_of(found), partial(self._race, touch, stamps, found))
+
+    def _write_volatile_data(self, access: Access) -> None:
+        shadow, time = self._begin(access, _WRITES)
+        if access.width >= _WORD and _places(access.region, _WORD) <= _MAX_PLACES:
+            if shadow.volatile_writers is None:
+                shadow.volatile_writers = np.zeros(_places(access.region, _WORD), np.int64)
+            touch = _Touch.of(access, _WORD, time)
+            shadow.volatile_writers[touch.places] = touch.stamps
 
     def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
-        if access.region.space == "global" and operation not in ("cas", "exch"):  # a plain store may release a lock
+        if access.region.space != "global":
+            return
+        if operation not in ("cas", "exch"):
             self._charge(self._update(access, adds=operation == "add"))
+        elif (shadow := self._shadows.get(access.region.address)) and shadow.writers is not None:
+            shadow.writers[_Touch.of(access, shadow.granule, 0).places] = 0  # a plain store may have released this lock
 
     def _charge(self, elements: int) -> None:
         if elements:
@@ -168,6 +205,8 @@ class GlobalRaces(Observer):
 
     def before_store(self, access: Access, values: Sequence[Value]) -> None:
         """A store that leaves memory as it was can only race with an atomic."""
+        if self._handovers and access.region.space == "global" and access.semantics == "volatile":
+            self._write_volatile_data(access)
         if access.region.space != "global" or access.semantics:
             return
         shadow, time = self._begin(access, _WRITES)
@@ -235,12 +274,25 @@ class GlobalRaces(Observer):
         times, others, threads = stamps >> _TIME_SHIFT, _thread(stamps), touch.threads[chosen]
         lanes = touch.spread(touch.access.lanes.batch.row)[chosen], threads % batch.width
         unordered = (others != threads) & (times > order.at(order.polled, lanes))
+        if order.polled.any():
+            unordered |= (others // batch.width != threads // batch.width) & ~self._is_handed_over(touch, others, times)
         if batch.launch.kernel.part == "python":  # Triton's compiler orders a program's threads
             unordered &= others // batch.width != threads // batch.width
         size = batch.cluster_size * batch.width
         if (near := unordered & (others // size == threads // size)).any():
             unordered &= ~(near & order.precedes(others % size, times, lanes, loosely=True))
         return unordered
+
+    def _is_handed_over(self, touch: _Touch, threads: Value, times: Value) -> Value:
+        """Return whether a block that has polled since can count on these accesses of other blocks."""
+        if not self._handovers:
+            return np.zeros(times.shape, bool)
+        verbs = {time: self._events[time][1] for time in np.unique(times).tolist() if time}
+        is_write = np.isin(times, [time for time, verb in verbs.items() if verb == _WRITES])
+        is_sum = np.isin(times, [time for time, verb in verbs.items() if verb == _ADDS])
+        # The atomic that is itself the signal needs no fence. Its time is one before the signal's own.
+        is_sum &= (self._events[touch.time][1] == _READS) & self._handovers.is_signalled_after(threads, times + 1)
+        return ~(is_write | is_sum) | self._handovers.covers(threads, times)
 
     def _note_overtaken_reads(
         self, shadow: _Shadow, touch: _Touch, found: Value, race: Callable[[], AnswerError]
@@ -258,10 +310,11 @@ class GlobalRaces(Observer):
         access, batch, first = touch.access, self._machine.batch, int(found.argmax())
         one, other = int(touch.threads[first]), int(_thread(stamps[first]))
         verb, (other_line, other_verb) = self._events[touch.time][1], self._events[stamps[first] >> _TIME_SHIFT]
-        granule = self._shadows[access.region.address].granule
-        offset = max(int(touch.places[first]) * granule, int(touch.spread(access.offset)[first]))
+        offset = max(int(touch.places[first]) * touch.granule, int(touch.spread(access.offset)[first]))
         element, part = name_element(access.region, offset, access.width), batch.launch.kernel.part
         message, advice = _explanation({verb, other_verb}, one // batch.width != other // batch.width, part == "python")
+        if self._handovers and one // batch.width != other // batch.width and other_verb != _READS:
+            advice = f"{_FENCE_ADVICE[part]} {advice}"
         what = "writes another value there" if verb == other_verb else f"{other_verb} it"
         return fault(
             "race",

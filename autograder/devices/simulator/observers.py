@@ -38,6 +38,9 @@ class Observer:
     def on_block_barrier(self, lanes: Lanes, everyone: bool) -> None:
         """The threads of these blocks have met. `everyone` is set if no other block of the batch is still running."""
 
+    def on_fence(self, lanes: Lanes) -> None:
+        """Lanes have run a fence that other blocks can rely on."""
+
     def on_proxy_fence(self, lanes: Lanes) -> None:
         """Lanes have made the writes that they come after visible to the asynchronous proxy."""
 
@@ -79,6 +82,7 @@ class Observers:
     after_store: Listeners = ()
     on_atomic: Listeners = ()
     on_block_barrier: Listeners = ()
+    on_fence: Listeners = ()
     on_proxy_fence: Listeners = ()
     on_async_start: Listeners = ()
     on_async_signal: Listeners = ()

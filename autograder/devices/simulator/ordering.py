@@ -50,6 +50,10 @@ class HappensBefore:
         self._uneven = np.zeros((batch.rows, batch.width // WARP), bool)  # warps whose lanes' clocks may differ
         self._atomics = VectorClock(batch.rows)  # by the first row of each cluster
 
+    @property
+    def has_vector_clocks(self) -> bool:
+        return self._known is not None
+
     def tick(self) -> int:
         self.now += 1
         return self.now

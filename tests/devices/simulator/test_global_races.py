@@ -92,6 +92,50 @@ def test_no_false_alarm(batches, body):
     assert any((args[name] != fresh).any() for name, fresh in arrays().items())
 
 
+LAST_BLOCK = """__shared__ bool last; {before}
+    if (t == 0) {{ {signal} }}
+    __syncthreads();
+    if (last) a[t] = {data}[t] + {data}[64 + t] + {data}[128 + t];"""
+SIGNAL, VOLATILE = "last = atomicAdd(flag, 1) == 2;", "((volatile float*)out)"
+RELEASE = 'int n; asm("atom.acq_rel.gpu.add.s32 %0, [%1], 1;" : "=r"(n) : "l"(flag) : "memory"); last = n == 2;'
+
+
+@pytest.mark.parametrize(
+    ("data", "before", "signal"),
+    [
+        ("out", "out[i] = i; __syncthreads();", SIGNAL),
+        ("out", "out[i] = i; __threadfence_block(); __syncthreads();", SIGNAL),
+        ("out", "out[i] = i; __threadfence();", SIGNAL),
+        ("out", "out[i] = i; __syncthreads();", f"{SIGNAL} __threadfence();"),
+        ("out", "atomicAdd(out + i, 1); __syncthreads();", SIGNAL),
+        (VOLATILE, f"{VOLATILE}[i] = i; __syncthreads();", SIGNAL),
+    ],
+)
+def test_data_handed_to_another_block_needs_a_fence_and_a_barrier(batches, data, before, signal):
+    found = finding(kernel(LAST_BLOCK.format(data=data, before=before, signal=signal)), BLOCKS, THREADS, **arrays())
+    assert found.kind == "race" and "__threadfence()" in found.advice, found
+
+
+@pytest.mark.parametrize(
+    ("data", "before", "signal"),
+    [
+        ("out", "out[i] = i; __syncthreads();", f"__threadfence(); {SIGNAL}"),
+        ("out", "atomicAdd(out + i, i); __threadfence(); __syncthreads();", SIGNAL),
+        (VOLATILE, f"{VOLATILE}[i] = i; __threadfence(); __syncthreads();", SIGNAL),
+        ("out", "out[i] = i; __syncthreads();", RELEASE),
+    ],
+)
+def test_data_that_is_handed_over_arrives(batches, data, before, signal):
+    args = arrays()
+    run(kernel(LAST_BLOCK.format(data=data, before=before, signal=signal)), BLOCKS, THREADS, **args)
+    np.testing.assert_array_equal(args["a"][:64], 3 * np.arange(64) + 192)
+
+
+def test_a_volatile_load_of_shared_memory_orders_no_blocks(batches):
+    body = "__shared__ volatile float s[64]; s[t] = a[i]; if (!b) out[t] = s[t]; if (b) a[i] = s[t] + out[63 - t];"
+    assert finding(kernel(body), BLOCKS, THREADS, **arrays()).kind == "race"
+
+
 @triton.jit
 def add_up(x, out, BLOCK: tl.constexpr):
     tl.store(out, tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))))

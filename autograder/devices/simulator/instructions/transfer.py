@@ -136,7 +136,19 @@ def _is_in_space(decoder: Decoder) -> Step:
     return step
 
 
-@decodes("membar", "fence", "prefetch", "prefetchu", "nanosleep", "griddepcontrol")
+@decodes("membar", "fence")
+def _fence(decoder: Decoder) -> Step:
+    spans_blocks = bool(decoder.choice("gl", "gpu", "sys"))
+    _nothing(decoder)
+
+    def step(machine: Machine) -> None:
+        for listener in machine.observers.on_fence if spans_blocks else ():
+            listener(machine.lanes)
+
+    return step
+
+
+@decodes("prefetch", "prefetchu", "nanosleep", "griddepcontrol")
 def _nothing(decoder: Decoder) -> Step:
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "gl", "sc", "global", "local", "u32", "mbarrier_init", "sync_restrict")
     decoder.ignore("tensormap", "param", "const", "wait", "launch_dependents")

@@ -168,9 +168,12 @@ def _units(access: Access, unit: int) -> Value:
 
 def _sort_and_mark(groups: Value) -> Value:
     """Sort each row in place, and flag the first of each run of equal units."""
-    groups.sort(axis=1)
-    flat = groups.ravel()
-    distinct = np.empty(groups.shape, bool)
+    flat, distinct = groups.ravel(), np.empty(groups.shape, bool)
+    np.less(flat[1:], flat[:-1], out=distinct.ravel()[1:])
+    distinct[:, 0] = False
+    if distinct.any():  # a coalesced access is in order already
+        groups.sort(axis=1)
+        flat = groups.ravel()
     np.not_equal(flat[1:], flat[:-1], out=distinct.ravel()[1:])
     distinct[:, 0] = True
     return distinct & (groups != _IDLE)

@@ -1,7 +1,7 @@
 """A batch of blocks as a (blocks, threads) array of lanes, and subsets of those lanes."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -82,16 +82,13 @@ class Batch:
     def special_register(self, name: str) -> Value:
         family, _, axis_name = name[1:].partition(".")
         axis = "xyz".find(axis_name)
-        coordinates = {
-            "tid": (self.thread, self.launch.block),
-            "ctaid": (self.blocks[:, None], self.launch.grid),
-            "clusterid": (self.clusters[:, None], self._cluster_counts),
-            "cluster_ctaid": (np.atleast_2d(self.rank), self.launch.cluster),
-        }
-        if family in coordinates:
-            return _coordinate(*coordinates[family], axis)
-        if (counted := family.replace("nctaid", "ctaid").removeprefix("n")) in coordinates:
-            return scalar(np.uint32(coordinates[counted][1][axis]))
+        if family in ("ntid", "nctaid", "nclusterid", "cluster_nctaid"):
+            return scalar(np.uint32(self._sizes(family)[axis]))
+        if family == "tid":
+            return _thread_coordinate(self.width, self.launch.block, axis)
+        if family in ("ctaid", "clusterid", "cluster_ctaid"):
+            linear = self.blocks if family == "ctaid" else self.clusters if family == "clusterid" else self.rank
+            return _coordinate(linear.reshape(-1, 1), self._sizes(family), axis)
         if family == "cluster_ctarank":
             return self.rank.astype(np.uint32)
         if family == "globaltimer":  # time stands still, so the waits of libcu++ never begin to sleep
@@ -109,6 +106,14 @@ class Batch:
             "lanemask_ge": ~(bit - 1),
         }
         return values[family].astype(np.uint32)
+
+    def _sizes(self, family: str) -> Dim3:
+        """Return the range of a special register such as `tid`, which is what `ntid` holds."""
+        if family.startswith("cluster_"):
+            return self.launch.cluster
+        if family.endswith("clusterid"):
+            return self._cluster_counts
+        return self.launch.block if family.endswith("tid") else self.launch.grid
 
     def name(self, lane: Lane) -> str:
         """Name a lane as the learner knows it: "thread (0,1) of block 3", or "program 3" in Triton."""
@@ -144,7 +149,12 @@ def _along(linear: Any, size: Dim3, axis: int) -> Any:
 
 def _coordinate(linear: Value, size: Dim3, axis: int) -> Value:
     values = _along(linear, size, axis).astype(np.uint32)
-    return values if values.any() and (values != values[0, 0]).any() else values[0, 0]
+    return values if (values != values[0, 0]).any() else values[0, 0]
+
+
+@lru_cache(maxsize=64)
+def _thread_coordinate(width: int, block: Dim3, axis: int) -> Value:
+    return _coordinate(np.arange(width)[None, :], block, axis)
 
 
 def _spell(linear: int, size: Dim3) -> str:

@@ -75,6 +75,7 @@ class Linker:
         names: _Names = ChainMap({p.name: region for p, region in zip(kernel.parameters, self.parameters, strict=True)})
         self._scope(kernel.body, names, _Frame((entry,), None, 0))
         self.instructions.append(Instruction("exit"))
+        self.instructions = _with_barrier_0_shared(self.instructions)
         arrays = {register.index: number for (number, _), register in self.shared_symbols.items()}
         if len(set(arrays.values())) > 1:
             self.instructions = trace_arrays(self.instructions, arrays)
@@ -234,3 +235,16 @@ class Linker:
 
     def _mark(self, label: int) -> None:
         self.labels[label] = len(self.instructions)
+
+
+def _with_barrier_0_shared(instructions: list[Instruction]) -> list[Instruction]:
+    """Where `bar.arrive` uses barrier 0 too, make each __syncthreads a named barrier: a count of 0 is the block's."""
+    zero = Constant(0)
+    if not any(each.key in ("bar.arrive", "barrier.arrive") and each.operands[:1] == (zero,) for each in instructions):
+        return instructions
+    return [
+        replace(each, operands=(zero, zero))
+        if each.key in ("bar.sync", "barrier.sync") and each.operands == (zero,)
+        else each
+        for each in instructions
+    ]

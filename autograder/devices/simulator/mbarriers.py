@@ -58,14 +58,14 @@ class Mbarrier:
         self._machine.progress += 1
 
     def invalidate(self, access: Access) -> None:
-        self.expected[access.owner_rows()] = 0
+        self._made_at[access.owner_rows()] = 0
 
     def require_valid(self, access: Access) -> None:
         """Raise a fault unless every lane is sure to come after the initialization of its mbarrier."""
-        if self.expected.all() and self._made_at.max() <= self._order.settled:
+        if self._made_at.all() and self._made_at.max() <= self._order.settled:
             return
         rows, batch = access.owner_rows(), self._machine.batch
-        is_made = self.expected[rows] > 0
+        is_made = self._made_at[rows] > 0
         if (
             early := ~is_made | ~self._order.precedes(self._made_by[rows], self._made_at[rows], access.lanes.indices)
         ).any():
@@ -190,7 +190,7 @@ class Mbarrier:
 
     def _end_phases(self, access: Access) -> None:
         self._machine.progress += 1
-        arrived = (self.pending == 0) & (self.expected > 0)
+        arrived = (self.pending == 0) & (self._made_at > 0)
         if (excess := arrived & (self.owed_bytes < 0)).any():
             row = int(excess.argmax())
             raise self._too_few_bytes(row, self.copied_bytes[row] + self.owed_bytes[row], self.copied_bytes[row])

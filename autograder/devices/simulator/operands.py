@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -61,16 +62,16 @@ class Instruction:
     carry: Register | None = None  # the flag that add.cc writes and addc reads
     lacking: str = ""  # what the simulator would need in order to run it
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.opcode.partition(".")[0]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Its row in the instruction table, or "" if it has none."""
         return look_up(self.opcode)
 
-    @property
+    @cached_property
     def spec(self) -> Spec:
         return TABLE.get(self.key, UNKNOWN)
 
@@ -109,7 +110,11 @@ class Instruction:
         return any(not (isinstance(base, Constant) and is_local(int(base.number))) for base in bases)
 
     def registers(self) -> tuple[list[int], list[int]]:
-        """Return the registers that it reads, and those that it writes."""
+        """Return the registers that it reads, and those that it writes. The lists must not be changed."""
+        return self._registers
+
+    @cached_property
+    def _registers(self) -> tuple[list[int], list[int]]:
         spec, reads, writes = self.spec, list[int](), list[int]()
         for position, operand in enumerate(self.operands):
             role = "r" if isinstance(operand, Address) else spec.role(position)

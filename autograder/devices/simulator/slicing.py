@@ -78,8 +78,10 @@ def communicates(nodes: list[Node]) -> bool:
 
 
 def _sources(instruction: Instruction) -> list[int]:
-    guard = [instruction.guard.index] if instruction.guard else []
-    return [*replace(instruction, guard=None).registers()[0], *guard]
+    """Return the registers that an instruction reads, without the results that its guard may leave as they were."""
+    if not instruction.guard:
+        return instruction.registers()[0]
+    return [*replace(instruction, guard=None).registers()[0], instruction.guard.index]
 
 
 def _instructions(nodes: list[Node]) -> Iterator[tuple[_Place, Instruction]]:
@@ -188,6 +190,8 @@ class _Closure:
             for register in instruction.registers()[1]:
                 self._writers[register].append(place)
             space = _space(instruction)
+            if instruction.polls and space in ("shared", "generic") and place[0].ending:  # a spin loop orders too
+                self._writers["shared"].append((place[0], -1))
             if instruction.name == "tensormap":
                 self._writers[_MAPS].append(place)
             if (

@@ -24,6 +24,8 @@ class _BlockBarrier(Wait):
     is_block_barrier = True
 
     def ready(self, machine: Machine) -> Value:
+        if machine.everyone:
+            return scalar(np.True_)
         return ~np.asarray((machine.alive.ballots & ~machine.lanes.ballots).any(axis=1, keepdims=True))
 
     def explain(self, machine: Machine, lane: Lane) -> Stall:

@@ -87,6 +87,12 @@ _ROWS = {
     "mma wmma.mma": Spec("w", "tensor", traits=_CONVERGES),
     "ldmatrix wmma.load": Spec("wL", "memory", traits=_CONVERGES),
     "wmma.store": Spec("S", "memory", traits=_CONVERGES),
+    "stmatrix": Spec("S", "memory", 90, _CONVERGES),
+    "movmatrix": Spec("w", "memory", traits=_CONVERGES),
+    "wgmma.mma_async": Spec("x", "tensor", 90, _BLOCKS | Trait.READS_SHARED, last_arch=90),
+    "wgmma.wait_group": Spec("", "control", 90, _BLOCKS | _ORDERS, last_arch=90),
+    "wgmma.fence wgmma.commit_group": Spec("", "control", 90, _ORDERS, last_arch=90),
+    "wgmma.touch setmaxnreg": Spec("", "control", 90),
 }
 TABLE = {name: spec for names, spec in _ROWS.items() for name in names.split()}
 UNKNOWN = Spec("w", "control")

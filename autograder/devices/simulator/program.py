@@ -18,6 +18,7 @@ from autograder.devices.simulator.parser import Module, parse
 from autograder.devices.simulator.slicing import Criterion, communicates, slice_blocks
 from autograder.devices.simulator.values import DTYPES, POISON, Value, integer, scalar
 from autograder.devices.simulator.waiting import Wait
+from autograder.devices.simulator.wgmma_registers import add_register_checks
 from autograder.plan import FILE_NAMES, Part
 
 _BLOCK_COST = 1_500
@@ -90,6 +91,8 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
     blocks_interact = communicates(nodes)
     if criterion:
         slice_blocks(nodes, criterion)
+    else:
+        add_register_checks(nodes)
     builder = _Builder({node: rank for rank, node in enumerate(nodes)}, arch)
     blocks = tuple(builder.block(node) for node in nodes)
     undefined = {kind: integer(POISON, DTYPES[kind]) for kind in DTYPES if kind != "pred"}

@@ -3,12 +3,14 @@
 An exact result is a float64 together with a residual: what the float64 left out, of which only the sign matters.
 """
 
+import ml_dtypes
 import numpy as np
 
 from autograder.devices.simulator.values import DTYPES, Value, bits_of, scalar
 
 MODES = ("rn", "rz", "rm", "rp")
-LARGEST = {"f16": 65504.0, "bf16": float.fromhex("0x1.fep127")}
+FP8 = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
+LARGEST = {"f16": 65504.0, "bf16": float.fromhex("0x1.fep127"), "e4m3": 448.0, "e5m2": 57344.0}
 _SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
 _SPLITTER = 2.0**27 + 1
 
@@ -17,11 +19,15 @@ def widen(value: Value, kind: str) -> Value:
     """A stored value as float64."""
     if kind == "bf16":
         value = (value.astype(np.uint32) << 16).view(np.float32)
+    elif kind in FP8:
+        value = value.view(FP8[kind])
     return value.astype(np.float64)
 
 
 def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value | float = 0.0) -> Value:
     """Round a float64 to `kind`."""
+    if kind in FP8:  # PTX rounds these only to the nearest
+        return np.where(np.isnan(exact), np.uint8(0x7F), exact.astype(FP8[kind]).view(np.uint8))
     nearest = _nearest_bfloat16(exact) if kind == "bf16" else exact.astype(DTYPES[kind])
     if mode == "rn":
         return nearest

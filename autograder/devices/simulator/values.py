@@ -24,6 +24,8 @@ DTYPES: dict[str, np.dtype] = {
     "s16x2": np.dtype(np.uint32),
     "u16x2": np.dtype(np.uint32),
     "tf32": np.dtype(np.uint32),
+    **dict.fromkeys(("e4m3", "e5m2"), np.dtype(np.uint8)),
+    **dict.fromkeys(("e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
 }
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 # What an atomic, or a warp's reduction, can combine values with.

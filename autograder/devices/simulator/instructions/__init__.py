@@ -20,6 +20,7 @@ from autograder.devices.simulator.instructions import (  # noqa: F401  (importin
     touch,
     transfer,
     warp,
+    wgmma,
     wmma,
 )
 from autograder.devices.simulator.instructions.decoder import Decoder, reader

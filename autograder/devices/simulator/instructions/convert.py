@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import COMPOUND, ELABORATE, Decoder, decodes
-from autograder.devices.simulator.instructions.floating import pack_pair, rectify
+from autograder.devices.simulator.instructions.floating import rectify
 from autograder.devices.simulator.instructions.integer import clamp
 from autograder.devices.simulator.machine import Step
 from autograder.devices.simulator.rounding import LARGEST, MODES, exact_sum, flush, narrow, saturate, widen
@@ -13,26 +13,40 @@ from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value,
 
 Conversion = Callable[[Value], Value]
 
+_LARGEST_TF32 = float.fromhex("0x1.ffcp127")
 _TO_WHOLE: dict[str, Conversion] = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
 
 @decodes("cvt", cost=(2_000, 1))
 def _convert(decoder: Decoder) -> Step:
     result, source = decoder.kind(), decoder.kind()
+    if result.endswith("x2"):
+        return _to_pair(decoder, result, source)
     if source.endswith("x2") or source == "tf32":
         raise UnsupportedError
     if result == "tf32":
-        decoder.one_of("rna")
-        decoder.cost = COMPOUND
-        return decoder.compute(_to_tf32, result, source)
-    if result.endswith("x2"):
-        half = _between_floats(decoder, result.removesuffix("x2"), source)
-        return decoder.compute(lambda high, low: pack_pair(half(low), half(high)), result, source, source)
+        return decoder.compute(_to_tf32(decoder), result, source)
     if is_integer(source):
         build = _between_integers if is_integer(result) else _integer_to_float
     else:
         build = _float_to_integer if is_integer(result) else _between_floats
     return decoder.compute(build(decoder, result, source), result, source)
+
+
+def _to_pair(decoder: Decoder, result: str, source: str) -> Step:
+    """Convert a pair, or two separate values of which the first becomes the upper half."""
+    element, dtype = source.removesuffix("x2"), DTYPES[result]
+    half, bits = _between_floats(decoder, result.removesuffix("x2"), element), 8 * DTYPES[element].itemsize
+
+    def from_two(high: Value, low: Value) -> Value:
+        return bits_of(half(high)).astype(dtype) << 4 * dtype.itemsize | bits_of(half(low))
+
+    def from_pair(pair: Value) -> Value:
+        return from_two(*(part.astype(f"u{bits // 8}").view(DTYPES[element]) for part in (pair >> bits, pair)))
+
+    if element == source:
+        return decoder.compute(from_two, result, source, source)
+    return decoder.compute(from_pair, result, source)
 
 
 def _between_integers(decoder: Decoder, result: str, source: str) -> Conversion:
@@ -100,7 +114,15 @@ def _between_floats(decoder: Decoder, result: str, source: str) -> Conversion:
     return convert
 
 
-def _to_tf32(value: Value) -> Value:
-    """Keep 10 bits of the fraction; ties go away from zero."""
-    bits = bits_of(value)
-    return np.where(np.isnan(value), np.uint32(0x7FFFE000), (bits + 0x1000) & 0xFFFFE000)
+def _to_tf32(decoder: Decoder) -> Conversion:
+    """Keep 10 bits of the fraction. With `rna`, ties go away from zero."""
+    mode, rectifies, is_finite = decoder.one_of("rna", "rn", "rz"), decoder.flag("relu"), decoder.flag("satfinite")
+    decoder.cost = COMPOUND
+
+    def convert(value: Value) -> Value:
+        value = rectify(value) if rectifies else value
+        bits: Value = bits_of(np.clip(value, -_LARGEST_TF32, _LARGEST_TF32) if is_finite else value)
+        half: Value | int = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 if mode == "rna" else 0
+        return np.where(np.isnan(value), np.uint32(0x7FFFE000), (bits + half).astype(np.uint32) & 0xFFFFE000)
+
+    return convert

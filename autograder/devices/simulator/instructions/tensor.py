@@ -1,4 +1,4 @@
-"""mma.sync and ldmatrix, in which a warp holds a matrix between its lanes."""
+"""mma.sync, ldmatrix and stmatrix, in which a warp holds a matrix between its lanes."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,7 +18,7 @@ from autograder.devices.simulator.instructions.transfer import locator, state_sp
 from autograder.devices.simulator.lanes import first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.operands import Operand
-from autograder.devices.simulator.rounding import MODES, exact_fma, narrow, widen
+from autograder.devices.simulator.rounding import FP8, MODES, exact_fma, narrow, widen
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value
 from autograder.findings import fault
 
@@ -29,11 +29,13 @@ _SHAPES: dict[str, tuple[Shape, ...]] = {
     "bf16": ((16, 8, 8), (16, 8, 16)),
     "tf32": ((16, 8, 4), (16, 8, 8)),
     "f64": ((8, 8, 4),),
+    **dict.fromkeys(FP8, ((16, 8, 16), (16, 8, 32))),
     **dict.fromkeys(("s8", "u8"), ((8, 8, 16), (16, 8, 16), (16, 8, 32))),
     **dict.fromkeys(("s4", "u4"), ((8, 8, 32), (16, 8, 32), (16, 8, 64))),
     "b1": ((8, 8, 128), (16, 8, 128), (16, 8, 256)),
 }
 _SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "tf32": ("f32",), "f64": ("f64",)}  # integers sum in s32
+_SUMS |= dict.fromkeys(FP8, ("f16", "f32"))
 _TF32_BITS = 0xFFFFE000
 _ROW_BYTES = 16
 _OPERANDS_KEPT = 24
@@ -61,13 +63,19 @@ def take_shape(decoder: Decoder, shapes: Sequence[Shape]) -> Shape:
     return names[decoder.one_of(*names)]
 
 
+def require_types(a: str, b: str, *sums: str) -> None:
+    """A and B are of one type, except that signed and unsigned integers mix, and so do the two FP8 formats."""
+    alike = a.replace("u", "s") == b.replace("u", "s") or (a in FP8 and b in FP8)
+    if not alike or set(sums) - {*_SUMS.get(a, ("s32",))}:
+        raise UnsupportedError
+
+
 def product_step(decoder: Decoder, fragments: Sequence[Fragment], registers: Sequence[Sequence[Operand]]) -> Step:
     """The step D = A B + C. Both sequences are in that order."""
     d, a, b, c = fragments
     if [len(group) for group in registers] != [fragment.registers for fragment in fragments]:
         raise UnsupportedError
-    if a.kind.replace("u", "s") != b.kind.replace("u", "s") or {c.kind, d.kind} - {*_SUMS.get(a.kind, ("s32",))}:
-        raise UnsupportedError
+    require_types(a.kind, b.kind, c.kind, d.kind)
     writers = [writer(item, d.register_kind) for item in registers[0]]
     sources = [[reader(item, d.register_kind) for item in group] for group in registers[1:]]
     multiply, line = _arithmetic(decoder, a.kind, d.kind), decoder.line
@@ -140,16 +148,21 @@ def _operand(machine: Machine, fragment: Fragment, values: list[Value]) -> Value
 
 def _matrices(machine: Machine, fragment: Fragment, values: Sequence[Value]) -> Value:
     """What the warps hold, as float64: (1 or blocks, warps, matrices, rows, columns)."""
-    words, kind, bits = _gathered(machine, values), fragment.kind, bits_in(fragment.kind)
+    return unpack(_gathered(machine, values), fragment.kind).take(fragment.holders, axis=2)
+
+
+def unpack(words: Value, kind: str) -> Value:
+    """Return the elements that the words along the last axis hold, as float64."""
+    bits = bits_in(kind)
     elements: Value
     if kind == "tf32":
         elements = (words & _TF32_BITS).view(np.float32)
     elif bits < 8:  # each is moved to the top of its byte, so that shifting it back extends its sign
         topmost = words.view(np.uint8)[..., None] << np.arange(8 - bits, -1, -bits).astype(np.uint8)
-        elements = (topmost.view(np.int8 if kind == "s4" else np.uint8) >> 8 - bits).reshape(*words.shape[:2], -1)
+        elements = (topmost.view(np.int8 if kind == "s4" else np.uint8) >> 8 - bits).reshape(*words.shape[:-1], -1)
     else:
         elements = words.view(DTYPES[kind])
-    return widen(elements.take(fragment.holders, axis=2), kind)
+    return widen(elements, kind)
 
 
 @decodes("ldmatrix", cost=(20_000, 4))
@@ -175,6 +188,49 @@ def _load_matrices(decoder: Decoder) -> Step:
             write(machine.registers, np.ascontiguousarray(matrix).view(np.uint32).reshape(batch.shape))
 
     return step
+
+
+@decodes("stmatrix", cost=(30_000, 0))
+def _store_matrices(decoder: Decoder) -> Step:
+    """The reverse of ldmatrix."""
+    decoder.ignore("sync", "aligned", "m8n8", "b16", "x1", "x2", "x4")
+    transposes, line = decoder.flag("trans"), decoder.line
+    sources = [reader(item, "b32") for item in items(decoder.operands[1])]
+    locate = locator(decoder, decoder.operands[0], state_space(decoder), 2, _ROW_BYTES, "writes")
+
+    def step(machine: Machine) -> None:
+        require_whole_warps(machine, line)
+        batch = machine.batch
+        naming = machine.lanes.where(batch.thread % WARP < 8 * len(sources))
+        assert naming
+        matrices = np.zeros((batch.rows, batch.width // WARP, 4, 8, 8), np.uint16)
+        for number, source in enumerate(sources):
+            matrix = _as_matrices(machine, source)
+            matrices[:, :, number] = matrix.swapaxes(2, 3) if transposes else matrix
+        rows = matrices.view(np.uint32).reshape(*batch.shape, 4)
+        for access in locate(machine, naming):
+            machine.store(access, [rows[..., column] for column in range(4)])
+
+    return step
+
+
+@decodes("movmatrix", cost=(15_000, 4))
+def _transpose_matrix(decoder: Decoder) -> Step:
+    decoder.ignore("sync", "aligned", "m8n8", "trans", "b16")
+    (source,), write, line = decoder.sources("b32"), writer(decoder.operands[0], "b32"), decoder.line
+
+    def step(machine: Machine) -> None:
+        require_whole_warps(machine, line)
+        transposed = np.ascontiguousarray(_as_matrices(machine, source).swapaxes(2, 3))
+        write(machine.registers, transposed.view(np.uint32).reshape(len(transposed), -1))
+
+    return step
+
+
+def _as_matrices(machine: Machine, source: Reader) -> Value:
+    """Return the 16-bit elements that each warp holds in one register: (1 or blocks, warps, 8, 8)."""
+    words = gather(machine, [source])
+    return words.view(np.uint16).reshape(*words.shape[:2], 8, 8)
 
 
 def require_whole_warps(machine: Machine, line: int) -> None:

@@ -1,0 +1,249 @@
+"""wgmma, with which a warpgroup of four warps starts a product of 64 rows and later waits for it.
+
+The sums are computed at the start. Until the wait, the checks report any touch that could tell the difference.
+A warpgroup's first thread stands for it in the queue.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, Extent
+from autograder.devices.simulator.descriptors import DEPTH_BYTES, Tile
+from autograder.devices.simulator.fragments import accumulator, bits_in, multiplicand
+from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader, writer
+from autograder.devices.simulator.instructions.integer import clamp
+from autograder.devices.simulator.instructions.tensor import require_types, take_shape, unpack
+from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
+from autograder.devices.simulator.machine import Cost, Machine, Step
+from autograder.devices.simulator.operands import Group
+from autograder.devices.simulator.rounding import FP8, narrow
+from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value
+from autograder.devices.simulator.waiting import Stall, Wait
+from autograder.devices.simulator.wgmma_registers import operand_key
+from autograder.findings import fault
+
+WARPGROUP = 128
+_ROWS, _WARP_ROWS = 64, 16
+_KIND = "wgmma"
+_TYPES = ("f16", "bf16", "tf32", *FP8, "s8", "u8")
+_SUM: Cost = (250_000, 12)
+_HOW_TO_WAIT = "Run `wgmma.commit_group` after the wgmma, and then a `wgmma.wait_group` that covers its group."
+_ALL_FOUR = (
+    "A warpgroup is 128 threads, starting at a multiple of 128, and all of them must run the same wgmma instructions. "
+    "Branch on `threadIdx.x / 128`, and guard only the loads and stores."
+)
+
+
+@dataclass(eq=False, kw_only=True)
+class _Product(AsyncOperation):
+    operands: tuple[int | None, ...]  # the keys of its sums and its A
+
+
+def _any_in_warpgroup(flags: Value) -> Value:
+    """Return, for each thread, whether the flag of any warp of its warpgroup is set."""
+    found = np.logical_or.reduceat(flags, np.arange(0, flags.shape[1], WARPGROUP // WARP), axis=1)
+    return found.repeat(WARPGROUP, axis=1)[:, : flags.shape[1] * WARP]
+
+
+class _Warpgroup(Wait):
+    """Gathers the four warps, which may have come by different paths."""
+
+    def ready(self, machine: Machine) -> Value:
+        return ~_any_in_warpgroup(machine.alive.ballots & ~machine.lanes.ballots != 0)
+
+    def explain(self, machine: Machine, lane: Lane) -> Stall:
+        batch = machine.batch
+        own = (batch.row == lane[0]) & (batch.thread // WARPGROUP == lane[1] // WARPGROUP)
+        absent = first_lane(machine.alive.on & ~machine.lanes.on & own)
+        note = f"waits for its whole warpgroup, but {batch.name_in_cluster(0, absent[1])} never comes"
+        return Stall((machine.site(self.line, lane, note),), _ALL_FOUR, suspicion=-1)
+
+
+def _leaders(machine: Machine, line: int) -> Lanes:
+    """Return the first thread of each active warpgroup, all of which must be whole."""
+    lanes, batch = machine.lanes, machine.batch
+    leaders = lanes.where(batch.thread % WARPGROUP == 0)
+    if not leaders or leaders.size * WARPGROUP != lanes.size:
+        partial = _any_in_warpgroup(~lanes.ballots != 0) | (batch.thread >= batch.width - batch.width % WARPGROUP)
+        raise fault(
+            "barrier_divergence",
+            "Only part of a warpgroup reaches a wgmma instruction, which needs all 128 threads.",
+            machine.site(line, first_lane(lanes.on & partial), "arrives without its whole warpgroup"),
+            advice=_ALL_FOUR,
+        )
+    return leaders
+
+
+class _Registers:
+    """A vector operand of the active warps, as words: (warps, 32 x registers), lane after lane."""
+
+    def __init__(self, machine: Machine, sources: Sequence[Reader]) -> None:
+        batch, (rows, threads) = machine.batch, machine.lanes.indices
+        self.values = np.empty((len(sources), *batch.shape), np.uint32)
+        for number, source in enumerate(sources):
+            self.values[number] = source(machine.registers)
+        self._warps = slice(None) if machine.lanes.full else (rows[::WARP] * batch.width + threads[::WARP]) // WARP
+        self._by_warp = self.values.reshape(len(sources), -1, WARP)
+
+    def load(self) -> Value:
+        return np.ascontiguousarray(self._by_warp[:, self._warps].transpose(1, 2, 0)).reshape(
+            -1, WARP * len(self.values)
+        )
+
+    def store(self, words: Value) -> None:
+        self._by_warp[:, self._warps] = words.reshape(len(words), WARP, -1).transpose(2, 0, 1)
+
+
+class _SharedOperand:
+    def __init__(self, descriptor: Reader, tile: Tile, kind: str, line: int) -> None:
+        self._descriptor, self._tile, self._kind, self._line = descriptor, tile, kind, line
+
+    def locate(self, machine: Machine, leaders: Lanes) -> list[Extent]:
+        descriptor = self._descriptor(machine.registers)
+        if descriptor.ndim and descriptor.shape[1] > 1:
+            held = machine.lanes.select(descriptor)[0].reshape(-1, WARPGROUP)
+            if (differs := held != held[:, :1]).any():
+                raise fault(
+                    "barrier_divergence",
+                    "The threads of a warpgroup give a wgmma different matrix descriptors.",
+                    machine.site(
+                        self._line, machine.lanes.lane(int(differs.argmax())), "differs from its first thread"
+                    ),
+                    advice="Give all 128 threads the descriptor of the whole tile. Each warp finds its own 16 rows.",
+                )
+        return list(self._tile.extents(machine, descriptor, leaders, self._line))
+
+    def load(self, extents: Sequence[Extent], leaders: Lanes) -> Value:
+        """Return each warpgroup's tile in float64, as (warpgroups, M or N, K)."""
+        data = np.empty((leaders.size, extents[0].offsets.shape[1], PIECE), np.uint8)
+        for extent in extents:
+            data[leaders.positions_of(extent.access.lanes)] = extent.load()
+        return self._tile.matrices(unpack(data.view(np.uint32), self._kind))
+
+
+@decodes("wgmma.mma_async", cost=(20_000, 0))
+def _start_product(decoder: Decoder) -> Step:
+    decoder.ignore("sync", "aligned")
+    d_kind, a_kind, b_kind = decoder.one_of("f32", "f16", "s32"), decoder.one_of(*_TYPES), decoder.one_of(*_TYPES)
+    require_types(a_kind, b_kind, d_kind)
+    _, n, k = take_shape(decoder, [(_ROWS, n, 8 * DEPTH_BYTES // bits_in(a_kind)) for n in range(8, 257, 8)])
+    saturates, line = d_kind == "s32" and decoder.flag("satfinite"), decoder.line
+    d, a, b, scale_d, *rest = decoder.operands
+    options, a_is_shared = [constant(each) for each in rest], not isinstance(a, Group)
+    scales, majors = options[:2], options[2:]
+    sums, left = accumulator(d_kind, _WARP_ROWS, n), multiplicand(a_kind, _WARP_ROWS, k, _WARP_ROWS)
+    if (
+        (len(items(d)), len(items(a))) != (sums.registers, 1 if a_is_shared else left.registers)
+        or len(scales) != 2 * (d_kind != "s32")
+        or len(majors) != (1 + a_is_shared) * (bits_in(a_kind) == 16)
+    ):
+        raise UnsupportedError
+    shared = [_SharedOperand(reader(b, "u64"), Tile(n, any(majors[-1:])), b_kind, line)]
+    if a_is_shared:
+        shared.append(_SharedOperand(reader(a, "u64"), Tile(_ROWS, any(majors[:1])), a_kind, line))
+    of_a, of_d = ([reader(item, "b32") for item in items(operand)] for operand in (a, d))
+    writers, adds, negates = [writer(item, "b32") for item in items(d)], reader(scale_d, "pred"), np.prod(scales) < 0
+    keys = operand_key(d), operand_key(a)
+    decoder.wait, decoder.async_widths = _Warpgroup(line), (PIECE,)
+
+    def step(machine: Machine) -> None:
+        leaders, tiles = _leaders(machine, line), []
+        for operand in shared:
+            extents = operand.locate(machine, leaders)
+            for extent in extents:
+                lanes = extent.access.lanes
+                machine.queue.start(
+                    _Product(
+                        "wgmma", line, lanes, _KIND, (extent,), advice=_HOW_TO_WAIT, party=WARPGROUP, operands=keys
+                    )
+                )
+            tiles.append(operand.load(extents, leaders))
+        if not a_is_shared:
+            held = unpack(_Registers(machine, of_a).load(), a_kind)
+            tiles.append(held.take(left.holders, axis=1).reshape(-1, _ROWS, k))
+        product = (-tiles[1] if negates else tiles[1]) @ tiles[0].swapaxes(1, 2)
+        total = product.reshape(-1, _WARP_ROWS * n).take(sums.places, axis=1)
+        registers, adding = _Registers(machine, of_d), adds(machine.registers)
+        if adding.ndim:
+            adding = machine.lanes.select(adding)[0].reshape(-1, WARP).repeat(n // 2, axis=1)
+        np.add(total, registers.load().view(DTYPES[d_kind]), out=total, where=adding)
+        registers.store(_rounded(total, d_kind, saturates).view(np.uint32))
+        for write, value in zip(writers, registers.values, strict=True):
+            write(machine.registers, value)
+        machine.charge(_SUM, total.size)
+        machine.work += len(writers) * 1_500 + registers.values.size
+        machine.counts[line].tensor_core_instructions += machine.lanes.warps
+
+    return step
+
+
+def _rounded(total: Value, kind: str, saturates: bool) -> Value:
+    if kind != "s32":
+        return narrow(total, kind)
+    return clamp(total.astype(np.int64), DTYPES[kind]) if saturates else total.astype(np.int64).astype(np.int32)
+
+
+@decodes("wgmma.commit_group", cost=(5_000, 0))
+def _commit(decoder: Decoder) -> Step:
+    decoder.ignore("sync", "aligned")
+    return lambda machine: machine.queue.commit(_KIND, machine.lanes, machine.everyone)
+
+
+@decodes("wgmma.wait_group", cost=(100_000, 0))
+def _wait(decoder: Decoder) -> Step:
+    decoder.ignore("sync", "aligned")
+    allowed, line = constant(decoder.operands[0]), decoder.line
+    decoder.wait = _Warpgroup(line)
+
+    def step(machine: Machine) -> None:
+        machine.queue.wait(_KIND, machine.lanes, allowed, line)
+
+    return step
+
+
+@decodes("wgmma.fence", "setmaxnreg")
+def _for_the_register_file(decoder: Decoder) -> Step:
+    """Both concern the real registers, which only ptxas knows."""
+    decoder.ignore("sync", "aligned", "inc", "dec", "u32")
+    return lambda machine: None
+
+
+@decodes("wgmma.touch", cost=(5_000, 0))
+def _check_registers(decoder: Decoder) -> Step:
+    """Follows an instruction that reads the sums, or writes the A, of a wgmma that may be in flight."""
+    reads, line = decoder.one_of("reads", "writes") == "reads", decoder.line
+    keys = {constant(operand) for operand in decoder.operands}
+
+    def step(machine: Machine) -> None:
+        for product in reversed(machine.queue.pending[_KIND]):
+            assert isinstance(product, _Product) and product.unfinished
+            is_held = product.operands[0 if reads else 1] in keys
+            if is_held and (touching := machine.lanes.where(_any_in_warpgroup(product.unfinished.ballots != 0))):
+                _report_registers(machine, product, touching.first, line, reads)
+
+    return step
+
+
+def _report_registers(machine: Machine, product: _Product, lane: Lane, line: int, reads: bool) -> None:
+    batch, wait, advice = machine.batch, product.missed_by, _HOW_TO_WAIT
+    sites = [
+        machine.site(line, lane, "uses a sum" if reads else "overwrites a part of A"),
+        batch.site(product.line, "this wgmma is still in flight"),
+    ]
+    if wait and batch.pick(wait.lanes.on, lane):
+        is_committed = batch.pick(product.group, lane) < batch.pick(wait.committed, lane)
+        newest = "the newest group" if wait.allowed == 1 else f"the {wait.allowed} newest groups"
+        note = f"this wait leaves {newest} in flight" if is_committed else "this wait comes before the wgmma's commit"
+        sites.append(batch.site(wait.line, note))
+    if not reads:
+        advice += " To prepare the next A meanwhile, keep two sets of registers and unroll the loop by two."
+    elif batch.launch.kernel.part == "cuda":
+        advice += ' After the wait, `asm volatile("" : "+f"(sum))` keeps the compiler from using a sum any sooner.'
+    what = (
+        "reads registers that a wgmma may still be writing"
+        if reads
+        else "writes registers that a wgmma may still be reading"
+    )
+    raise fault("race", f"A thread {what}.", *sites, advice=advice)

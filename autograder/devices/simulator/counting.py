@@ -122,7 +122,7 @@ def _count_store(counts: Counts, access: Access) -> None:
 
 
 def sectors(access: Access, size: int = SECTOR_BYTES) -> int:
-    """Distinct sectors, or aligned pieces of another size, for each warp. An aligned access never straddles two."""
+    """Count the distinct sectors, or aligned pieces of another size, of each warp. No access straddles two."""
     if _same_in_all_threads(access):
         return access.lanes.warps
     units = _units(access, size)
@@ -141,12 +141,12 @@ def bank_conflicts(access: Access) -> int:
 
 @lru_cache(maxsize=4096)
 def _remembered_extra_wavefronts(units: bytes, group: int) -> Value:
-    """Tiled kernels repeat the same few patterns in every block and every turn of their loop."""
+    """Return `_extra_wavefronts` from a cache, since tiled kernels repeat the same few patterns."""
     return _extra_wavefronts(np.frombuffer(units, np.uint32).reshape(1, -1).copy(), group)
 
 
 def _extra_wavefronts(units: Value, group: int) -> Value:
-    """The hardware serves `group` lanes together: 32, or 16 for 8-byte and 8 for 16-byte accesses.
+    """Count the wavefronts beyond one of each group: 32 lanes, or 16 for 8-byte and 8 for 16-byte accesses.
 
     They take as many wavefronts as the busiest bank has distinct words.
     """

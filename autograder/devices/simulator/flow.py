@@ -27,7 +27,7 @@ class Node:
 
 
 def ranked_blocks(instructions: list[Instruction], labels: dict[int, int]) -> list[Node]:
-    """The reachable basic blocks, in an order that makes threads reconverge if the earliest always runs first.
+    """Return the reachable basic blocks, in an order that makes threads reconverge if the earliest runs first.
 
     The order is topological, with each loop in one piece. Code after a loop then waits for the loop's last
     thread, wherever the compiler put it in the text.
@@ -81,7 +81,7 @@ def _first_convergences(instructions: list[Instruction], starts: set[int]) -> se
 
 
 def _reach(roots: Iterable[Node], within: set[Node] | None) -> list[Node]:
-    """Depth-first search; the nodes in the order in which it leaves them."""
+    """Search depth first, and return the nodes in the order in which the search leaves them."""
     finished: list[Node] = []
     seen: set[Node] = set()
     stack: list[tuple[Node | None, Iterable[Node]]] = [(None, iter(roots))]

@@ -26,7 +26,7 @@ class Marks(dict[str, NDArray[np.bool_]]):
         return self[name]
 
     def words(self, region: Region, length: int) -> Value:
-        """The flags of a region, `length` of them to a word, or to a pair of words."""
+        """Return the flags of a region, `length` of them to a word, or to a pair of words."""
         words = self.of(region.name, region.nbytes // _unit(region)).view(UNSIGNED[min(length, 8)])
         return words.reshape(-1, 2) if length > 8 else words
 
@@ -57,7 +57,7 @@ class Footprint(Observer):
                 raise UnknownFootprintError
 
     def on_touch(self, access: Access, spoils: bool) -> None:
-        """`spoils` is set for a store that the slice leaves out. An idle lane repeats an active one's."""
+        """Mark the elements that an access reaches. An idle lane's offset must repeat an active one's."""
         name, lanes = access.region.name, access.lanes
         if access.region.space != "global" or name in self._ignored:
             return

@@ -49,13 +49,13 @@ class Forecast:
     grids: tuple[int, ...]
 
     def cost(self, blocks: Sequence[int] | None = None) -> float:
-        """The work of simulating so many blocks of each launch, or all of them."""
+        """Return the work of simulating so many blocks of each launch, or all of them."""
         counts = zip(self.costs, self.grids if blocks is None else blocks, strict=True)
         return sum(ceil(count / cost.batch_size) * cost.of_a_batch + count * cost.of_a_block for cost, count in counts)
 
 
 def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str], target: Target) -> Forecast:
-    """Raises AnswerError for a loop that is sure never to end. Other faults only cut the forecast short."""
+    """Forecast a plan. Raise AnswerError for a loop that is sure never to end; other faults only cut it short."""
     session, coverage, costs = Session.on(plan, storages, target), set[Covered](), []
     for step in plan.steps:
         if isinstance(step, Fill):
@@ -74,7 +74,7 @@ def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str
 
 
 def design(launch: Launch) -> object:
-    """What tells one kernel, or one tiling of it, from another. A size that Triton has compiled in does not."""
+    """Return a key that tells one kernel or tiling from another, whatever sizes Triton has compiled in."""
     return launch.kernel.entry, launch.block, len(_DATA_INSTRUCTION.findall(launch.kernel.ptx))
 
 
@@ -116,7 +116,7 @@ class _Tracer(Observer):
             self._look_for_a_cycle(block, line, turns)
 
     def _look_for_a_cycle(self, block: BasicBlock, line: int, turns: int) -> None:
-        """Brent's method: compare each turn's registers with those of the latest turn that was a power of two."""
+        """Raise _RepeatingError if a loop's registers repeat, comparing with the turns at powers of two (Brent)."""
         machine, rank = self._machine, block.rank
         state = machine.lanes, [machine.registers[index].tobytes() for index in block.live]
         if turns > 1 and state == self._snapshots[rank]:

@@ -55,7 +55,7 @@ class Fragment:
 
 @cache
 def multiplicand(kind: str, rows: int, depth: int, band: int) -> Fragment:
-    """A, or B transposed. One instruction of the hardware takes `band` rows: 16 of its A, and 8 of its B."""
+    """Return the layout of A, or of B transposed. The hardware takes `band` rows at once: 16 of A, and 8 of B."""
     return _tiled(kind, rows, depth, max(32 // bits_in(kind), 1), min(band, rows))
 
 
@@ -65,7 +65,7 @@ def accumulator(kind: str, rows: int, columns: int) -> Fragment:
 
 
 def _tiled(kind: str, rows: int, columns: int, run: int, band: int) -> Fragment:
-    """A lane has `run` neighbours in each tile. The tiles go down a band of rows, then across, then to the next."""
+    """Lay out 8-row tiles with `run` neighbours for each lane: down a band of rows, then across, then the next band."""
     elements = np.arange(rows * columns // WARP)
     shape = (rows // band, columns // (4 * run), band // TILE_ROWS, run)
     which_band, across, down, within = np.unravel_index(elements, shape)

@@ -6,15 +6,21 @@ finished blocks. A write must also have been handed over by its own block. In do
 so a report is never a guess.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from autograder.devices.simulator.global_shadows import (
+    AGREED,
+    MAX_PLACES,
+    TIME_SHIFT,
+    GlobalTouch,
+    Shadow,
+    count_places,
+    thread_of,
+)
 from autograder.devices.simulator.handover import Handovers
-from autograder.devices.simulator.layout import Region
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access, name_element, name_region
@@ -23,12 +29,7 @@ from autograder.findings import AnswerError, Site, fault
 
 _CHECK: Cost = (25_000, 8)
 
-# A stamp is time | agreed | thread of the grid, and 0 is none. Agreed: several threads wrote this same value.
-_AGREED = 1 << 36
-_TIME_SHIFT = 37
 _WORD = 4
-_HELD_BACK = 32
-_MAX_PLACES = 1 << 24  # a larger array goes unchecked, which bounds the tables' memory
 _FENCE_ADVICE = {
     "cuda": "To hand data to another block, write it, then call __threadfence(), then __syncthreads() if other threads "
     "wrote some, and only then signal with the atomic or the flag.",
@@ -37,92 +38,11 @@ _FENCE_ADVICE = {
 _ADDS, _READS, _UPDATES, _WRITES = "adds to", "reads", "updates", "writes"
 
 
-@dataclass(frozen=True)
-class _Touch:
-    """One access as flat arrays, with an element for each place that each active lane touches."""
-
-    access: Access
-    places: Value
-    threads: Value
-    time: int
-    granule: int
-
-    @classmethod
-    def of(cls, access: Access, granule: int, time: int) -> "_Touch":
-        places, threads = access.lanes.select(access.index(granule), access.lanes.batch.grid_thread)
-        if (steps := access.width // granule) > 1:
-            places, threads = (places[:, None] + np.arange(steps)).ravel(), threads.repeat(steps)
-        return cls(access, places, threads, time, granule)
-
-    @property
-    def stamps(self) -> Value:
-        return self.threads | self.time << _TIME_SHIFT
-
-    def spread(self, value: Value) -> Value:
-        (active,) = self.access.lanes.select(value)
-        return active.repeat(len(self.places) // len(active))
-
-    def lanes_of(self, flags: Value) -> Value:
-        """The lanes that have a flag on any of their places."""
-        lanes = self.access.lanes
-        found = np.zeros(lanes.batch.shape, bool)
-        found[lanes.indices] = flags.reshape(lanes.size, -1).any(axis=1)
-        return found
-
-
-class _Visitors:
-    """Two different threads that touched each place, so that one of them is not the thread that asks.
-
-    Most arrays are only read or only updated, so until somebody asks, the latest few accesses are merely held.
-    """
-
-    def __init__(self) -> None:
-        self.held: deque[tuple[Access, int]] = deque(maxlen=_HELD_BACK)
-        self.tables: Value | None = None
-
-    def look_up(self, touch: _Touch, granule: int) -> list[Value]:
-        if self.tables is None and self.held:
-            self.tables = np.zeros((2, _places(touch.access.region, granule)), np.int64)
-            for access, time in self.held:
-                self.enter(_Touch.of(access, granule, time))
-        return [] if self.tables is None else [table.take(touch.places) for table in self.tables]
-
-    def enter(self, touch: _Touch) -> None:
-        assert self.tables is not None
-        (latest, other), places, stamps = self.tables, touch.places, touch.stamps
-        before = latest.take(places)
-        latest[places] = stamps
-        after = latest.take(places)
-        displaced = np.where(after != stamps, stamps, before)
-        if (kept := (displaced != 0) & (_thread(displaced) != _thread(after))).any():
-            other[places[kept]] = displaced[kept]
-
-
-class _Shadow:
-    """What is known of one array."""
-
-    def __init__(self) -> None:
-        self.granule = 0  # the narrowest write so far, so that no write covers only part of a place
-        self.writers: Value | None = None
-        self.volatile_writers: Value | None = None  # by word
-        self.readers, self.updaters = _Visitors(), _Visitors()
-
-    def fit(self, access: Access) -> bool:
-        """Prepare for a write or an atomic, and say whether the array is small enough to check."""
-        if not self.granule or access.width < self.granule:
-            self.granule = access.width
-            self.writers = self.readers.tables = self.updaters.tables = None
-        return self.is_checked(access.region)
-
-    def is_checked(self, region: Region) -> bool:
-        return bool(self.granule) and _places(region, self.granule) <= _MAX_PLACES
-
-
 class GlobalHistory:
     """What the batches of one launch have done to global memory."""
 
     def __init__(self) -> None:
-        self.shadows: dict[int, _Shadow] = {}  # by address
+        self.shadows: dict[int, Shadow] = {}  # by address
         self.events: dict[int, tuple[int, str]] = {}  # by time: the line and the verb
         self.handovers: Handovers | None = None  # only if the blocks poll global memory
 
@@ -132,7 +52,7 @@ class GlobalRaces(Observer):
         self._machine, self._order, self._undefined = machine, machine.order, machine.undefined
         self._shadows, self._events = history.shadows, history.events
         self._handovers = history.handovers
-        self._storing: tuple[_Touch, Value] | None = None  # the store that is under way, with its stamps
+        self._storing: tuple[GlobalTouch, Value] | None = None  # the store that is under way, with its stamps
 
     def on_load(self, access: Access, values: list[Value]) -> None:
         if access.region.space == "global" and not access.semantics and (elements := self._read(access)):
@@ -141,22 +61,22 @@ class GlobalRaces(Observer):
             self._read_volatile_data(access, self._handovers)
 
     def _read_volatile_data(self, access: Access, handovers: Handovers) -> None:
-        """A volatile store needs a fence too, if it carries data and a later atomic of its block is the signal."""
+        """Check a read of volatile stores, which need a fence too where a later atomic of their block is the signal."""
         shadow = self._shadows.get(access.region.address)
         if shadow and shadow.volatile_writers is not None and access.width >= _WORD:
-            touch = _Touch.of(access, _WORD, self._begin(access, _READS)[1])
+            touch = GlobalTouch.of(access, _WORD, self._begin(access, _READS)[1])
             stamps, width = shadow.volatile_writers.take(touch.places), self._machine.batch.width
-            others, times = _thread(stamps), stamps >> _TIME_SHIFT
+            others, times = thread_of(stamps), stamps >> TIME_SHIFT
             found = (stamps != 0) & (others // width != touch.threads // width) & ~handovers.covers(others, times)
             if (found := found & handovers.is_signalled_after(others, times)).any():
                 self._undefined.note_race(access, touch.lanes_of(found), partial(self._race, touch, stamps, found))
 
     def _write_volatile_data(self, access: Access) -> None:
         shadow, time = self._begin(access, _WRITES)
-        if access.width >= _WORD and _places(access.region, _WORD) <= _MAX_PLACES:
+        if access.width >= _WORD and count_places(access.region, _WORD) <= MAX_PLACES:
             if shadow.volatile_writers is None:
-                shadow.volatile_writers = np.zeros(_places(access.region, _WORD), np.int64)
-            touch = _Touch.of(access, _WORD, time)
+                shadow.volatile_writers = np.zeros(count_places(access.region, _WORD), np.int64)
+            touch = GlobalTouch.of(access, _WORD, time)
             shadow.volatile_writers[touch.places] = touch.stamps
 
     def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
@@ -165,7 +85,9 @@ class GlobalRaces(Observer):
         if operation not in ("cas", "exch"):
             self._charge(self._update(access, adds=operation == "add"))
         elif (shadow := self._shadows.get(access.region.address)) and shadow.writers is not None:
-            shadow.writers[_Touch.of(access, shadow.granule, 0).places] = 0  # a plain store may have released this lock
+            shadow.writers[GlobalTouch.of(access, shadow.granule, 0).places] = (
+                0  # a plain store may have released this lock
+            )
 
     def _charge(self, elements: int) -> None:
         if elements:
@@ -177,9 +99,9 @@ class GlobalRaces(Observer):
         shadow.readers.held.append((access, time))
         if not shadow.granule or not shadow.is_checked(access.region):
             return 0
-        touch = _Touch.of(access, shadow.granule, time)
+        touch = GlobalTouch.of(access, shadow.granule, time)
         if shadow.writers is not None:
-            self._check(touch, shadow.writers.take(touch.places), lambda stamps: stamps & _AGREED == 0)
+            self._check(touch, shadow.writers.take(touch.places), lambda stamps: stamps & AGREED == 0)
         # Peeking at a maximum or a lock before the atomic is a technique. Reading a sum that is under way is not.
         for stamps in shadow.updaters.look_up(touch, shadow.granule):
             self._check(touch, stamps, self._are_sums)
@@ -194,7 +116,7 @@ class GlobalRaces(Observer):
         untouched = shadow.writers is None and shadow.readers.tables is None and not shadow.readers.held
         if not is_checked or untouched:
             return 0
-        touch = _Touch.of(access, shadow.granule, time)
+        touch = GlobalTouch.of(access, shadow.granule, time)
         if shadow.writers is not None:
             self._check(touch, shadow.writers.take(touch.places))
         for stamps in shadow.readers.look_up(touch, shadow.granule) if adds else ():
@@ -204,7 +126,7 @@ class GlobalRaces(Observer):
         return len(touch.places)
 
     def before_store(self, access: Access, values: Sequence[Value]) -> None:
-        """A store that leaves memory as it was can only race with an atomic."""
+        """Check a store against earlier accesses. One that leaves memory as it was can only race with an atomic."""
         if self._handovers and access.region.space == "global" and access.semantics == "volatile":
             self._write_volatile_data(access)
         if access.region.space != "global" or access.semantics:
@@ -212,9 +134,9 @@ class GlobalRaces(Observer):
         shadow, time = self._begin(access, _WRITES)
         if not shadow.fit(access):
             return
-        touch = _Touch.of(access, shadow.granule, time)
+        touch = GlobalTouch.of(access, shadow.granule, time)
         if shadow.writers is None:
-            shadow.writers = np.zeros(_places(access.region, shadow.granule), np.int64)
+            shadow.writers = np.zeros(count_places(access.region, shadow.granule), np.int64)
 
         def changes(_: Value | None = None) -> Value:
             return touch.spread(access.differs(values))
@@ -222,7 +144,7 @@ class GlobalRaces(Observer):
         earlier, stamps = shadow.writers.take(touch.places), touch.stamps
         if earlier.any():
             self._check(touch, earlier, changes)
-            stamps = stamps | ((earlier != 0) & ~changes()) * _AGREED
+            stamps = stamps | ((earlier != 0) & ~changes()) * AGREED
         for visitors, matters in ((shadow.updaters, None), (shadow.readers, changes)):
             for found in visitors.look_up(touch, shadow.granule):
                 self._check(touch, found, matters)
@@ -239,27 +161,27 @@ class GlobalRaces(Observer):
         if (overwritten := (winners := writers.take(touch.places)) != stamps).any():
             if (lost := overwritten & touch.spread(access.differs(values))).any():
                 raise self._race(touch, winners, lost)
-            writers[touch.places[overwritten]] = winners[overwritten] | _AGREED
+            writers[touch.places[overwritten]] = winners[overwritten] | AGREED
         self._charge(len(touch.places))
 
-    def _begin(self, access: Access, verb: str) -> tuple[_Shadow, int]:
+    def _begin(self, access: Access, verb: str) -> tuple[Shadow, int]:
         time = self._order.tick()
         self._events[time] = (access.line, verb)
         if access.region.address not in self._shadows:
-            self._shadows[access.region.address] = _Shadow()
+            self._shadows[access.region.address] = Shadow()
         return self._shadows[access.region.address], time
 
     def _are_sums(self, stamps: Value) -> Value:
-        times = stamps >> _TIME_SHIFT
+        times = stamps >> TIME_SHIFT
         return np.isin(times, [time for time in np.unique(times) if time and self._events[time][1] == _ADDS])
 
-    def _check(self, touch: _Touch, stamps: Value, matters: Callable[[Value], Value] | None = None) -> None:
-        if not (others := (stamps != 0) & (_thread(stamps) != touch.threads)).any():
+    def _check(self, touch: GlobalTouch, stamps: Value, matters: Callable[[Value], Value] | None = None) -> None:
+        if not (others := (stamps != 0) & (thread_of(stamps) != touch.threads)).any():
             return
         unordered = others & self._unordered(touch, stamps)
         if not unordered.any() or not (found := unordered & matters(stamps) if matters else unordered).any():
             return
-        race, earliest = partial(self._race, touch, stamps, found), int((stamps[found] >> _TIME_SHIFT).min())
+        race, earliest = partial(self._race, touch, stamps, found), int((stamps[found] >> TIME_SHIFT).min())
         shadow = self._shadows[touch.access.region.address]
         if self._events[touch.time][1] == _READS:
             self._undefined.note_race(touch.access, touch.lanes_of(found), race)
@@ -268,10 +190,10 @@ class GlobalRaces(Observer):
         else:
             raise race()
 
-    def _unordered(self, touch: _Touch, stamps: Value, chosen: Value | slice = slice(None)) -> Value:
+    def _unordered(self, touch: GlobalTouch, stamps: Value, chosen: Value | slice = slice(None)) -> Value:
         """Return whether each stamp's access and the `chosen` elements of this one may happen in either order."""
         batch, order = self._machine.batch, self._order
-        times, others, threads = stamps >> _TIME_SHIFT, _thread(stamps), touch.threads[chosen]
+        times, others, threads = stamps >> TIME_SHIFT, thread_of(stamps), touch.threads[chosen]
         lanes = touch.spread(touch.access.lanes.batch.row)[chosen], threads % batch.width
         unordered = (others != threads) & (times > order.at(order.polled, lanes))
         if order.polled.any():
@@ -283,7 +205,7 @@ class GlobalRaces(Observer):
             unordered &= ~(near & order.precedes(others % size, times, lanes, loosely=True))
         return unordered
 
-    def _is_handed_over(self, touch: _Touch, threads: Value, times: Value) -> Value:
+    def _is_handed_over(self, touch: GlobalTouch, threads: Value, times: Value) -> Value:
         """Return whether a block that has polled since can count on these accesses of other blocks."""
         if not self._handovers:
             return np.zeros(times.shape, bool)
@@ -295,21 +217,21 @@ class GlobalRaces(Observer):
         return ~(is_write | is_sum) | self._handovers.covers(threads, times)
 
     def _note_overtaken_reads(
-        self, shadow: _Shadow, touch: _Touch, found: Value, race: Callable[[], AnswerError]
+        self, shadow: Shadow, touch: GlobalTouch, found: Value, race: Callable[[], AnswerError]
     ) -> None:
         """Find every lane that has read one of these places in no fixed order with the lane that now writes it."""
         places, firsts = np.unique(touch.places[found], return_index=True)
         for access, time in shadow.readers.held:
-            read = _Touch.of(access, shadow.granule, time)
+            read = GlobalTouch.of(access, shadow.granule, time)
             nearest = np.searchsorted(places, read.places).clip(max=len(places) - 1)
             writers = np.flatnonzero(found)[firsts[nearest]]
             if (racing := (places[nearest] == read.places) & self._unordered(touch, read.stamps, writers)).any():
                 self._undefined.note_race(access, read.lanes_of(racing), race)
 
-    def _race(self, touch: _Touch, stamps: Value, found: Value) -> AnswerError:
+    def _race(self, touch: GlobalTouch, stamps: Value, found: Value) -> AnswerError:
         access, batch, first = touch.access, self._machine.batch, int(found.argmax())
-        one, other = int(touch.threads[first]), int(_thread(stamps[first]))
-        verb, (other_line, other_verb) = self._events[touch.time][1], self._events[stamps[first] >> _TIME_SHIFT]
+        one, other = int(touch.threads[first]), int(thread_of(stamps[first]))
+        verb, (other_line, other_verb) = self._events[touch.time][1], self._events[stamps[first] >> TIME_SHIFT]
         offset = max(int(touch.places[first]) * touch.granule, int(touch.spread(access.offset)[first]))
         element, part = name_element(access.region, offset, access.width), batch.launch.kernel.part
         message, advice = _explanation({verb, other_verb}, one // batch.width != other // batch.width, part == "python")
@@ -344,11 +266,3 @@ def _explanation(verbs: set[str], blocks_differ: bool, is_triton: bool) -> tuple
     else:
         advice = f"A sum over all {unit}s is complete only when the kernel ends. Read it in a second kernel."
     return f"{two} race on", advice
-
-
-def _thread(stamps: Value) -> Value:
-    return stamps & (_AGREED - 1)
-
-
-def _places(region: Region, granule: int) -> int:
-    return region.nbytes // granule + 1

@@ -163,7 +163,7 @@ class AsyncHazards(Observer):
                 raise report(self._machine, self._piece(extent, at), verb, operation, other)
 
     def _check_swizzle(self, extent: Extent, places: Value, operation: AsyncOperation) -> None:
-        """Data that was copied with no swizzle may have been swizzled beforehand, so any reader will do for it."""
+        """Raise a fault if a tile is read with another swizzle than its copy's. One with none may hold any layout."""
         if extent.swizzle is not None:
             written = self._swizzles.take(places)
             if (differs := (written != 0) & (written != extent.swizzle)).any() and (

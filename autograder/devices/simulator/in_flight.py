@@ -52,12 +52,12 @@ class CopiesInFlight(Observer):
                         self._require_landed(access, verb)
 
     def on_async_wait(self, operation: AsyncOperation, lanes: Lanes, line: int) -> None:
-        """A copy that lands replaces the marker, though another may still be on its way to the same place."""
+        """Put the marker back where one copy has landed and another is still on its way to the same place."""
         for copy, target in self._in_flight() if self._overlap else ():
             target.store([MARKER] * len(copy.words))
 
     def _start(self, copy: ThreadCopy) -> None:
-        """Two copies to one place can land in either order, so where they differ, the later one delivers _CLASH."""
+        """Hold a copy back. Where one in flight brings other data to the same place, this one delivers _CLASH."""
         access, words = copy.destination, list(copy.words)
         for number, held in enumerate(access.load(MARKER.dtype) if self._pending else ()):
             for earlier, target, hit in self._copies_to(access, number, held):

@@ -127,7 +127,7 @@ def _middle(slot: int, bits: int) -> int:
 
 
 def demangle(name: str) -> str:
-    """`tile` from `_ZZ9transposePfiE4tile`: the last length-prefixed word of a mangled name."""
+    """Return the last length-prefixed word of a mangled name: `tile` from `_ZZ9transposePfiE4tile`."""
     if name.startswith("_Z"):
         for digit in reversed(list(re.finditer(r"(?=([1-9]\d*)[A-Za-z_])", name))):
             start = digit.start() + len(digit[1])

@@ -159,7 +159,7 @@ class AddressSpace:
         return self._private[space]
 
     def _split(self, reference: Reference, base: Value, lanes: Lanes, region: Region, offsets: Value) -> list[Access]:
-        """Some lanes are not at a valid place in `region`: either they fault or they point into another one."""
+        """Raise the fault of a lane that is near `region` but not validly in it, or locate the far lanes separately."""
         signed = offsets.view(f"i{offsets.itemsize}")
         reach = _REACH if region.space in WINDOWS else 1 << 42
         near = (signed >= -reach) & (signed < reach)

@@ -132,7 +132,7 @@ class HappensBefore:
         clock.widened(self._columns)[rows, agents // WARP] = self.tick()
 
     def settle(self, alive: Lanes) -> None:
-        """Work out `settled` again."""
+        """Advance `settled` to the latest time that every living thread comes after."""
         self.settled = max(self.settled, int(self._clocks()[alive.indices][:, : self._warps].min()))
 
     def exchange(self, lanes: Lanes, semantics: str) -> None:

@@ -125,7 +125,7 @@ class Paths:
         return {rank for rank in self._paths if self._blocks[rank].is_warp_barrier} - self._paired
 
     def _awaits_other_branch(self, rank: int) -> bool:
-        """The __syncwarp of an `if` pairs with that of its `else`, so the other branch has to catch up first."""
+        """Return whether another branch of this warp has yet to reach the __syncwarp that pairs with this one."""
         if rank in self._paired:
             return False
         ahead, warps = self._blocks[rank].warp_barriers, self._paths[rank].lanes.ballots != 0

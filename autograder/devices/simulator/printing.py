@@ -19,7 +19,7 @@ class Output:
         self.overflowed = False
 
     def has_room(self) -> bool:
-        """Ask before each write: a refusal is remembered, and noted at the end of the text."""
+        """Return whether more can be written. A refusal is remembered, and noted at the end of the text."""
         self.overflowed = self._length >= MAX_CHARACTERS or len(self._pieces) >= MAX_CALLS
         return not self.overflowed
 

@@ -74,7 +74,7 @@ def _results(instruction: Instruction, origins: Mapping[_Key, _Origin]) -> Itera
 
 
 def _keeps_its_base(instruction: Instruction, origins: Mapping[_Key, _Origin]) -> bool:
-    """The difference of two pointers is no pointer, and neither are a pointer's low bits."""
+    """Return whether a result can still be a pointer. A difference of two is not, and neither are low bits."""
     last = instruction.operands[-1]
     if instruction.name == "and":
         return isinstance(last, Constant) and bool(int(last.number) >> 17 & 1)

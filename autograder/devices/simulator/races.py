@@ -76,7 +76,7 @@ class RaceDetector(Observer):
             raise self._race(access, values[0].itemsize, "writes", lane, "writes", winner, access.line)
 
     def on_async_start(self, operation: AsyncOperation) -> None:
-        """A cp.async may overwrite its destination from now on, but counts as a write only once it lands."""
+        """Check that a cp.async may overwrite its destination from now on. It counts as a write only once it lands."""
         if isinstance(operation, ThreadCopy) and self._watches(operation.destination):
             self._check_overwrite(operation.destination, [MARKER] * len(operation.words))
 
@@ -118,7 +118,7 @@ class RaceDetector(Observer):
             self._atomics.add(self._touch(access))
 
     def _check_overwrite(self, access: Access, values: Sequence[Value]) -> None:
-        """A store that leaves memory as it was harms nobody."""
+        """Check a store against earlier accesses, in the lanes where it changes memory."""
         for table in (self._reads, self._writes, self._atomics):
             if table:
                 self._check(access, values[0].itemsize, "writes", table, lambda _: access.differs(values))
@@ -213,7 +213,7 @@ class RaceDetector(Observer):
         other_line: int,
         wait_line: int = 0,
     ) -> AnswerError:
-        """`wait_line` is set when the other access is a cp.async."""
+        """Describe a race. `wait_line` is set when the other access is a cp.async."""
         name = self._batch.name_in_cluster(lane[0], other)
         notes = [(other_line, f"{name} {other_verb} it, with no barrier between them")]
         if wait_line:

@@ -16,7 +16,7 @@ _SPLITTER = 2.0**27 + 1
 
 
 def widen(value: Value, kind: str) -> Value:
-    """A stored value as float64."""
+    """Return a stored value as float64."""
     if kind == "bf16":
         value = (value.astype(np.uint32) << 16).view(np.float32)
     elif kind in FP8:
@@ -42,7 +42,7 @@ def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value | float = 
 
 
 def flush(value: Value, kind: str) -> Value:
-    """Subnormal numbers become zeros of the same sign."""
+    """Turn subnormal numbers into zeros of the same sign."""
     return value * ~(np.abs(value) < _SMALLEST_NORMAL[kind])
 
 
@@ -52,14 +52,14 @@ def saturate(value: Value) -> Value:
 
 
 def exact_sum(a: Value, b: Value) -> tuple[Value, Value]:
-    """Knuth's two-sum."""
+    """Return a sum and its residual, by Knuth's two-sum."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
 def exact_product(a: Value, b: Value) -> tuple[Value, Value]:
-    """Dekker's two-product, on the significands so that splitting cannot overflow."""
+    """Return a product and its residual, by Dekker's two-product on the significands, which cannot overflow."""
     (x, x_exponent), (y, y_exponent) = np.frexp(a), np.frexp(b)
     (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
     residual = ((x_high * y_high - x * y) + x_high * y_low + x_low * y_high) + x_low * y_low
@@ -67,7 +67,7 @@ def exact_product(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def exact_fma(a: Value, b: Value, c: Value) -> tuple[Value, Value]:
-    """Boldo and Melquiond's emulation of a float64 fused multiply-add."""
+    """Return a float64 fused multiply-add and its residual, by Boldo and Melquiond's emulation."""
     product, product_rest = exact_product(a, b)
     total, total_rest = exact_sum(c, product)
     rest = _to_odd(*exact_sum(total_rest, product_rest))

@@ -106,7 +106,7 @@ class Surveyor:
         return Survey(written, chosen, {name: np.flatnonzero(self._flags(settled, name)) for name in targets}, wanted)
 
     def loaded(self, survey: Survey) -> dict[str, NDArray[np.bool_]]:
-        """The elements of each input that the survey's blocks load. Raises AnswerError for a stray load."""
+        """Return the elements of each input that the survey's blocks load. Raises AnswerError for a stray load."""
         read = Marks()
         for index, blocks in zip(self._launches, survey.blocks, strict=True):
             self._mark_loads(index, blocks, read, ignored=self._plan.buffers.keys() - self._memory.inputs.keys())
@@ -163,7 +163,7 @@ class Surveyor:
         return {pointer.buffer for pointer in self._launch(index).pointers}
 
     def _unknown(self, index: int) -> set[str]:
-        """What an earlier launch may have written."""
+        """Return the names of the arrays that an earlier launch may have written."""
         earlier = [each for each in self._launches if each < index]
         variables = {region.name for each in earlier for region in self._grid(each, "stores").program.layout.regions}
         return variables.union(*map(self._buffers, earlier)) - self._memory.inputs.keys()
@@ -177,7 +177,7 @@ class Surveyor:
         return Grid(self._launch(index), session, criterion)
 
     def _seeded(self, index: int, size: int, outputs: Collection[str]) -> dict[str, Places]:
-        """What the last block of a launch, and one within it, store in the outputs."""
+        """Return the output elements that the last block of a launch, and one within it, store."""
         names = self._buffers(index).intersection(outputs)
         marks = self._mark_stores(index, {size - 1, int(size * _GOLDEN_RATIO)} if names else (), Marks()).marks
         return {name: np.flatnonzero(self._flags(marks, name)) for name in names}

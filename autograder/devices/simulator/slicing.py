@@ -68,7 +68,7 @@ def _is_bulk_copy(instruction: Instruction) -> bool:
 
 
 def communicates(nodes: list[Node]) -> bool:
-    """Whether a block may act on what another block of the same launch has done."""
+    """Return whether a block may act on what another block of the same launch has done."""
     instructions = [each for _, each in _instructions(nodes)]
     read = {register for each in instructions for register in _sources(each)}
     return any(
@@ -92,7 +92,7 @@ def _instructions(nodes: list[Node]) -> Iterator[tuple[_Place, Instruction]]:
 
 
 def _space(instruction: Instruction) -> str:
-    """The state space of its first address, or "" if it has none."""
+    """Return the state space of an instruction's first address, or "" if it has none."""
     if not any(isinstance(operand, Address) for operand in instruction.operands):
         return ""
     if instruction.spec.roles.strip("w") == "B":
@@ -156,7 +156,7 @@ def _length(operand: Operand) -> int:
 
 
 def _post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
-    """For each basic block, the first that all its paths go through. None is the kernel's end."""
+    """Return, for each basic block, the first that all its paths go through. None is the kernel's end."""
     ending = {node for node in nodes if not node.successors}
     known = -1
     while len(ending) > known:

@@ -89,7 +89,7 @@ def encode(tensor_map: TensorMap, address: int) -> bytes:
 
 @lru_cache(maxsize=256)
 def decode(data: bytes) -> Tiling:
-    """Raises InvalidMapError for what a GPU's driver would not have made, and UnsupportedError."""
+    """Decode a map. Raises InvalidMapError for what a GPU's driver would not have made, and UnsupportedError."""
     record = np.frombuffer(data, FIELDS)[0]
     codes = {"rank": 5, "elemtype": len(_ELEMENTS), "interleave_layout": 3, "swizzle_mode": 4, "fill_mode": 2}
     for name, count in codes.items():

@@ -74,7 +74,7 @@ class UnwrittenReads(Observer):
                 raise self._faults[access.lanes.batch.pick(tag, first_lane(tagged))]
 
     def _check_updated(self, access: Access) -> None:
-        """An atomic that combines with what shared memory holds certainly uses it."""
+        """Raise a fault if an atomic combines with an unwritten word, which it is certain to use."""
         if access.width == _UNWRITTEN.itemsize:
             (held,) = access.load(_UNWRITTEN.dtype)
             if (unwritten := access.lanes.on & (held == _UNWRITTEN)).any():

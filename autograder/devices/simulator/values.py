@@ -55,7 +55,7 @@ def is_integer(kind: str) -> bool:
 
 
 def integer(number: int, dtype: np.dtype) -> Value:
-    """The scalar of `dtype` that has the low bits of `number`."""
+    """Return the scalar of `dtype` that has the low bits of `number`."""
     return UNSIGNED[dtype.itemsize].type(number % (1 << 8 * dtype.itemsize)).view(dtype)
 
 
@@ -64,7 +64,7 @@ def bits_of(value: Value) -> Value:
 
 
 def blend(condition: Value, chosen: Value, other: Value) -> Value:
-    """`chosen` where `condition` holds and `other` elsewhere, bit for bit, whatever dtypes they were left in."""
+    """Return `chosen` where `condition` holds and `other` elsewhere, bit for bit, whatever their dtypes."""
     if chosen is other:
         return chosen
     if not chosen.ndim and not other.ndim and chosen.tobytes() == other.tobytes():

@@ -15,6 +15,47 @@ from autograder.planner.protocol import describe
 H100 = CARDS["h100"]
 X = np.arange(40 * 100, dtype=np.float32).reshape(40, 100)
 
+# One more warp fetches the tiles of a band into a ring, and the others double and store them.
+SPECIALIZED = """import triton
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
+@gluon.jit
+def fetch(x, ring, full, empty, tiles):
+    for i in range(tiles):
+        mbarrier.wait(empty.index(i % 2), i // 2 & 1 ^ 1)
+        mbarrier.expect(full.index(i % 2), 1024)
+        tma.async_copy_global_to_shared(x, [gl.program_id(0) * 16, 16 * i], full.index(i % 2), ring.index(i % 2))
+@gluon.jit
+def double(out, ring, result, full, empty, tiles):
+    for i in range(tiles):
+        mbarrier.wait(full.index(i % 2), i // 2 & 1)
+        values = ring.index(i % 2).load(gl.BlockedLayout([1, 2], [4, 8], [4, 1], [1, 0]))
+        tma.store_wait(0)
+        result.store(2 * values)
+        fence_async_shared()
+        tma.async_copy_shared_to_global(out, [gl.program_id(0) * 16, 16 * i], result)
+        mbarrier.arrive(empty.index(i % 2))
+    tma.store_wait(0)
+@gluon.jit
+def twice(x, out, tiles):
+    ring = gl.allocate_shared_memory(gl.float32, [2, 16, 16], x.layout)
+    result = gl.allocate_shared_memory(gl.float32, [16, 16], x.layout)
+    full = gl.allocate_shared_memory(gl.int64, [2, 1], mbarrier.MBarrierLayout())
+    empty = gl.allocate_shared_memory(gl.int64, [2, 1], mbarrier.MBarrierLayout())
+    for i in gl.static_range(2):
+        mbarrier.init(full.index(i), count=1)
+        mbarrier.init(empty.index(i), count=1)
+    parts = (out, ring, result, full, empty, tiles), (x, ring, full, empty, tiles)
+    gl.warp_specialize([(double, parts[0]), (fetch, parts[1])], [1], [24])
+def f(x, out):
+    layout = gl.NVMMASharedLayout.get_default_for([16, 16], gl.float32)
+    maps = [TensorDescriptor.from_tensor(tensor, [16, 16], layout) for tensor in (x, out)]
+    twice[(triton.cdiv(x.shape[0], 16),)](*maps, triton.cdiv(x.shape[1], 16))
+"""
+RIGHT = ANSWERS | {"warp_specialized": Answer(python=SPECIALIZED)}
+
 
 def run(judge, answer):
     out = np.zeros_like(X)
@@ -26,9 +67,9 @@ def run(judge, answer):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ANSWERS)
+@pytest.mark.parametrize("name", RIGHT)
 def test_an_answer_runs(judge, name):
-    assert np.array_equal(run(judge, ANSWERS[name]), 2 * X)
+    assert np.array_equal(run(judge, RIGHT[name]), 2 * X)
 
 
 @pytest.mark.slow

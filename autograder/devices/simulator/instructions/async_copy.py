@@ -38,7 +38,7 @@ def _wait(decoder: Decoder) -> Step:
 
 @decodes("cp.async.mbarrier.arrive", cost=(60_000, 0))
 def _arrive_when_landed(decoder: Decoder) -> Step:
-    """The copies land now, and stay in flight for every thread until it has seen the mbarrier's phase end."""
+    """Land the threads' copies, and keep them in flight for each thread until it has seen the mbarrier's phase end."""
     arrivals, locate = int(decoder.flag("noinc")), mbarrier_locator(decoder, decoder.operands[0])
     decoder.async_widths = (_WORD.itemsize,)
 
@@ -102,7 +102,7 @@ def _copy(decoder: Decoder) -> Step:
 
 
 def _read_bytes(machine: Machine, lanes: Lanes, locators: list[Locator], nbytes: Value, words: list[Value]) -> None:
-    """A copy that is cut short may end with its buffer, so it is read one byte at a time."""
+    """Read a shortened copy into `words` one byte at a time, since it may end with its buffer."""
     for byte, locate in enumerate(locators):
         reading = lanes.where(nbytes > byte)
         for access in locate(machine, reading) if reading else ():

@@ -106,7 +106,7 @@ def _atomic(decoder: Decoder) -> Step:
 
 
 def _in_order(combine: np.ufunc, memory: Value, index: Value, values: Value) -> Value:
-    """Like `combine.at`, but also return what each lane found."""
+    """Update memory as `combine.at` does, and return what each lane found there."""
     order = np.argsort(index, kind="stable")
     places, starts, sizes = np.unique(index[order], return_index=True, return_counts=True)
     old = np.empty_like(values)

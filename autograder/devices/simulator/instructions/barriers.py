@@ -150,7 +150,7 @@ def _arrive(decoder: Decoder) -> Step:
 
 @decodes("bar.sync", "barrier.sync", "bar.red", "barrier.red", cost=(8_000, 1))
 def _barrier(decoder: Decoder) -> Step:
-    """By the time that the step runs, the scheduler has gathered the threads."""
+    """Decode a barrier that waits. By the time that its step runs, the scheduler has gathered the threads."""
     decoder.ignore("cta", "aligned")
     operands, line, operation, vote = decoder.operands, decoder.line, "", None
     write = writer(None, "u32")

@@ -142,7 +142,7 @@ def _bit_length(word: Value) -> Value:
 
 @decodes("fns", cost=(200_000, 100))
 def _find_set_bit(decoder: Decoder) -> Step:
-    """The position of the nth set bit from `base`, upwards or downwards; for n = 0, `base` itself if it is set."""
+    """Find the nth set bit from `base`, upwards or downwards; for n = 0, `base` itself if it is set."""
 
     def function(mask: Value, base: Value, nth: Value) -> Value:
         found = scalar(np.int32(-1))

@@ -39,7 +39,7 @@ def _trap(decoder: Decoder) -> Step:
 
 
 def _addresses(group: Operand) -> list[int]:
-    """Arguments are passed in the thread's local memory."""
+    """Return the addresses of a call's arguments or results, which lie in the thread's local memory."""
     return [int(item.number) for item in items(group) if isinstance(item, Constant)]
 
 

@@ -101,7 +101,7 @@ def _comparison(decoder: Decoder, kind: str) -> Comparison:
 
 
 def _outcomes(decoder: Decoder, compare: Comparison, kind: str) -> tuple[Callable[..., list[Value]], list[str]]:
-    """A function that gives both results, and the types of its arguments.
+    """Return a function that gives both results of a comparison, and the types of its arguments.
 
     The second result is the complement, or for a pair the outcome of its upper half.
     """

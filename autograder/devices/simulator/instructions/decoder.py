@@ -84,13 +84,13 @@ class Decoder:
         self._modifiers = [modifier for modifier in self._modifiers if modifier.partition("::")[0] not in prefixes]
 
     def sources(self, *kinds: str) -> list[Reader]:
-        """Readers for all operands after the result."""
+        """Return readers for all operands after the first."""
         if len(self.operands) != 1 + len(kinds):
             raise UnsupportedError
         return [reader(operand, kind) for operand, kind in zip(self.operands[1:], kinds, strict=True)]
 
     def compute(self, function: Callable[..., Value], result: str, *kinds: str) -> Step:
-        """The step `result = function(*sources)`. The common shapes are spelled out, as they are the inner loop."""
+        """Return the step `result = function(*sources)`. The common shapes are spelled out, for speed."""
         sources, target = self.sources(*kinds), self.operands[0]
         if isinstance(target, Register) and target.size == DTYPES[result].itemsize and len(sources) <= 3:
             index, first, second, last = target.index, sources[0], sources[len(sources) // 2], sources[-1]
@@ -128,7 +128,7 @@ def items(operand: Operand) -> tuple[Operand, ...]:
 
 
 def reader(operand: Operand, kind: str) -> Reader:
-    """Reads an operand as `kind`. A wider register gives its low bits."""
+    """Return a function that reads an operand as `kind`. A wider register gives its low bits."""
     dtype = DTYPES[kind]
     if isinstance(operand, Group) and len(operand.items) == 1:
         operand = operand.items[0]
@@ -151,7 +151,7 @@ def reader(operand: Operand, kind: str) -> Reader:
 
 
 def writer(operand: Operand, kind: str) -> Writer:
-    """Writes a value of `kind`. A wider register gets it extended, by its sign if the type has one."""
+    """Return a function that writes a value of `kind`. A wider register gets it extended, by its sign if it has one."""
     dtype = DTYPES[kind]
     if operand is None:
         return lambda registers, value: None

@@ -116,7 +116,7 @@ def _test(decoder: Decoder) -> Step:
 
 
 def _single_fma(a: Value, b: Value, c: Value) -> Value:
-    """The product of two floats is exact in float64."""
+    """Compute a float's fused multiply-add in float64, where the product is exact."""
     return (a.astype(np.float64) * b + c).astype(np.float32)
 
 
@@ -125,7 +125,7 @@ def _through_double(operation: Function, kind: str, mode: str) -> Function:
 
 
 def _directed(name: str, kind: str, mode: str) -> Function:
-    """Rounding up, down or towards zero has to know on which side of the float64 result the true one lies."""
+    """Return an operation that rounds up, down or towards zero, from the float64 result and its residual."""
     exact: Exact = (lambda a, b, c: exact_sum(a * b, c)) if name == "fma" and kind != "f64" else _EXACT[name]
 
     def function(*values: Value) -> Value:

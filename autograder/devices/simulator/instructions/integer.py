@@ -104,7 +104,7 @@ def _absolute_difference(decoder: Decoder) -> Step:
 
 @decodes("vabsdiff4", cost=ELABORATE)
 def _byte_differences(decoder: Decoder) -> Step:
-    """The one video instruction that the compiler still emits: it spells out the others."""
+    """Decode vabsdiff4, the one video instruction that the compiler does not spell out."""
     kinds, sums = (decoder.kind(), decoder.kind(), decoder.kind()), decoder.flag("add")
 
     def function(a: Value, b: Value, c: Value) -> Value:
@@ -116,7 +116,7 @@ def _byte_differences(decoder: Decoder) -> Step:
 
 
 def _field(word: Value, number: int, bits: int) -> Value:
-    """Extended by its sign if the word's type has one."""
+    """Return one of a word's fields of so many bits, extended by its sign if the word's type has one."""
     return (word << (32 - bits * (number + 1)) >> (32 - bits)).view(np.int32)
 
 
@@ -167,7 +167,7 @@ def _high_product(a: Value, b: Value) -> Value:
 
 
 def _with_carry(decoder: Decoder, kind: str, terms: Callable[..., tuple[Value, Value]], arity: int) -> Step:
-    """The multi-word arithmetic that the math library's argument reduction uses.
+    """Return the step of an addition or subtraction that reads or sets the carry flag.
 
     A subtraction's flag is set when it does not borrow. 128-bit division relies on that, as it reads it with addc.
     """

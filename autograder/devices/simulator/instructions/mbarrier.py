@@ -119,7 +119,7 @@ class _PhaseWait(Wait):
 
 @decodes("mbarrier.test_wait", "mbarrier.try_wait", cost=(80_000, 0))
 def _wait(decoder: Decoder) -> Step:
-    """Both block for as long as any other thread can run. A token's lowest bit is its phase's parity."""
+    """Decode a wait, which blocks while any other thread can run. A token's lowest bit is its phase's parity."""
     result, address, phase = decoder.operands[:3]
     parity = reader(phase, "u32" if decoder.flag("parity") else "u64")
     wait = decoder.wait = _PhaseWait(decoder.line, mbarrier_locator(decoder, address), parity)

@@ -71,7 +71,7 @@ def require_types(a: str, b: str, *sums: str) -> None:
 
 
 def product_step(decoder: Decoder, fragments: Sequence[Fragment], registers: Sequence[Sequence[Operand]]) -> Step:
-    """The step D = A B + C. Both sequences are in that order."""
+    """Return the step D = A B + C. Both sequences are in that order."""
     d, a, b, c = fragments
     if [len(group) for group in registers] != [fragment.registers for fragment in fragments]:
         raise UnsupportedError
@@ -96,7 +96,7 @@ def product_step(decoder: Decoder, fragments: Sequence[Fragment], registers: Seq
 
 
 def _arithmetic(decoder: Decoder, kind: str, result: str) -> Callable[[Value, Value, Value], Value]:
-    """A B + C, from matrices of float64, which holds the products of all narrower types exactly."""
+    """Return the function A B + C, on matrices of float64, which holds all narrower types' products exactly."""
     if kind == "f64":
         mode = decoder.choice(*MODES) or "rn"
 
@@ -120,7 +120,7 @@ def _arithmetic(decoder: Decoder, kind: str, result: str) -> Callable[[Value, Va
 
 
 def gather(machine: Machine, sources: Sequence[Reader]) -> Value:
-    """These registers of each warp, lane after lane: (1 or blocks, warps, 32 x registers)."""
+    """Return these registers of each warp, lane after lane: (1 or blocks, warps, 32 x registers)."""
     return _gathered(machine, [source(machine.registers) for source in sources])
 
 
@@ -147,7 +147,7 @@ def _operand(machine: Machine, fragment: Fragment, values: list[Value]) -> Value
 
 
 def _matrices(machine: Machine, fragment: Fragment, values: Sequence[Value]) -> Value:
-    """What the warps hold, as float64: (1 or blocks, warps, matrices, rows, columns)."""
+    """Return what the warps hold, as float64: (1 or blocks, warps, matrices, rows, columns)."""
     return unpack(_gathered(machine, values), fragment.kind).take(fragment.holders, axis=2)
 
 

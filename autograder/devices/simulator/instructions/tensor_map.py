@@ -77,7 +77,7 @@ def _replace(decoder: Decoder) -> Step:
 
 @decodes("tensormap.cp_fenceproxy", cost=(100_000, 0))
 def _publish(decoder: Decoder) -> Step:
-    """Each lane of the warp copies one word of the map."""
+    """Copy a map to global memory, one word for each lane of the warp, and release it."""
     decoder.ignore(*ORDERINGS, "global", "shared", "tensormap", "sync", "aligned")
     locate_target = _map_locator(decoder, decoder.operands[0], "global", "writes")
     locate_source, line = _map_locator(decoder, decoder.operands[1], "shared", "reads"), decoder.line

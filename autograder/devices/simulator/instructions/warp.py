@@ -29,7 +29,7 @@ def _sync_warp(decoder: Decoder) -> Step:
 
 @decodes("elect", cost=(30_000, 4))
 def _elect(decoder: Decoder) -> Step:
-    """The lowest lane that takes part is the leader."""
+    """Elect the lowest lane that takes part."""
     decoder.one_of("sync")
     (members,), line = decoder.sources("b32"), decoder.line
     leader, is_leader = items(decoder.operands[0])
@@ -87,7 +87,7 @@ def _absent_source(machine: Machine, line: int, unsupplied: Value, source: Value
 
 
 def _source_lane(mode: str, lane: Value, selector: Value, control: Value) -> tuple[Value, Value]:
-    """As the PTX manual defines it: `control` holds the mask of a segment and the last lane within one."""
+    """Return each lane's source, and whether it is in range. `control` holds a segment's mask and its last lane."""
     segment = control >> 8 & 31
     limit = lane & segment | control & 31 & ~segment
     if mode == "up":
@@ -177,7 +177,7 @@ def _match(decoder: Decoder) -> Step:
 
 
 def _partners(machine: Machine, members: Value, line: int) -> Value:
-    """For each lane, the bits of the lanes that take part with it."""
+    """Return, for each lane, the bits of the lanes that take part with it."""
     _meet(machine, members, line)
     return machine.lanes.ballots.repeat(WARP, axis=1) & members
 
@@ -205,7 +205,7 @@ def _missed_meetings(_: Machine) -> dict[int, Value]:
 
 
 def _meet(machine: Machine, members: Value, line: int) -> None:
-    """A GPU waits for every lane named in the mask. That is harmless if a missing one goes on to exit.
+    """Note the lanes that a mask names and that are absent, which is harmless if they go on to exit.
 
     If it goes on to another shuffle or vote instead, the GPU pairs up the wrong two, or hangs.
     """

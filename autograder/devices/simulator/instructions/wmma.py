@@ -73,12 +73,12 @@ class _Route:
     length: int  # elements for each lane
 
     def places(self, columns: int) -> Value:
-        """Where the elements lie in the flattened matrix, by access and then by lane."""
+        """Return where the elements lie in the flattened matrix, by access and then by lane."""
         return np.ravel((self.row * columns + self.column)[..., None] + np.arange(self.length))
 
 
 def _by_lane(fragment: Fragment) -> _Route:
-    """Each lane moves its own elements, two or four at once where they are neighbours."""
+    """Return the route on which each lane moves its own elements, two or four at once where they are neighbours."""
     row, column = fragment.row, fragment.column
     if DTYPES[fragment.kind].itemsize == 2 and row[0, 0] != row[0, 1]:  # tiles are transposed in registers
         row, column = row - row % TILE_ROWS + column % TILE_ROWS, column - column % TILE_ROWS + row % TILE_ROWS
@@ -87,7 +87,7 @@ def _by_lane(fragment: Fragment) -> _Route:
 
 
 def _by_tile_row(route: _Route) -> _Route:
-    """As ldmatrix does: one lane for the 16 bytes of four, and up to four tiles at once."""
+    """Return the route that ldmatrix takes: one lane for the 16 bytes of four, and up to four tiles at once."""
     lanes = min(route.row.size // 4, WARP)
     return _Route(route.row[:, ::4].reshape(-1, lanes), route.column[:, ::4].reshape(-1, lanes), 4 * route.length)
 
@@ -114,7 +114,7 @@ class Tile:
         self._side = "row" if layout == "row" else "column"
 
     def locate(self, machine: Machine) -> tuple[_Route, list[list[Access]]]:
-        """The checked accesses for each step of the route."""
+        """Return the route, and the checked accesses for each of its steps."""
         require_whole_warps(machine, self._line)
         base, stride = self._base(machine.registers), self._stride(machine.registers)
         self._require_uniform(machine, base, "pointers")
@@ -176,7 +176,7 @@ class Tile:
 
 
 def _word(route: _Route, itemsize: int) -> np.dtype:
-    """The unit in which a lane's bytes are moved."""
+    """Return the unit in which a lane's bytes are moved."""
     return UNSIGNED[min(route.length * itemsize, max(itemsize, 4))]
 
 

@@ -94,6 +94,17 @@ def wrong_swizzle(
     )
 
 
+def off_pattern(machine: Machine, access: Access, operation: AsyncOperation, line: int, swizzle: int) -> AnswerError:
+    return fault(
+        "misaligned",
+        f"A {operation.name} reads a tile of {name_region(access.region)} with a swizzle of {swizzle} bytes, "
+        f"but the tile does not start at a multiple of {8 * swizzle:,} bytes, where that pattern begins.",
+        _first_site(machine, access, "reads", operation),
+        machine.batch.site(line, "threads store the tile here"),
+        advice=f"Declare the array with __align__(1024), and keep each tile's offset a multiple of {8 * swizzle:,}.",
+    )
+
+
 def _first_site(machine: Machine, access: Access, verb: str, operation: AsyncOperation | None) -> Site:
     lane, batch = access.lanes.first, machine.batch
     what = f"byte {int(access.offset):,} of {name_region(access.region)}"

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from autograder.devices.simulator.asynchronous import AsyncOperation, Extent, ThreadCopy
-from autograder.devices.simulator.hazard_reports import Party, missing_fence, unordered, wrong_swizzle
+from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, Extent, ThreadCopy
+from autograder.devices.simulator.hazard_reports import Party, missing_fence, off_pattern, unordered, wrong_swizzle
 from autograder.devices.simulator.lanes import Lanes, first_lane
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.observers import Observer
@@ -69,6 +69,7 @@ class AsyncHazards(Observer):
                 self._swizzles[places] = extent.swizzle or 0
             else:
                 self._check_swizzle(extent, places, operation)
+                self._check_pattern(extent, places, operation)
                 self._async_reads[self._warps(operation.lanes, self._async_reading_warps), places] = tickets[:, None]
 
     def on_async_signal(self, operation: AsyncOperation, lanes: Lanes, agents: Value) -> None:
@@ -174,6 +175,16 @@ class AsyncHazards(Observer):
                 raise wrong_swizzle(
                     self._machine, self._piece(extent, at), operation, other, extent.swizzle, written[at]
                 )
+
+    def _check_pattern(self, extent: Extent, places: Value, operation: AsyncOperation) -> None:
+        """A swizzle follows addresses, and threads follow indices. They agree if the tile starts with the pattern."""
+        if extent.swizzle and operation.party > 1:
+            access = extent.access
+            is_off = access.lanes.select(access.offset)[0] + access.region.address >> 3 & extent.swizzle - PIECE != 0
+            if is_off.any() and (stored := is_off[:, None] & (self._writes.take(places) != 0)).any():
+                at = first_lane(stored)
+                line = self._lines[self._writes[places[at]] >> _AGENT_BITS]
+                raise off_pattern(self._machine, self._piece(extent, at), operation, line, extent.swizzle)
 
     def _piece(self, extent: Extent, at: tuple[int, int]) -> Access:
         """Return the access of one lane to one of its places."""

@@ -19,6 +19,7 @@ SLICED = [
     *("named_handover", "mbarrier_ring", "cluster_rotation", "bulk_round_trip", "tma_ring", "double_buffered_stores"),
     *("zeros_beyond_the_edges", "five_dimensions_to_one", "ragged_tile_store", "bulk_reductions", "multicast_halves"),
     *("map_made_in_the_kernel", "descriptor_transpose", "descriptor_pipeline"),
+    *("wgmma_ring", "wgmma_pipelined", "wgmma_descriptors", "wgmma_from_registers", "matrices_stored_and_moved"),
 ]
 
 

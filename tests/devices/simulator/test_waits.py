@@ -40,8 +40,7 @@ def run(body, count=32, grid=3):
 
 RIGHT = {
     "one_lane_waits_and_its_warp_shuffles": (
-        "if (t == 0) { WAIT(b, 0); x = s[40]; } x = __shfl_sync(~0u, x, 0);"
-        "if (t >= 32) { s[t] = t; ARRIVE(b); }",
+        "if (t == 0) { WAIT(b, 0); x = s[40]; } x = __shfl_sync(~0u, x, 0);if (t >= 32) { s[t] = t; ARRIVE(b); }",
         40 * (T < 32),
     ),
     "one_lane_waits_for_its_warp": (

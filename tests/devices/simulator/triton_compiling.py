@@ -9,6 +9,7 @@ import triton
 from simulator.simulating import memory_of, plan_for
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.experimental.gluon._runtime import GluonASTSource
 
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.plan import FILE_NAMES, Buffer, Kernel
@@ -18,7 +19,8 @@ ELEMENTS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "
 
 @cache
 def _compile(function, signature, constants, aligned, options, target):
-    source = ASTSource(function, dict(signature), dict(constants), {(i,): [["tt.divisibility", 16]] for i in aligned})
+    reader = GluonASTSource if function.is_gluon() else ASTSource
+    source = reader(function, dict(signature), dict(constants), {(i,): [["tt.divisibility", 16]] for i in aligned})
     compiled = triton.compile(source, target=GPUTarget("cuda", target.arch, 32), options=dict(options))
     # The planner compiles an answer from a file of this name.
     ptx = compiled.asm["ptx"].replace(Path(inspect.getfile(function.fn)).name, FILE_NAMES["python"])

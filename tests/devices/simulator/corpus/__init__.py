@@ -5,6 +5,7 @@ Each table of a TOML file here is one launch of the kernel of that name:
     launch   grid, block and, optionally, bytes of dynamic shared memory
     cluster  its size in blocks, if there is one
     card     the card to simulate, "a100" unless it is given. For any other the source follows macros.cuh
+    header   a file of further macros
     args     a number, or "DTYPE[LENGTH] CONTENT". CONTENT is LOW..HIGH, `bits`, `unwritten` (scratch), or none for 0
              An array named `maps` holds tensor maps that the kernel makes
     maps     for an array that is passed as a tensor map: the fields of plan.TensorMap
@@ -13,7 +14,7 @@ Each table of a TOML file here is one launch of the kernel of that name:
     planted  for a faulty kernel: the simulator's kind of finding, words that its report has, and the tool of
              compute-sanitizer that applies. With no tool it is never run on a card, where it might hang.
              The report's first line is marked `// here`, and any other that it must name `// there`
-    source   CUDA C++. Without it the kernel is in triton_kernels.py
+    source   CUDA C++. Without it the kernel is in triton_kernels.py or wgmma_kernels.py
     variant_of, edits   another kernel of the file, and the replacements that make this one of it
 
 tools/record_simulator_fixtures.py writes recorded.json and recorded.npz.
@@ -130,14 +131,15 @@ def _case(name, table):
         fields = table[base] | {"source": source} | fields
     if "card" in fields and "source" in fields:
         groups = _GROUPS if "cg::" in fields["source"] else ""  # it takes a second to compile
-        fields["source"] = (FOLDER / "macros.cuh").read_text() + groups + fields["source"]
+        header = (FOLDER / fields.pop("header")).read_text() if "header" in fields else ""
+        fields["source"] = (FOLDER / "macros.cuh").read_text() + header + groups + fields["source"]
     return Case(name=name, **fields)
 
 
 def _triton_kernel(name):
-    from simulator.corpus import triton_kernels
+    from simulator.corpus import triton_kernels, wgmma_kernels
 
-    return getattr(triton_kernels, name)
+    return getattr(wgmma_kernels if name.startswith("wgmma_") else triton_kernels, name)
 
 
 def _array(name, spec):

@@ -1,10 +1,12 @@
-"""The rungs that only a Hopper card can run compile for one, and say so on the simulator."""
+"""The rungs that only a Hopper card can run compile for one, pass on a simulated one, and say so on any other."""
 
 import pytest
 from proof_files import COURSE
 
+from autograder.cards import CARDS
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.bench import rungs
+from autograder.judge.kernel_cases import first_failure
 from autograder.judge.speed import plan_variants
 from autograder.judge.trial import Trial
 from autograder.plan import Target
@@ -13,6 +15,11 @@ pytestmark = pytest.mark.slow
 
 H100 = Target(arch=90, sm_count=132, shared_limit=227 * 1024, simulated=False)
 RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung.endswith("_hopper")]
+TRITON = [
+    *((name, name) for name in ("gemm_triton", "gemm_fp16", "nvfp4_gemm", "nvfp4_dual_gemm")),
+    *((name, name) for name in ("flash_attention", "quantized_decode_attention")),
+    ("nvfp4_dual_gemm", "nvfp4_dual_gemm_4_weights_left"),  # which computes its next A while a wgmma runs
+]
 each_rung = pytest.mark.parametrize(("exercise_id", "rung"), RUNGS)
 
 
@@ -23,6 +30,14 @@ def test_it_compiles_to_wgmma(judge, exercise_id, rung):
     (plan,) = plan_variants(judge.sandbox, exercise_id, COURSE.solution(rung), trial, H100)
     kernel = plan.launches[-1].kernel
     assert kernel.cubin and ".target sm_90a" in kernel.ptx and "wgmma.mma_async" in kernel.ptx
+
+
+@pytest.mark.parametrize(("exercise_id", "rung"), [*RUNGS, *TRITON])
+def test_it_passes_its_cases_on_a_simulated_h100(judge, exercise_id, rung):
+    exercise, card = find_exercise(exercise_id), CARDS["h100"]
+    cases = sorted(exercise.cases, key=lambda case: case.weight)
+    outcome = first_failure(judge.sandbox, None, card, exercise, COURSE.solution(rung), cases, 0)
+    assert outcome == (len(cases), None)
 
 
 @each_rung

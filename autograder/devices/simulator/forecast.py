@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from math import ceil, prod
 
 import numpy as np
@@ -26,7 +26,7 @@ from autograder.plan import Fill, Launch, Plan, Target
 # A kernel, a line of it, and either an instruction that ran there or a number of turns that its loop made.
 Covered = tuple[int, int, str | int]
 
-_DATA_INSTRUCTION = re.compile(r"\b(?:ld|st|atom|red|cp|ldmatrix|mma|wmma|fma|shfl|bar)\.(?!param)")
+_DATA_INSTRUCTION = re.compile(r"\b(?:ld|st|atom|red|cp|ldmatrix|stmatrix|mma|wmma|wgmma|fma|shfl|bar)\.(?!param)")
 _TURNS_TOLD_APART = 5  # a ring of four buffers has come round by then
 _BUDGET = 6e8  # for each launch's slice
 _ACCESS_COST = (30_000, 16)  # in the units of Machine.work, with the checks
@@ -73,9 +73,14 @@ def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str
     return Forecast(frozenset(coverage), tuple(costs), tuple(map(launch_size, plan.launches)))
 
 
+@lru_cache(maxsize=64)
+def _data_instructions(ptx: str) -> int:
+    return len(_DATA_INSTRUCTION.findall(ptx))
+
+
 def design(launch: Launch) -> object:
     """Return a key that tells one kernel or tiling from another, whatever sizes Triton has compiled in."""
-    return launch.kernel.entry, launch.block, len(_DATA_INSTRUCTION.findall(launch.kernel.ptx))
+    return launch.kernel.entry, launch.block, _data_instructions(launch.kernel.ptx)
 
 
 def _cost(block: BasicBlock) -> np.ndarray:

@@ -1,7 +1,10 @@
-"""Finds the instructions that may touch a wgmma's registers while it is in flight, and puts a check after each.
+"""Finds the instructions that may touch a wgmma's registers while it is in flight, and adds checks for them.
 
 The compiler copies accumulators freely, in flight or not, and ptxas removes those copies. So a `mov` only passes the
-danger on. Every path counts here, possible or not: the check reports a touch only if the wgmma is really unfinished.
+danger on. It also drops the copy that would put the next A in place after a wait, and ptxas restores it. So a new A is
+a fault only if a second wgmma starts on it before the first has ended.
+
+Every path counts here, possible or not: the check reports a touch only if the wgmma is really unfinished.
 """
 
 from collections.abc import Iterator
@@ -12,6 +15,7 @@ from autograder.devices.simulator.flow import Node
 from autograder.devices.simulator.operands import Constant, Group, Instruction, Operand, Register
 
 _OLDEST = 8  # groups beyond so many count as equally old
+_COPIES = ("mov", "st.local", "st.param")  # the last two are the compiler's own ways to keep an array
 
 
 class _Hold(NamedTuple):
@@ -20,6 +24,7 @@ class _Hold(NamedTuple):
     operand: int  # the first register of its sums or of its A, by which the running wgmma is found
     is_result: bool
     age: int  # the commits since it started
+    rewritten_at: int = 0  # the line that has since put a new part of A there
 
 
 _Holds = dict[int, frozenset[_Hold]]  # by register
@@ -64,19 +69,20 @@ def _follow(instruction: Instruction, holds: _Holds) -> Iterator[Instruction]:
             _age(instruction, holds)
     elif key == "wgmma.mma_async" and len(operands) > 1:
         sums, left = _members(operands[0]), _members(operands[1])
-        yield from _checks(instruction, holds, reads=left, writes=[])
+        yield from _check_reads(instruction, holds, left)
+        for line in sorted({hold.rewritten_at for each in left for hold in holds.get(each, ())} - {0})[:1]:
+            yield Instruction("wgmma.touch.writes", (Constant(left[0]),), line=line)
         holds.update(dict.fromkeys(sums, frozenset(_Hold(first, True, 0) for first in sums[:1])))
         holds.update(dict.fromkeys(left, frozenset(_Hold(first, False, 0) for first in left[:1])))
     elif holds:
-        reads, writes = replace(instruction, guard=None).registers()
-        if key == "mov":
-            yield from _checks(instruction, holds, reads=[], writes=writes if reads else [])
-        elif not instruction.opcode.startswith(("st.local", "st.param")):  # the compiler's own way to keep an array
-            yield from _checks(instruction, holds, reads, writes)
-        copied = frozenset(hold for each in reads if key == "mov" for hold in holds.get(each, ()) if hold.is_result)
+        reads, writes = (replace(instruction, guard=None) if instruction.guard else instruction).registers()
+        if not instruction.opcode.startswith(_COPIES):
+            yield from _check_reads(instruction, holds, reads)
+        copied = {hold for each in reads if key == "mov" for hold in holds.get(each, ()) if hold.is_result}
         for register in writes:
             before = holds.pop(register, frozenset())
-            if held := copied | before if instruction.guard else copied:
+            rewritten = {hold._replace(rewritten_at=instruction.line) for hold in before if not hold.is_result}
+            if held := frozenset(copied | rewritten).union(before if instruction.guard else ()):
                 holds[register] = held
 
 
@@ -96,11 +102,6 @@ def _age(instruction: Instruction, holds: _Holds) -> None:
             del holds[register]
 
 
-def _checks(instruction: Instruction, holds: _Holds, reads: list[int], writes: list[int]) -> Iterator[Instruction]:
-    for verb, registers in (("reads", reads), ("writes", writes)):
-        found = {
-            hold.operand for each in registers for hold in holds.get(each, ()) if hold.is_result == (verb == "reads")
-        }
-        if found:
-            operands = tuple(map(Constant, sorted(found)))
-            yield Instruction(f"wgmma.touch.{verb}", operands, instruction.guard, instruction.line)
+def _check_reads(instruction: Instruction, holds: _Holds, reads: list[int]) -> Iterator[Instruction]:
+    if found := {hold.operand for each in reads for hold in holds.get(each, ()) if hold.is_result}:
+        yield Instruction("wgmma.touch.reads", tuple(map(Constant, sorted(found))), instruction.guard, instruction.line)

@@ -11,12 +11,12 @@ import numpy as np
 
 from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, Extent
 from autograder.devices.simulator.descriptors import DEPTH_BYTES, Tile
-from autograder.devices.simulator.fragments import accumulator, bits_in, multiplicand
+from autograder.devices.simulator.fragments import Fragment, accumulator, bits_in, multiplicand
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader, writer
 from autograder.devices.simulator.instructions.integer import clamp
 from autograder.devices.simulator.instructions.tensor import require_types, take_shape, unpack
 from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
-from autograder.devices.simulator.machine import Cost, Machine, Step
+from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.operands import Group
 from autograder.devices.simulator.rounding import FP8, narrow
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value
@@ -28,7 +28,6 @@ WARPGROUP = 128
 _ROWS, _WARP_ROWS = 64, 16
 _KIND = "wgmma"
 _TYPES = ("f16", "bf16", "tf32", *FP8, "s8", "u8")
-_SUM: Cost = (250_000, 12)
 _HOW_TO_WAIT = "Run `wgmma.commit_group` after the wgmma, and then a `wgmma.wait_group` that covers its group."
 _ALL_FOUR = (
     "A warpgroup is 128 threads, starting at a multiple of 128, and all of them must run the same wgmma instructions. "
@@ -39,6 +38,9 @@ _ALL_FOUR = (
 @dataclass(eq=False, kw_only=True)
 class _Product(AsyncOperation):
     operands: tuple[int | None, ...]  # the keys of its sums and its A
+    left: Value | None  # A, if it is in registers
+    advice: str = _HOW_TO_WAIT
+    party: int = WARPGROUP
 
 
 def _any_in_warpgroup(flags: Value) -> Value:
@@ -76,24 +78,22 @@ def _leaders(machine: Machine, line: int) -> Lanes:
     return leaders
 
 
-class _Registers:
-    """A vector operand of the active warps, as words: (warps, 32 x registers), lane after lane."""
+def _stacked(machine: Machine, sources: Sequence[Reader]) -> Value:
+    """Return a vector operand as (registers, warps of the batch, 32)."""
+    values = np.empty((len(sources), *machine.batch.shape), np.uint32)
+    for number, source in enumerate(sources):
+        values[number] = source(machine.registers)
+    return values.reshape(len(sources), -1, WARP)
 
-    def __init__(self, machine: Machine, sources: Sequence[Reader]) -> None:
-        batch, (rows, threads) = machine.batch, machine.lanes.indices
-        self.values = np.empty((len(sources), *batch.shape), np.uint32)
-        for number, source in enumerate(sources):
-            self.values[number] = source(machine.registers)
-        self._warps = slice(None) if machine.lanes.full else (rows[::WARP] * batch.width + threads[::WARP]) // WARP
-        self._by_warp = self.values.reshape(len(sources), -1, WARP)
 
-    def load(self) -> Value:
-        return np.ascontiguousarray(self._by_warp[:, self._warps].transpose(1, 2, 0)).reshape(
-            -1, WARP * len(self.values)
-        )
+def _active_warps(lanes: Lanes) -> Value | slice:
+    rows, threads = lanes.indices
+    return slice(None) if lanes.full else (rows[::WARP] * lanes.batch.width + threads[::WARP]) // WARP
 
-    def store(self, words: Value) -> None:
-        self._by_warp[:, self._warps] = words.reshape(len(words), WARP, -1).transpose(2, 0, 1)
+
+def _places(fragment: Fragment) -> Value:
+    """Return where the elements of each register, lane after lane, lie in a warp's flattened matrix."""
+    return fragment.places.reshape(WARP, fragment.registers, -1).swapaxes(0, 1).reshape(fragment.registers, -1)
 
 
 class _SharedOperand:
@@ -123,7 +123,7 @@ class _SharedOperand:
         return self._tile.matrices(unpack(data.view(np.uint32), self._kind))
 
 
-@decodes("wgmma.mma_async", cost=(20_000, 0))
+@decodes("wgmma.mma_async")
 def _start_product(decoder: Decoder) -> Step:
     decoder.ignore("sync", "aligned")
     d_kind, a_kind, b_kind = decoder.one_of("f32", "f16", "s32"), decoder.one_of(*_TYPES), decoder.one_of(*_TYPES)
@@ -145,35 +145,32 @@ def _start_product(decoder: Decoder) -> Step:
         shared.append(_SharedOperand(reader(a, "u64"), Tile(_ROWS, any(majors[:1])), a_kind, line))
     of_a, of_d = ([reader(item, "b32") for item in items(operand)] for operand in (a, d))
     writers, adds, negates = [writer(item, "b32") for item in items(d)], reader(scale_d, "pred"), np.prod(scales) < 0
-    keys = operand_key(d), operand_key(a)
+    keys, places, holders = (operand_key(d), operand_key(a)), _places(sums), np.argsort(_places(left), axis=None)
     decoder.wait, decoder.async_widths = _Warpgroup(line), (PIECE,)
+    decoder.cost = (250_000 * len(shared) + 1_500 * len(writers), 12)
 
     def step(machine: Machine) -> None:
         leaders, tiles = _leaders(machine, line), []
+        held = None if a_is_shared else _stacked(machine, of_a)
         for operand in shared:
             extents = operand.locate(machine, leaders)
             for extent in extents:
-                lanes = extent.access.lanes
                 machine.queue.start(
-                    _Product(
-                        "wgmma", line, lanes, _KIND, (extent,), advice=_HOW_TO_WAIT, party=WARPGROUP, operands=keys
-                    )
+                    _Product("wgmma", line, extent.access.lanes, _KIND, (extent,), operands=keys, left=held)
                 )
             tiles.append(operand.load(extents, leaders))
-        if not a_is_shared:
-            held = unpack(_Registers(machine, of_a).load(), a_kind)
-            tiles.append(held.take(left.holders, axis=1).reshape(-1, _ROWS, k))
+        warps, adding = _active_warps(machine.lanes), adds(machine.registers)
+        if held is not None:
+            elements = unpack(held[:, warps], a_kind).swapaxes(0, 1)
+            tiles.append(elements.reshape(len(elements), -1).take(holders, axis=1).reshape(-1, _ROWS, k))
         product = (-tiles[1] if negates else tiles[1]) @ tiles[0].swapaxes(1, 2)
-        total = product.reshape(-1, _WARP_ROWS * n).take(sums.places, axis=1)
-        registers, adding = _Registers(machine, of_d), adds(machine.registers)
+        total, words = product.reshape(-1, _WARP_ROWS * n).take(places, axis=1).swapaxes(0, 1), _stacked(machine, of_d)
         if adding.ndim:
-            adding = machine.lanes.select(adding)[0].reshape(-1, WARP).repeat(n // 2, axis=1)
-        np.add(total, registers.load().view(DTYPES[d_kind]), out=total, where=adding)
-        registers.store(_rounded(total, d_kind, saturates).view(np.uint32))
-        for write, value in zip(writers, registers.values, strict=True):
+            adding = machine.lanes.select(adding)[0].reshape(-1, WARP).repeat(places.shape[1] // WARP, axis=1)
+        np.add(total, words[:, warps].view(DTYPES[d_kind]), out=total, where=True if adding.all() else adding)
+        words[:, warps] = _rounded(total, d_kind, saturates).view(np.uint32)
+        for write, value in zip(writers, words.reshape(-1, *machine.batch.shape), strict=True):
             write(machine.registers, value)
-        machine.charge(_SUM, total.size)
-        machine.work += len(writers) * 1_500 + registers.values.size
         machine.counts[line].tensor_core_instructions += machine.lanes.warps
 
     return step
@@ -212,15 +209,20 @@ def _for_the_register_file(decoder: Decoder) -> Step:
 
 @decodes("wgmma.touch", cost=(5_000, 0))
 def _check_registers(decoder: Decoder) -> Step:
-    """Follows an instruction that reads the sums, or writes the A, of a wgmma that may be in flight."""
+    """Follows an instruction that may read a wgmma's sums in flight, or a wgmma whose A may have replaced another's."""
     reads, line = decoder.one_of("reads", "writes") == "reads", decoder.line
     keys = {constant(operand) for operand in decoder.operands}
 
     def step(machine: Machine) -> None:
-        for product in reversed(machine.queue.pending[_KIND]):
-            assert isinstance(product, _Product) and product.unfinished
-            is_held = product.operands[0 if reads else 1] in keys
-            if is_held and (touching := machine.lanes.where(_any_in_warpgroup(product.unfinished.ballots != 0))):
+        products = [each for each in machine.queue.pending[_KIND] if isinstance(each, _Product)]
+        products = [each for each in products if each.operands[0 if reads else 1] in keys]
+        for product in reversed(products):
+            assert product.unfinished
+            touched = _any_in_warpgroup(product.unfinished.ballots != 0)
+            if not reads:
+                assert product.left is not None
+                touched = touched & (product.left != products[-1].left).any(axis=0).reshape(machine.batch.shape)
+            if touching := machine.lanes.where(touched):
                 _report_registers(machine, product, touching.first, line, reads)
 
     return step

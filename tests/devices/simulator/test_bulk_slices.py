@@ -43,9 +43,10 @@ def storages(memory):
     return {name: Storage(data) for name, data in memory.items()}
 
 
-def slice_marks(case, criterion):
+def slice_marks(case, criterion, with_data=False):
     (plan, memory), footprint = case.plan(H100.target), Footprint(Marks(), ())
-    session = Session.on(plan, storages({name: np.zeros_like(data) for name, data in memory.items()}), H100.target)
+    memory = memory if with_data else {name: np.zeros_like(data) for name, data in memory.items()}
+    session = Session.on(plan, storages(memory), H100.target)
     session.observers = [lambda _: footprint]
     grid = Grid(plan.steps[0], session, criterion)
     grid.run(np.arange(grid.size), np.ones(grid.size, np.int64), 1e9, checked=False)
@@ -87,3 +88,9 @@ def test_a_forecast_follows_both_loops_of_a_ring_without_its_copies():
     plan, memory = CASES["tma_ring"].plan(H100.target)
     coverage = forecast(plan, storages(memory), ["a"], H100.target).coverage
     assert len({line for _, line, what in coverage if what == 5}) == 2
+
+
+def test_a_slice_keeps_a_wgmma_that_decides_the_addresses():
+    case = CASES["wgmma_chooses_the_addresses"]
+    stored = marked(slice_marks(case, "stores", with_data=True), case)["out"]
+    assert stored == np.flatnonzero(case.expected()["out"]).tolist()

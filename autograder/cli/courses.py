@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from autograder.course import Course
+from autograder.progress.shipped import record_release
 
 
 def build(
@@ -34,5 +35,5 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Make a fresh course folder for an instructor, with a gradebook and an exchange."""
     from autograder.classroom.commands import create_course
 
-    create_course(Course.shipped(), folder.absolute())
+    record_release(create_course(Course.shipped(), folder.absolute()))
     print(f"Made {folder}. In it, `kernel-course class handout` makes the students' copy.")

@@ -9,7 +9,8 @@ import typer
 from autograder.cli.options import FolderOption
 from autograder.course import Course, CourseError
 from autograder.install.extras import require
-from autograder.progress import course_folder, migration, working_copy
+from autograder.progress import course_folder, migration, shipped, working_copy
+from autograder.progress.corrections import corrections_for
 
 
 def update(folder: FolderOption = None) -> None:
@@ -31,8 +32,12 @@ def update(folder: FolderOption = None) -> None:
 
 
 def update_course_folder(course: Course) -> None:
-    """Migrate the folder, and then build it, so that its generated cells are this release's."""
-    if not course_folder.old_files(course):
+    """Merge in this release's notebooks and solutions, migrate the rest, and build the folder."""
+    if not Course.shipped().notebooks("source"):
+        raise CourseError("This is a student's checker. A course folder needs the instructor's package.")
+    found = corrections_for(course)
+    if not (found.contents or found.kept or course_folder.old_files(course) or shipped.is_behind(course)):
+        shipped.record_release(course)
         print("The course folder is up to date.")
         return
     require("teach")
@@ -41,13 +46,23 @@ def update_course_folder(course: Course) -> None:
 
     backups = _backups(course.root, datetime.now())
     with lock(course.root):
-        migrated = course_folder.migrate_course(course, backups)
-    print(f"Updated {len(migrated)} files of the course folder. The previous ones are in {backups}", flush=True)
+        found.apply(course, backups)
+        changed = {*(course.root / name for name in found.contents), *course_folder.migrate_course(course, backups)}
+        shipped.record_release(course)
+    print(f"Updated {len(changed)} files of the course folder.")
+    if backups.exists():
+        print(f"The previous ones are in {backups}")
+    if found.kept:
+        print(f"Kept your version of these. This release has changed them too, in {Course.shipped().root}:")
+        print(*(f"  {name}" for name in found.kept), sep="\n")
+    for week in sorted(found.retested):
+        print(f"{week} has new tests or solutions. Run `nbgrader generate_assignment {week} --force`, and regrade it.")
+    sys.stdout.flush()
     try:
         build(course)
     except CourseError as error:
         raise CourseError(f"{error}\nMend that, and run `kernel-course build` to finish.") from None
-    print("Built the course. Submissions and marks are as they were.")
+    print("Built the course. Submissions and marks are as they were. Give a class a new handout.")
 
 
 def update_working_copy(course: Course, folder: Path) -> bool:

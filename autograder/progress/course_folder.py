@@ -5,6 +5,7 @@ from pathlib import Path
 
 from autograder.course import Course, CourseError, files_in
 from autograder.progress.migration import is_old, migrate_notebook, migrated_module
+from autograder.progress.shipped import is_behind
 from autograder.progress.working_copy import copy_file
 from autograder.stored import replacing
 
@@ -27,13 +28,16 @@ def old_files(course: Course) -> list[Path]:
 def require_current(course: Course) -> None:
     if old := old_files(course):
         raise CourseError(f"{old[0]} is from an earlier release. Run `kernel-course update`, which keeps a backup.")
+    if is_instructors(course) and is_behind(course):
+        raise CourseError(f"{course.root} is from another release. Run `kernel-course update`, which keeps a backup.")
 
 
 def migrate_course(course: Course, backups: Path) -> list[Path]:
     """Rewrite or move each old file, and return them. All are first copied to `backups`."""
     old = old_files(course)
     for path in old:
-        copy_file(path, backups / path.relative_to(course.root))
+        if not (backup := backups / path.relative_to(course.root)).exists():  # or it is from before this run's merge
+            copy_file(path, backup)
     for path in sorted(old, key=lambda path: path == course.lessons / "index.md"):  # last: it marks the work as undone
         if path.is_relative_to(course.lessons):
             target = course.lessons / "book" / path.relative_to(course.lessons)

@@ -18,6 +18,7 @@ from autograder.cli import app, start
 from autograder.course import Course, CourseError
 from autograder.notebook import page
 from autograder.progress.migration import migrated_cell, migrated_module
+from autograder.progress.shipped import digests_of, given_to
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("update")]
 DAY3 = "week1/day03_vector_add.ipynb"
@@ -146,13 +147,14 @@ def instructor(first_course, tmp_path_factory):
     before = shutil.copytree(first_course, tmp_path_factory.mktemp("instructor") / "before")
     notebook = nbformat.read(before / "source" / DAY3, as_version=4)
     notebook.cells.append(new_code_cell(EDITED, id="mine"))
+    next(cell for cell in notebook.cells if cell.id == "bounds-picture").source = EDITED
     nbformat.write(notebook, before / "source" / DAY3)
     for name, text in {"exercises/week2/marks.py": OWN_EXERCISE, "course/index.md": "# Mine\n"}.items():
         (before / name).parent.mkdir(parents=True)
         (before / name).write_text(text)
     after = shutil.copytree(before, before.with_name("after"))
     with chdir(after):
-        run("update")
+        after.with_name("printed").write_text(run("update"))
     return before, after
 
 
@@ -173,6 +175,29 @@ def test_the_instructors_own_work_is_carried_over(instructor):
     assert "print(day03.__doc__)" in texts(instructor[1] / "release" / DAY3)["mine"]
     assert "16 for correctness" in texts(instructor[1] / "release/week2/day13b_nvfp4.ipynb")["nvfp4_scale_layout-terms"]
     assert (instructor[1] / "course/book/index.md").read_text() == "# Mine\n"
+
+
+def test_what_the_instructor_left_alone_is_this_releases(instructor, course):
+    edited = {DAY3, "week2/day13b_nvfp4.ipynb"}
+    for shipped in course.notebooks("release"):
+        if (name := str(shipped.relative_to(course.root / "release"))) not in edited:
+            assert list(texts(instructor[1] / "release" / name).items()) == list(texts(shipped).items()), name
+    assert digests_of(Course(instructor[1])).files == digests_of(course).files
+
+
+def test_a_cell_that_both_changed_is_kept_and_named(instructor):
+    assert "print(day03.__doc__)" in texts(instructor[1] / "source" / DAY3)["bounds-picture"]
+    printed = instructor[1].with_name("printed").read_text()
+    assert [line for line in printed.splitlines() if line.startswith("  ")] == [f"  source/{DAY3}, cell bounds-picture"]
+
+
+def test_a_second_update_of_a_course_folder_does_nothing(instructor):
+    with chdir(instructor[1]):
+        assert run("update") == "The course folder is up to date.\n"
+
+
+def test_the_digests_of_the_first_release_are_those_of_its_folder(first_course):
+    assert given_to(Course(first_course)) == digests_of(Course(first_course))
 
 
 def test_the_course_folders_previous_files_are_kept(instructor):

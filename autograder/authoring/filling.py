@@ -12,7 +12,9 @@ from autograder.classroom.cells import SETUP, answer_cells, answers_in
 from autograder.course import Course, CourseError, notebook_name
 from autograder.exercises import all_exercises, own_exercises
 from autograder.exercises.model import Exercise
+from autograder.lessons.catalog import Manifest, lesson_of
 
+GOAL = "lesson-goal"
 _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -49,6 +51,8 @@ def filled(course: Course, path: Path) -> NotebookNode:
         return by_id[cell_id]
 
     cell(SETUP)
+    if GOAL in by_id and (lesson := lesson_of(notebook_name(path))):
+        by_id[GOAL].source = _goal(lesson.manifest)
     for exercise in exercises_of(path):
         if course.root != Course.shipped().root and not any(name.startswith(f"{exercise.id}-") for name in by_id):
             continue  # an instructor has withdrawn it
@@ -65,6 +69,11 @@ def filled(course: Course, path: Path) -> NotebookNode:
         if each.cell_type == "code":
             each.update(outputs=[], execution_count=None)
     return notebook
+
+
+def _goal(manifest: Manifest) -> str:
+    lines = [f"**{label}:** {text}" for label, text in (("Goal", manifest.goal), ("Time", manifest.time)) if text]
+    return "\n\n".join(["<!-- `build` writes this cell from lesson.toml. -->", *lines])
 
 
 def _new_cells(exercise: Exercise) -> list[NotebookNode]:

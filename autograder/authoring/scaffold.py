@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from autograder.authoring.filling import read_source
+from autograder.authoring.filling import GOAL, read_source
 from autograder.classroom.cells import MAGICS, SETUP
 from autograder.course import Course, CourseError
 from autograder.exercises import all_exercises
@@ -90,13 +90,11 @@ def _also_listing(text: str, module: str) -> str:
 
 
 def _lesson_cells(name: str, title: str, exercise: list[NotebookNode]) -> list[NotebookNode]:
-    opening = (
-        "**Goal:** say here what the learner can do afterwards.\n\n**Time:** about 1 hour. **Builds on:** nothing."
-    )
     setup = f'from autograder.notebook import check, lesson, quiz, setup\n\nsetup("{name}")'
     picture = f'figures = lesson("{name}").figures\nfigures.elements([-2.5, -0.5, 0, 0.75, 3])'
     return [
-        new_markdown_cell(f"# {title}\n\n{opening}", id="title"),
+        new_markdown_cell(f"# {title}\n\n**Builds on:** nothing.", id="title"),
+        new_markdown_cell(id=GOAL),
         new_code_cell(setup, id=SETUP),
         new_markdown_cell("## The idea\n\nClamping moves a value outside a range to its nearer end.", id="idea"),
         new_code_cell(picture, id="idea-picture"),

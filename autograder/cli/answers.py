@@ -13,6 +13,7 @@ from autograder.course import Course, CourseError
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.judge import Judge
 from autograder.judge.searching import chosen_points, save_inputs
+from autograder.lessons.catalog import lesson_of
 from autograder.report.content import correctness_report, speed_report
 from autograder.report.data import as_data
 from autograder.report.text import as_text
@@ -59,9 +60,12 @@ def check(
     path = file or Course.find().solution_path(exercise_id)
     answer = answer_in(exercise, path)
     points = chosen_points(exercise, shape, random, seed)
-    with Judge(device, card=card) as judge:
-        if device == "gpu" and card and judge.gpu is None:
-            raise CourseError(f"This GPU is no {judge.card().name}. Leave out --card, or --device gpu.")
+    home = lesson_of(exercise.notebook)
+    chosen = card or (home.manifest.card if home else None)
+    with Judge(device, card=chosen) as judge:
+        if device == "gpu" and chosen and judge.gpu is None:
+            advice = "Leave out --card, or --device gpu." if card else "Its lesson names that. Leave out --device gpu."
+            raise CourseError(f"This GPU is no {judge.card().name}. {advice}")
         verdict = judge.check(exercise, answer, points, seed)
         is_timed = verdict.passed and not points and exercise.speed and exercise.speed.marks
         speed = judge.speed(verdict) if is_timed else None

@@ -44,7 +44,8 @@ def exercise(
 def _announce(course: Course, paths: list[Path]) -> None:
     for path in paths:
         print(f"Wrote: {path.relative_to(course.root)}")
-    print("Make them your own. Then run `kernel-course build` and `kernel-course prove`.")
+    notebook = next(path.stem for path in paths if path.suffix == ".ipynb")
+    print(f"Make them your own. Then run `kernel-course build {notebook}` and `kernel-course prove`.")
 
 
 def prove(

@@ -16,6 +16,7 @@ from autograder.notebook.workspace import workspace
 from autograder.planner.kernels import serve_kernels
 from autograder.progress.migration import migrated_cell
 from autograder.report.html import render
+from autograder.results import has_recordings
 
 
 def setup(chapter: int | str | None = None, min_arch: int | None = None, card: str | None = None) -> None:
@@ -27,8 +28,10 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     state = workspace()
     if not state.submission:
         use_course(Course.find())  # a later cell may change the working directory
+    has_timings = True
     if isinstance(chapter, str):
-        manifest = find_lesson(chapter).manifest
+        lesson = find_lesson(chapter)
+        manifest, has_timings = lesson.manifest, has_recordings(lesson)
         chapter, min_arch, card = manifest.chapter, min_arch or manifest.min_arch, card or manifest.card
     state.judge.choose_card(card)
     if state.submission:
@@ -45,10 +48,8 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     if gpu := state.judge.gpu:
         device = f"Kernels run on your {gpu.name}."
     else:
-        device = (
-            f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}. "
-            "Timings come from a recorded GPU, which each plot names."
-        )
+        device = f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}."
+        device += " Timings come from a recorded GPU, which each plot names." if has_timings else ""
     reading = find_chapter(chapter) if chapter else None
     page = render("welcome.html", device=device, chapter=reading, link=reading and reading.link())
     display({"text/plain": device, "text/html": page}, raw=True)

@@ -109,6 +109,11 @@ def recorded_bench(exercise_id: str = "") -> BenchResults:
     return main.model_copy(update={"exercises": {k: v for each in alike for k, v in each.exercises.items()}})
 
 
+def has_recordings(lesson: Lesson) -> bool:
+    """Return whether a lesson has timings or experiments that were recorded on a GPU."""
+    return any(files_in(folder, f"recorded/{kind}/*") for folder in lesson.folders for kind in _IN_A_CHOSEN_FOLDER)
+
+
 def recorded_experiment(key: str) -> Experiment:
     return Experiment.model_validate_json(recorded_path("experiments", key).read_bytes())
 

@@ -12,6 +12,8 @@ from autograder.exercises import all_exercises
 from autograder.lessons.catalog import Manifest, find_lesson, lesson_of
 from autograder.lessons.chapters import find_chapter
 
+_PLANNED = "kc-planned"  # on a page: the notebooks that have an entry
+
 
 def _lesson(root: str, name: str) -> tuple[str, Manifest]:
     """Return the notebook's full name and its manifest. One with no lesson's folder is known by its name alone."""
@@ -41,19 +43,34 @@ class Day(SphinxDirective):
     option_spec = {"read": str, "deliverable": str}  # noqa: RUF012
 
     def run(self) -> list[nodes.Node]:
-        stem = self.arguments[0]
-        notebook, day = _lesson(self.config.course_root, stem)
-        exercises = ", ".join(f"`{name}`" for name, each in all_exercises().items() if each.notebook == notebook)
-        chapter = f"[chapter {day.chapter}](/chapters/{find_chapter(day.chapter).slug}.md)" if day.chapter else ""
-        rows = {
-            "Goal": day.goal[:1].upper() + day.goal[1:],
-            "Read": self.options.get("read", chapter),
-            "Notebook": f"{{notebook}}`{stem}`",
-            "Time": day.time,
-            "Deliverable": f"{self.options['deliverable']} Passing checks: {exercises}.",
-        }
-        text = "\n\n".join(f"{term}\n: {value}" for term, value in rows.items())
-        return [nodes.container("", *self.parse_text_to_nodes(text), classes=["kc-day"])]
+        self.state.document.setdefault(_PLANNED, []).append(self.arguments[0])
+        return [_entry(self, self.arguments[0])]
+
+
+class FurtherDays(SphinxDirective):
+    """An entry for each notebook in this copy that has none earlier on the page, such as an instructor's own."""
+
+    def run(self) -> list[nodes.Node]:
+        planned = {_lesson(self.config.course_root, name)[0] for name in self.state.document.get(_PLANNED, [])}
+        further = [name for name in self.config.course_notebooks if name not in planned]
+        entries = [_entry(self, name.partition("/")[2]) for name in further]
+        return [nodes.rubric("", "Further lessons"), *entries] if entries else []
+
+
+def _entry(directive: SphinxDirective, stem: str) -> nodes.Node:
+    notebook, day = _lesson(directive.config.course_root, stem)
+    exercises = ", ".join(f"`{name}`" for name, each in all_exercises().items() if each.notebook == notebook)
+    chapter = f"[chapter {day.chapter}](/chapters/{find_chapter(day.chapter).slug}.md)" if day.chapter else ""
+    checks = f"Passing checks: {exercises}." if exercises else ""
+    rows = {
+        "Goal": day.goal[:1].upper() + day.goal[1:],
+        "Read": directive.options.get("read", chapter),
+        "Notebook": f"{{notebook}}`{stem}`",
+        "Time": day.time,
+        "Deliverable": f"{directive.options.get('deliverable', '')} {checks}".strip(),
+    }
+    text = "\n\n".join(f"{term}\n: {value}" for term, value in rows.items() if value)
+    return nodes.container("", *directive.parse_text_to_nodes(text), classes=["kc-day"])
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
@@ -61,4 +78,5 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_config_value("course_notebooks", [], "env")
     app.add_role("notebook", NotebookLink())
     app.add_directive("day", Day)
+    app.add_directive("further-days", FurtherDays)
     return {}

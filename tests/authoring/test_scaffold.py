@@ -1,5 +1,6 @@
 """A lesson and exercises made by `new` build, prove, run, hand out and grade with no edit."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -40,6 +41,20 @@ def test_the_proofs_hold(made):
     assert command(made, "kernel-course prove --device sim").count("  ok: ") == 3 * 6
 
 
+def test_the_goal_comes_from_the_lessons_file(made):
+    cells = {cell.id: cell.source for cell in nbformat.read(made.root / "release" / NOTEBOOK, as_version=4).cells}
+    assert "**Goal:** say here what the learner can do" in cells["lesson-goal"]
+
+
+def test_check_plays_the_lessons_card(made, tmp_path):
+    course = Course(shutil.copytree(made.root, tmp_path / "course"))
+    (course.lessons / "week6/n01_clamping/lesson.toml").write_text(
+        'title = ""\nnotebook = "01_clamping"\ncard = "h100"'
+    )
+    report = json.loads(command(course, "kernel-course check clamping --device sim --shape n=33 --json"))
+    assert "h100" in report["simulated_card"].lower()
+
+
 def test_a_wrong_answer_that_passes_fails_the_proof(made, tmp_path):
     course = Course(shutil.copytree(made.root, tmp_path / "course"))
     (course.solutions / "week1/clamp_list.toml").write_text('[[wrong]]\nname = "unchanged"')
@@ -55,6 +70,8 @@ def test_a_student_sees_the_figure_and_the_quiz_with_the_handouts_checker(made, 
     notebook = nbformat.read(tmp_path / "kernel-course/release" / NOTEBOOK, as_version=4)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     shown = {cell.id: cell.outputs[-1].get("data") for cell in notebook.cells if cell.get("outputs")}
+    assert "Timings" not in shown["setup"]["text/plain"]
+    assert "01_clamping.ipynb" in (tmp_path / "kernel-course/site/plan.html").read_text()
     assert "image/png" in shown["idea-picture"]
     assert "What does clamping" in shown["review"]["text/html"]
     assert "not attempted" in shown["clamping-correct"]["text/plain"]

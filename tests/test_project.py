@@ -29,7 +29,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", [COURSE.root / "README.md", CONTRIBUTING, *(COURSE.root / "docs").glob("*.md")], ids=lambda p: p.name
+    "page", [*COURSE.root.glob("*.md"), *(COURSE.root / "docs").glob("*.md")], ids=lambda p: p.name
 )
 def test_links_in_the_docs_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())

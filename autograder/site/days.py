@@ -17,9 +17,10 @@ _PLANNED = "kc-planned"  # on a page: the notebooks that have an entry
 
 def _lesson(root: str, name: str) -> tuple[str, Manifest]:
     """Return the notebook's full name and its manifest. One with no lesson's folder is known by its name alone."""
-    own = (notebook_name(path) for path in Course(Path(root)).notebooks("release") if path.stem == name)
+    released = Course(Path(root)).notebooks("release")
+    own = (notebook_name(path) for path in released if name in (path.stem, notebook_name(path)))
     if (notebook := next(own, None)) and not lesson_of(notebook):
-        return notebook, Manifest(title=name)
+        return notebook, Manifest(title=notebook.partition("/")[2])
     lesson = find_lesson(notebook or name)
     return lesson.notebook, lesson.manifest
 
@@ -52,20 +53,19 @@ class FurtherDays(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         planned = {_lesson(self.config.course_root, name)[0] for name in self.state.document.get(_PLANNED, [])}
-        further = [name for name in self.config.course_notebooks if name not in planned]
-        entries = [_entry(self, name.partition("/")[2]) for name in further]
+        entries = [_entry(self, name) for name in self.config.course_notebooks if name not in planned]
         return [nodes.rubric("", "Further lessons"), *entries] if entries else []
 
 
-def _entry(directive: SphinxDirective, stem: str) -> nodes.Node:
-    notebook, day = _lesson(directive.config.course_root, stem)
-    exercises = ", ".join(f"`{name}`" for name, each in all_exercises().items() if each.notebook == notebook)
+def _entry(directive: SphinxDirective, name: str) -> nodes.Node:
+    notebook, day = _lesson(directive.config.course_root, name)
+    exercises = ", ".join(f"`{each.id}`" for each in all_exercises().values() if each.notebook == notebook)
     chapter = f"[chapter {day.chapter}](/chapters/{find_chapter(day.chapter).slug}.md)" if day.chapter else ""
     checks = f"Passing checks: {exercises}." if exercises else ""
     rows = {
         "Goal": day.goal[:1].upper() + day.goal[1:],
         "Read": directive.options.get("read", chapter),
-        "Notebook": f"{{notebook}}`{stem}`",
+        "Notebook": f"{{notebook}}`{name}`",
         "Time": day.time,
         "Deliverable": f"{directive.options.get('deliverable', '')} {checks}".strip(),
     }

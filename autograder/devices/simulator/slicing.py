@@ -37,8 +37,9 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
     kept = _Closure(nodes, joins, trusts_waits=criterion == "branches")
     for (node, _), touch in touches.items():
         kept.keep_inputs(node, touch)
+    assumed = _ifs_on_products(nodes, joins) if criterion == "branches" else {}
     if criterion == "branches":
-        kept.keep((node, -1) for node in nodes if node.ending)
+        kept.keep((node, -1) for node in nodes if node.ending and node not in assumed)
         kept.keep(place for place, each in _instructions(nodes) if _is_barrier(each))
     for node in nodes:
         body = []
@@ -51,8 +52,30 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
             body += [instruction] * is_kept
         node.body = body
         if len(node.successors) > 1 and (node, -1) not in kept.places:
-            node.ending, node.successors = None, [join] if (join := joins[node]) else []
+            node.ending, node.successors = None, [join] if (join := assumed.get(node) or joins[node]) else []
     analyse(nodes)
+
+
+def _ifs_on_products(nodes: list[Node], joins: dict[Node, Node | None]) -> dict[Node, Node]:
+    """Return the body of each plain `if` whose condition comes from a wgmma's sums, as in a lazy softmax's rescaling.
+
+    A forecast takes such a body to run every time, since finding out would cost as much as the kernel itself.
+    """
+    instructions = [each for _, each in _instructions(nodes)]
+    derived = {register for each in instructions if each.key == "wgmma.mma_async" for register in each.registers()[1]}
+    known = 0
+    while len(derived) > known:
+        known = len(derived)
+        for each in instructions:
+            if not derived.isdisjoint(each.registers()[0]):
+                derived.update(each.registers()[1])
+    return {
+        node: body
+        for node in nodes
+        if node.ending and node.ending.guard and node.ending.guard.index in derived and joins[node] in node.successors
+        for body in node.successors
+        if body.successors == [joins[node]] and body.loop_line is None
+    }
 
 
 def _is_barrier(instruction: Instruction) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from simulator.corpus import cases
+from simulator.simulating import line_of
 
 from autograder.cards import CARDS
 from autograder.devices.simulator import Simulator
@@ -94,3 +95,11 @@ def test_a_slice_keeps_a_wgmma_that_decides_the_addresses():
     case = CASES["wgmma_chooses_the_addresses"]
     stored = marked(slice_marks(case, "stores", with_data=True), case)["out"]
     assert stored == np.flatnonzero(case.expected()["out"]).tolist()
+
+
+def test_a_forecast_covers_an_if_on_a_wgmmas_sums_without_computing_them():
+    case = CASES["wgmma_core_matrices"]
+    source = case.source.replace("STORE_SUMS(out, d);", "if (d[0] == 0.5f) out[t] = 1;")
+    plan, memory = case.model_copy(update={"source": source}).plan(H100.target)
+    coverage = forecast(plan, storages(memory), ["a", "b"], H100.target).coverage
+    assert (line_of(source, "// stores"), "st") in {(line, what) for _, line, what in coverage}

@@ -1,12 +1,13 @@
 """Find the shapes at which an answer changes path: each path is likeliest to be wrong at the edge of its range."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, zip_longest
 
 from autograder.exercises.model import KernelExercise
 from autograder.judge import choosing
-from autograder.judge.choosing import Point
+from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point
 
 _TRITON_BATCH = 2  # shapes planned at a time, since each may be a compilation
 _MAX_COMPILATIONS = 5  # along one chain, for a Triton answer that compiles its sizes in
@@ -18,6 +19,7 @@ class Path:
 
     design: object  # its kernels and tilings
     code: object  # their exact instructions
+    grids: frozenset[int]  # the lengths of its grids along each axis, and their numbers of blocks
     lines: Callable[[], object]  # works out which of them run
 
 
@@ -26,18 +28,46 @@ PathFinder = Callable[[Sequence[Point]], list[Path]]
 
 
 def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
-    """The shapes on both sides of each change of design with size, and the least aligned shape that takes each path."""
-    for chain in choosing.size_chains(exercise):
-        for (larger, path), (smaller, other) in pairwise(_followed(exercise, chain, find)):
-            if path is None or other is None or path.design != other.design:
+    """The shapes at the edges of the answer's designs, of its alignments, and of its shares of the work."""
+    follow = partial(_followed, exercise, find=find)
+    is_triton = exercise.language == "triton"  # which compiles anew for each mix of aligned and other sizes
+    for shapes in exercise.shapes[:1]:
+        long = choosing.long_sizes(shapes)
+        chains = [
+            choosing.alignment_chain(shapes, x, MIDDLING, (24 if is_triton else MIDDLING, MIDDLING)) for x in long
+        ]
+        for name, chain in zip_longest(long, choosing.size_chains(exercise)):
+            followed = list(follow(chain))
+            changes = [
+                (larger, smaller)
+                for (larger, path), (smaller, other) in pairwise(followed)
+                if path is None or other is None or path.design != other.design
+            ]
+            for larger, smaller in changes:
                 yield from (larger, *choosing.just_above(smaller), smaller)
-    for chain in choosing.alignment_chains(exercise):
-        taken = set[object]()
-        for point, path in _followed(exercise, chain, find):
-            signature = path and (path.design, path.lines())
-            if signature not in taken:
-                taken.add(signature)
-                yield point
+            if name and changes and changes[0][0].own[name] > MIDDLING:  # the design for the longest
+                chains.append(choosing.alignment_chain(shapes, name, changes[0][0].own[name], (3, ALIGNMENT)))
+            if name and followed:
+                yield from _uneven_shares(name, *followed[0], find)
+        for chain in (*chains, choosing.listed_chain(shapes)):
+            yield from _first_on_each_path(follow(chain))
+
+
+def _uneven_shares(name: str, longest: Point, path: Path | None, find: PathFinder) -> Iterator[Point]:
+    """A grid of a fixed size shares a length out. Rounding a share down loses most just above a round multiple."""
+    for workers in sorted(path.grids if path else ()):
+        point = choosing.just_over_shares(longest, name, workers) if workers > 1 else None
+        if point and any(workers in other.grids for other in find([point])):
+            yield point
+
+
+def _first_on_each_path(followed: Iterable[tuple[Point, Path | None]]) -> Iterator[Point]:
+    taken = set[object]()
+    for point, path in followed:
+        signature = path and (path.design, path.lines())
+        if signature not in taken:
+            taken.add(signature)
+            yield point
 
 
 def _followed(

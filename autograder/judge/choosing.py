@@ -16,7 +16,8 @@ from autograder.exercises.shapes import Shapes, Size
 ALIGNMENT = 16  # a size that is a multiple of this takes the vector paths, and Triton compiles for it anew
 _THIN = (3, 5, 7)  # steps of the sizes beside a long one
 _FEW = 64  # a size with no more steps than this gets no long shape of its own
-_MIDDLING = 256
+MIDDLING = 256
+_LARGEST_SHARE = 8192
 _MOST_ALIGNED = 4096
 _SHORTEST_SUM = 256  # serial sizes are halved first, down to about this
 
@@ -132,7 +133,7 @@ def large_points(exercise: KernelExercise) -> list[Point]:
 def size_chains(exercise: KernelExercise) -> Iterator[list[Point]]:
     """Shapes whose sizes lie a step under powers of two, largest first: each long size alone, and then all at once."""
     for shapes in exercise.shapes[:1]:
-        long = {name: size for name, size in shapes.ranges.items() if _can_be_long(size)}
+        long = long_sizes(shapes)
         ends = [{name: size.most} for name, size in long.items()]
         for end in ends + [{name: size.large for name, size in long.items()}] * (len(long) > 1):
             powers = {name: 1 << most.bit_length() - 1 for name, most in end.items()}
@@ -151,25 +152,38 @@ def just_above(point: Point) -> Iterator[Point]:
         yield point.resized(**{x: min(point.own[x] + steps * ranges[x].step, _top(ranges[x])) for x in under})
 
 
-def alignment_chains(exercise: KernelExercise) -> Iterator[list[Point]]:
-    """For each long size, shapes in which it is an odd multiple of 1, 2, 4 and so on. Then each listed value in turn.
+def long_sizes(shapes: Shapes) -> dict[str, Size]:
+    return {name: size for name, size in shapes.ranges.items() if _can_be_long(size)}
 
-    The other sizes are aligned enough for any path that this one allows.
+
+def alignment_chain(shapes: Shapes, name: str, about: int, others: tuple[int, int]) -> list[Point]:
+    """Shapes in which one size is a little over `about`, and an odd multiple of 1, 2, 4 and so on.
+
+    `others` gives the other sizes: beside one that is no multiple of ALIGNMENT, and beside one that is.
     """
-    for shapes in exercise.shapes[:1]:
-        long = {name: size for name, size in shapes.ranges.items() if _can_be_long(size)}
-        for name, size in long.items():
-            chain = []
-            for unit in (size.step << power for power in range(_MOST_ALIGNED.bit_length())):
-                value = (max(_MIDDLING // unit, 2) | 1) * unit
-                if unit <= _MOST_ALIGNED and value <= size.most:
-                    other = 3 * ALIGNMENT // 2 if unit < ALIGNMENT else _MIDDLING  # Triton then compiles nothing new
-                    others = {x: math.lcm(other, each.step) for x, each in long.items() if each.large >= _MIDDLING}
-                    chain.append(_point(shapes, 0, _thin(shapes) | others | {name: value}))
-            yield chain
-        turns = max((len(rule) for rule in shapes.sizes.values() if isinstance(rule, tuple)), default=0)
-        middling = {name: _ragged(size, min(size.large, _MIDDLING)) for name, size in long.items()}
-        yield [_point(shapes, turn, _thin(shapes) | middling) for turn in range(turns if turns > 2 else 0)]
+    size, chain = shapes.ranges[name], []
+    wide = {x: each for x, each in long_sizes(shapes).items() if each.large >= MIDDLING}
+    for unit in (size.step << power for power in range(_MOST_ALIGNED.bit_length())):
+        value = (max(about // unit, 2) | 1) * unit
+        if unit <= _MOST_ALIGNED and value <= size.most:
+            beside = {x: math.lcm(others[unit >= ALIGNMENT], each.step) for x, each in wide.items()}
+            chain.append(_point(shapes, 0, _thin(shapes) | beside | {name: value}))
+    return chain
+
+
+def listed_chain(shapes: Shapes) -> list[Point]:
+    """A middling shape with each listed value in turn, where the large shapes are too few for them."""
+    turns = max((len(rule) for rule in shapes.sizes.values() if isinstance(rule, tuple)), default=0)
+    middling = {name: _ragged(size, min(size.large, MIDDLING)) for name, size in long_sizes(shapes).items()}
+    return [_point(shapes, turn, _thin(shapes) | middling) for turn in range(turns if turns > 2 else 0)]
+
+
+def just_over_shares(point: Point, name: str, workers: int) -> Point | None:
+    """The shape with one size cut to a step more than `workers` equal shares, each a power of two, if it has those."""
+    size = point.shapes.ranges[name]
+    share = min(1 << max((point.own[name] - size.step) // workers, 1).bit_length() - 1, _LARGEST_SHARE)
+    value = workers * share + size.step
+    return point.resized(**{name: value}) if share >= _FEW and size.allows(value) else None
 
 
 def _top(size: Size) -> int:

@@ -217,7 +217,8 @@ class LargeCases:
             if ladder.probe(lower, variant).cost(budget) > _WORTH_SHRINKING * cost and cost <= LAST_BUDGET / 8:
                 break
             rung = lower
-        needed = full.forecast.coverage - self._covered
+        # A loop need not turn often again, but a path must be taken again: this shape may be where it is wrong.
+        needed = {each for each in full.forecast.coverage if isinstance(each[-1], str) or each not in self._covered}
         while rung and not needed <= ladder.probe(rung, variant).forecast.coverage:
             if ladder.probe(rung - 1, variant).cost(budget) > LAST_BUDGET:
                 break
@@ -232,8 +233,10 @@ class LargeCases:
             probes = [_Probe(trial, plan, self._card) for plan in variants if not plan.is_tuning]
             for probe in probes:
                 require_same_buffers(trial.layout, probe.plan)
-            code = frozenset(launch.kernel.ptx for probe in probes for launch in probe.plan.launches)
-            found.append(Path(frozenset(_design(probe.plan) for probe in probes), code, partial(_lines, probes)))
+            launches = [launch for probe in probes for launch in probe.plan.launches]
+            grids = frozenset(size for launch in launches for size in (*launch.grid, math.prod(launch.grid)))
+            designs, code = frozenset(_design(x.plan) for x in probes), frozenset(x.kernel.ptx for x in launches)
+            found.append(Path(designs, code, grids, partial(_lines, probes)))
         return found
 
     def _trial(self, point: Point) -> TiledTrial:

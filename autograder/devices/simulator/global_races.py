@@ -68,7 +68,7 @@ class GlobalRaces(Observer):
             stamps, width = shadow.volatile_writers.take(touch.places), self._machine.batch.width
             others, times = thread_of(stamps), stamps >> TIME_SHIFT
             found = (stamps != 0) & (others // width != touch.threads // width) & ~handovers.covers(others, times)
-            if (found := found & handovers.is_signalled_after(others, times)).any():
+            if found.any():
                 self._undefined.note_race(access, touch.lanes_of(found), partial(self._race, touch, stamps, found))
 
     def _write_volatile_data(self, access: Access) -> None:

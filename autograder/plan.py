@@ -142,8 +142,6 @@ class TensorMap(Record):
             yield f"A row of the box has {row_bytes} bytes, more than the {self.swizzle} that its swizzle spans."
         if self.interleave and rank < 3:
             yield f"An interleaved tensor needs at least 3 dimensions, and this one has {rank}."
-        if self.interleave == 32 and self.swizzle != 32:
-            yield "An interleave of 32 bytes needs a swizzle of 32 bytes."
         if self.fill == "nan" and "float" not in self.element:
             yield f"It fills with NaN, which {self.element} cannot hold."
 

@@ -13,7 +13,7 @@ import multiprocessing
 import pickle
 import tempfile
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import Future, ProcessPoolExecutor, as_completed
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -126,9 +126,9 @@ def truth(mutant: Mutant, folder: Path) -> str:
                 kind = _card_process().apply(run_on_card, (_with_ptx_to_load(plan), path))
             except AnswerError as error:
                 kind = error.finding.kind
-                _card_process().terminate()
-                _card_process.cache_clear()
             if kind:
+                _card_process().terminate()  # a stray store may have spoilt the arrays that it keeps
+                _card_process.cache_clear()
                 return f"{kind} on {case}"
     return "right"
 
@@ -155,14 +155,23 @@ def check(everyone: list[Mutant], results: Path, seed: int, workers: int, rejudg
         ]
         for future in [pool.submit(prepare, *arguments) for arguments in reversed(cases)]:
             future.result()
-        futures = {pool.submit(examine, x, Path(folder), rows.get(x.name, {}).get("gpu")): x for x in waiting}
-        for future in as_completed(futures):
+
+        def record(future: Future[dict[str, Any]], mutant: Mutant) -> None:
             if future.exception():
-                print(f"{futures[future].name} was not judged: {future.exception()!r}", flush=True)
-                continue
-            rows[futures[future].name] = future.result()
+                print(f"{mutant.name} was not judged: {future.exception()!r}", flush=True)
+                return
+            rows[mutant.name] = future.result()
             with results.open("a") as file:
                 print(json.dumps(future.result()), file=file)
+
+        futures = {pool.submit(examine, x, Path(folder), rows.get(x.name, {}).get("gpu")): x for x in waiting}
+        for future in as_completed(futures):
+            record(future, futures[future])
+        # Another worker's hung kernel can hold up a right one, so a survivor that timed out gets the GPU to itself.
+        for mutant in () if rejudge else waiting:
+            row = rows.get(mutant.name, {})
+            if row.get("simulator") == "passed" and row["gpu"].startswith("timeout"):
+                record(pool.submit(examine, mutant, Path(folder), None), mutant)
     summarise([rows[each.name] for each in everyone if each.name in rows])
 
 

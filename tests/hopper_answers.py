@@ -166,6 +166,7 @@ ACCEPTED = [
     {"element_strides": (1, 8)},
     {"start": {"buffer": "x", "offset": 16}},
     _CUBE | {"interleave": 32, "swizzle": 32},
+    _CUBE | {"interleave": 32, "swizzle": 64},  # cuda.h forbids it, and the driver does not
 ]
 REFUSED = [
     (_of_rank(6), "1 to 5"),
@@ -180,6 +181,5 @@ REFUSED = [
     ({"swizzle": 64}, "more than the 64"),
     ({"start": {"buffer": "x", "offset": 8}}, "no multiple of 16"),
     ({"interleave": 16}, "at least 3"),
-    (_CUBE | {"interleave": 32, "swizzle": 64}, "swizzle of 32"),
     ({"element": "uint16", "fill": "nan"}, "NaN"),
 ]

@@ -19,10 +19,11 @@ def with_other_card(failure: Failure, used: Target, plan_for: Callable[[Target],
     finding = failure.finding
     if finding.kind not in REFUSALS or finding.is_a_limit:
         return failure
+    lines = {finding.line, *(site.line for site in finding.sites)}  # a diagnosis may have put a line of its own first
     for key, card in CARDS.items():
         if card.arch > used.arch or card.shared_limit > used.shared_limit:
             refusal = _refusal(card, plan_for(card.target), finding)
-            if refusal is None or (refusal.kind, refusal.line) != (finding.kind, finding.line):
+            if refusal is None or refusal.kind != finding.kind or refusal.line not in lines:
                 return replace(failure, finding=_advised(finding, how_to_choose(key)), needs_card=key)
     if finding.kind == "compile_error" and used.simulated:
         for card in UNSIMULATED_CARDS:

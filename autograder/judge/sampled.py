@@ -9,17 +9,19 @@ from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.trial import element_name, outside_bound
 from autograder.judge.verdict import UNWRITTEN, Failure
 
+_SMALL_OUTPUT = 512  # elements
 _SPREAD_OUT = (0.137, 0.382, 0.871)  # shares of an output's length, none near a simple fraction
 GRID_ADVICE = "Check that the grid, with any loop over tiles, reaches every element, and that no index wraps around."
 
 
 def targets(trial: TiledTrial) -> dict[str, Places]:
-    """The last element of each output, the last along each of its axes, and a few in between."""
+    """The last element of each output, the last along each of its axes, and a few in between. All of a small one."""
     found = {}
     for name, out in trial.layout.outputs.items():
         size, strides = int(np.prod(out.shape)), np.cumprod((1, *out.shape[:0:-1]))[::-1]
         ends = (np.array(out.shape) - 1) * strides
-        found[name] = np.unique([size - 1, *ends[-2:], *(int(share * size) for share in _SPREAD_OUT)])
+        some = np.unique([size - 1, *ends[-2:], *(int(share * size) for share in _SPREAD_OUT)])
+        found[name] = np.arange(size) if size <= _SMALL_OUTPUT else some
     return found
 
 

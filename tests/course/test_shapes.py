@@ -22,7 +22,9 @@ each_kernel = pytest.mark.parametrize("exercise", KERNELS, ids=lambda exercise: 
 @each_kernel
 def test_every_case_is_among_the_shapes(exercise):
     cases = [*exercise.cases, *hidden_cases(exercise.id), *(exercise.speed.cases if exercise.speed else ())]
-    chains = [choosing.large_points(exercise), *choosing.size_chains(exercise), *choosing.alignment_chains(exercise)]
+    first = exercise.shapes[0]
+    chains = [choosing.large_points(exercise), *choosing.size_chains(exercise), choosing.listed_chain(first)]
+    chains += [choosing.alignment_chain(first, name, 256, (24, 256)) for name in choosing.long_sizes(first)]
     points = [point for chain in chains for point in chain]
     chosen = [point.case for point in points + [x for point in points for x in choosing.just_above(point)]]
     for case in [case for case in cases if "lengths" not in case.sizes] + chosen:

@@ -61,7 +61,7 @@ class GlobalRaces(Observer):
             self._read_volatile_data(access, self._handovers)
 
     def _read_volatile_data(self, access: Access, handovers: Handovers) -> None:
-        """Check a read of volatile stores, which need a fence too where a later atomic of their block is the signal."""
+        """Check a read of volatile stores, which need a fence too if they carry data and are not the signal."""
         shadow = self._shadows.get(access.region.address)
         if shadow and shadow.volatile_writers is not None and access.width >= _WORD:
             touch = GlobalTouch.of(access, _WORD, self._begin(access, _READS)[1])

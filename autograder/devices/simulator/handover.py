@@ -13,11 +13,25 @@ from autograder.devices.simulator.lanes import Lanes
 from autograder.devices.simulator.layout import round_up
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.observers import Observer
+from autograder.devices.simulator.program import Program
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import WARP, Value
 from autograder.plan import Launch
 
 _MAX_WARPS = 1 << 24  # a larger grid is too much work to run, so its later warps may share these entries
+
+
+def flag_lines(program: Program) -> frozenset[int]:
+    """Return the lines of the volatile loads whose values are compared, or are stored as they are for the block."""
+    body = [instruction for block in program.blocks for instruction in block.body]
+    compared = {register for each in body if each.name == "setp" for register in each.registers()[0]}
+    known = -1
+    while len(compared) > known:
+        known = len(compared)
+        for reads, writes in (each.registers() for each in reversed(body) if each.name not in ("ld", "atom")):
+            compared.update(() if compared.isdisjoint(writes) else reads)
+    flags = compared.union(*(each.registers()[0] for each in body if each.name == "st" and ".shared" in each.opcode))
+    return frozenset(x.line for x in body if x.polls and x.name == "ld" and not flags.isdisjoint(x.registers()[1]))
 
 
 class Handovers:
@@ -27,7 +41,7 @@ class Handovers:
         warps = min(prod(launch.grid) * round_up(prod(launch.block), WARP) // WARP, _MAX_WARPS)
         self.handed_over = np.zeros(warps, np.int32)  # its writes up to this time
         self.signalled = np.zeros(warps, np.int32)  # its block's latest atomic
-        self.flag_lines = flag_lines  # of the volatile loads that decide a branch, and so read no data
+        self.flag_lines = flag_lines  # of the volatile loads that read a signal and not data
 
     def covers(self, threads: Value, times: Value) -> Value:
         return self.handed_over.take(threads // WARP, mode="wrap") >= times

@@ -15,7 +15,7 @@ from autograder.devices.simulator.bulk_checks import StoresInFlight, UnfencedMap
 from autograder.devices.simulator.counting import Requests, RequestSampler, TrafficCounter
 from autograder.devices.simulator.exits import ExitedBlocks
 from autograder.devices.simulator.global_races import GlobalHistory, GlobalRaces
-from autograder.devices.simulator.handover import Fences, Handovers
+from autograder.devices.simulator.handover import Fences, Handovers, flag_lines
 from autograder.devices.simulator.hazards import AsyncHazards
 from autograder.devices.simulator.in_flight import CopiesInFlight
 from autograder.devices.simulator.lanes import Batch
@@ -171,15 +171,10 @@ class Grid:
         if machine.batch.cluster_size > 1:
             yield ExitedBlocks(machine)
         if self.program.blocks_interact and not self._history.handovers:
-            self._history.handovers = Handovers(self._launch, self._flag_lines())
+            self._history.handovers = Handovers(self._launch, flag_lines(self.program))
         yield GlobalRaces(machine, self._history)
         if self._history.handovers:
             yield Fences(machine, self._history.handovers)
-
-    def _flag_lines(self) -> frozenset[int]:
-        kernel = self._launch.kernel
-        branches = load_program(kernel.ptx, kernel.entry, kernel.part, self._session.target.arch, "branches")
-        return frozenset(x.line for block in branches.blocks for x in block.body if x.polls and x.name == "ld")
 
     def _map_memory(self) -> None:
         launch, session, program = self._launch, self._session, self.program

@@ -26,6 +26,7 @@ CASES = (
     case("negative", rows=3, cols=37),
     case("masked", rows=4, cols=100),
     case("spiked", rows=2, cols=1025),
+    case("towering", rows=24, cols=5999),
 )
 STREAMING = (LOAD_SECTORS.at_most(5), STORE_SECTORS.at_most(5), THREADS.at_least(100_000))
 TRIPS = Metric(
@@ -56,6 +57,12 @@ def _spiked(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return x
 
 
+def _towering(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One element of each row is so far above the rest that exp overflows if the maximum has missed it."""
+    x[np.arange(len(x)), rng.integers(x.shape[1], size=len(x))] = 200
+    return x
+
+
 # Each reshapes normal values.
 _LOGITS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "huge": lambda x, rng: x + _far_from_zero(x, rng),
@@ -63,6 +70,7 @@ _LOGITS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "rising": lambda x, rng: np.sort(30 * x),  # every element is a new maximum
     "masked": _masked,
     "spiked": _spiked,
+    "towering": _towering,
 }
 
 

@@ -36,12 +36,11 @@ def test_the_gpu_works_again_after_a_fault(gpu, body, kind):
     assert run(gpu, 'out[threadIdx.x] = threadIdx.x; if (!threadIdx.x) printf("hi\\n");') == ([*range(32)], "hi\n")
 
 
-def test_an_answer_that_skips_work_on_the_timed_shape_earns_no_speed_marks(gpu, judge, course):
+def test_an_answer_that_skips_work_on_the_timed_shape_earns_no_marks(gpu, judge, course):
     honest = course.solution("vector_add_one_each")
     answer = Answer(python=honest.python, cuda=honest.cuda.replace("i < n", "i < n && i < 1000000"))
     verdict = judge.correctness(find_exercise("vector_add"), answer)
-    speed = judge.speed(verdict, course.solution("vector_add"))
-    assert verdict.passed and (speed.marks, speed.failure.finding.kind) == (0, "unwritten_output")
+    assert (verdict.marks, verdict.failure.finding.kind) == (0, "unwritten_output")
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ RELEASE = 'int n; asm("atom.acq_rel.gpu.add.s32 %0, [%1], 1;" : "=r"(n) : "l"(fl
         ("out", "out[i] = i; __syncthreads();", f"{SIGNAL} __threadfence();"),
         ("out", "atomicAdd(out + i, 1); __syncthreads();", SIGNAL),
         (VOLATILE, f"{VOLATILE}[i] = i; __syncthreads();", SIGNAL),
+        (VOLATILE, "", f"{SIGNAL} {VOLATILE}[i] = i; __threadfence();"),
     ],
 )
 def test_data_handed_to_another_block_needs_a_fence_and_a_barrier(batches, data, before, signal):

@@ -16,6 +16,7 @@ from autograder.devices.simulator.machine import Step
 from autograder.devices.simulator.operands import Instruction
 from autograder.devices.simulator.parser import Module, parse
 from autograder.devices.simulator.slicing import Criterion, communicates, slice_blocks
+from autograder.devices.simulator.uninitialised import doubtful_registers
 from autograder.devices.simulator.values import DTYPES, POISON, Value, integer, scalar
 from autograder.devices.simulator.waiting import Wait
 from autograder.devices.simulator.wgmma_registers import add_register_checks
@@ -62,6 +63,7 @@ class Program:
     has_thread_copies: bool  # cp.async
     most_live_registers: int
     blocks_interact: bool
+    doubtful_registers: dict[int, int]  # that may have no first value, each with a line
 
     def first_registers(self, batch: Batch) -> list[Value]:
         registers, arrays = list(self.registers), self.layout.shared_arrays(0)
@@ -93,6 +95,8 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
         slice_blocks(nodes, criterion)
     else:
         add_register_checks(nodes)
+    given = {register.index for register in (*linked.special.values(), *linked.shared_symbols.values())}
+    doubtful = doubtful_registers(nodes, linked.register_kinds, given) if part == "cuda" and not criterion else {}
     builder = _Builder({node: rank for rank, node in enumerate(nodes)}, arch)
     blocks = tuple(builder.block(node) for node in nodes)
     undefined = {kind: integer(POISON, DTYPES[kind]) for kind in DTYPES if kind != "pred"}
@@ -109,6 +113,7 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
         any(each.key in ("cp.async.ca", "cp.async.cg") for each in linked.instructions),
         builder.most_live_registers,
         blocks_interact,
+        doubtful,
     )
 
 

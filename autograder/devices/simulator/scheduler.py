@@ -13,6 +13,7 @@ from autograder.devices.simulator.lanes import Lanes
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.paths import Path, Paths
 from autograder.devices.simulator.program import BasicBlock, Program
+from autograder.devices.simulator.uninitialised import start_undefined
 from autograder.devices.simulator.values import Value
 
 _SPLIT: Cost = (10_000, 1)
@@ -35,6 +36,7 @@ class Scheduler:
         self._last_turn: dict[int, float] = {}  # the work done when each loop last turned
         self._last_state: dict[int, tuple[Lanes, list[Value]]] = {}  # of each polling loop, when it last turned
         machine.registers = program.first_registers(machine.batch)
+        start_undefined(machine.registers, program.doubtful_registers, machine.undefined)
 
     def run(self) -> None:
         machine = self._machine

@@ -14,7 +14,7 @@ from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import POISON, Value, integer
 from autograder.findings import AnswerError
 
-Source = tuple[Literal["race", "unwritten", "shuffle"], int]  # and the line
+Source = tuple[Literal["race", "unwritten", "shuffle", "register"], int]  # and the line
 UNWRITTEN: Source = ("unwritten", 0)  # the filler is what shared memory starts as, so all lines are one source
 
 _FILLERS = (0x7777777777777777, 0xF7F7F7F7F7F7F7F7)  # large and finite in every type, one of each sign

@@ -28,10 +28,13 @@ PathFinder = Callable[[Sequence[Point]], list[Path]]
 
 
 def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
-    """The shapes at the edges of the answer's designs, of its alignments, and of its shares of the work."""
+    """The shapes at the edges of the sizes' ranges, of the answer's designs, of its alignments, and of its shares."""
     follow = partial(_followed, exercise, find=find)
     is_triton = exercise.language == "triton"  # which compiles anew for each mix of aligned and other sizes
+    for shapes in exercise.shapes:
+        yield from choosing.offset_points(shapes)
     for shapes in exercise.shapes[:1]:
+        yield from choosing.short_points(shapes, (2,) if is_triton else (1, 2))  # it compiles anew for a 1 too
         long = choosing.long_sizes(shapes)
         chains = [
             choosing.alignment_chain(shapes, x, MIDDLING, (24 if is_triton else MIDDLING, MIDDLING)) for x in long

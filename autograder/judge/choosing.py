@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +17,7 @@ ALIGNMENT = 16  # a size that is a multiple of this takes the vector paths, and 
 _THIN = (3, 5, 7)  # steps of the sizes beside a long one
 _FEW = 64  # a size with no more steps than this gets no long shape of its own
 MIDDLING = 256
+_SEVERAL, _OVER_A_TILE = 13, 135
 _LARGEST_SHARE = 8192
 _MOST_ALIGNED = 4096
 _SHORTEST_SUM = 256  # serial sizes are halved first, down to about this
@@ -176,6 +177,26 @@ def listed_chain(shapes: Shapes) -> list[Point]:
     turns = max((len(rule) for rule in shapes.sizes.values() if isinstance(rule, tuple)), default=0)
     middling = {name: _ragged(size, min(size.large, MIDDLING)) for name, size in long_sizes(shapes).items()}
     return [_point(shapes, turn, _thin(shapes) | middling) for turn in range(turns if turns > 2 else 0)]
+
+
+def short_points(shapes: Shapes, steps: Sequence[int]) -> list[Point]:
+    """Shapes in which one long size has only so many steps, beside others that have several."""
+    long = long_sizes(shapes)
+    others = _thin(shapes) | {name: _ragged(size, _SEVERAL) for name, size in long.items()}
+    sizes = [others | {name: max(count * size.step, size.least)} for name, size in long.items() for count in steps]
+    return [_point(shapes, 0, each) for each in sizes]
+
+
+def offset_points(shapes: Shapes) -> list[Point]:
+    """Where one size is at least another, shapes in which their difference is at or beside a multiple of any tile."""
+    few = {name: _ragged(size, 3) for name, size in shapes.ranges.items() if size.times}
+    return [
+        _point(shapes, 0, _thin(shapes) | few | {size.at_least: base, name: base + offset * size.step})
+        for name, size in shapes.ranges.items()
+        if size.at_least
+        for base in [_ragged(shapes.ranges[size.at_least], _OVER_A_TILE)]
+        for offset in (0, 1, 127)
+    ]
 
 
 def just_over_shares(point: Point, name: str, workers: int) -> Point | None:

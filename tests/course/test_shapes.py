@@ -25,6 +25,7 @@ def test_every_case_is_among_the_shapes(exercise):
     first = exercise.shapes[0]
     chains = [choosing.large_points(exercise), *choosing.size_chains(exercise), choosing.listed_chain(first)]
     chains += [choosing.alignment_chain(first, name, 256, (24, 256)) for name in choosing.long_sizes(first)]
+    chains += [choosing.short_points(first, (1, 2)), *map(choosing.offset_points, exercise.shapes)]
     points = [point for chain in chains for point in chain]
     chosen = [point.case for point in points + [x for point in points for x in choosing.just_above(point)]]
     for case in [case for case in cases if "lengths" not in case.sizes] + chosen:

@@ -200,10 +200,10 @@ def offset_points(shapes: Shapes) -> list[Point]:
 
 
 def just_over_shares(point: Point, name: str, workers: int) -> Point | None:
-    """The shape with one size cut to a step more than `workers` equal shares, each a power of two, if it has those."""
+    """The shape with one size cut to a little over `workers` equal shares, each a power of two, if it has those."""
     size = point.shapes.ranges[name]
     share = min(1 << max((point.own[name] - size.step) // workers, 1).bit_length() - 1, _LARGEST_SHARE)
-    value = workers * share + size.step
+    value = workers * share + size.step * min(workers - 1, ALIGNMENT + 1)  # so that a whole vector is left over too
     return point.resized(**{name: value}) if share >= _FEW and size.allows(value) else None
 
 

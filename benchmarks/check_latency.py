@@ -1,4 +1,4 @@
-"""How long a learner waits for a check after an edit, on the simulator: the median of five edits of each reference.
+"""How long a learner waits for a check and its speed after an edit, on the simulator: the median of five edits.
 
 python benchmarks/check_latency.py [ID ...]
 """
@@ -23,8 +23,11 @@ def main(ids: list[str]) -> None:
                 # Moving every line defeats the compilers' caches, as a real edit does.
                 answer = Answer(python="\n" * edit + reference.python, cuda="\n" * edit + reference.cuda)
                 began = time.perf_counter()
-                if not judge.correctness(exercise, answer).passed:
+                verdict = judge.correctness(exercise, answer)
+                if not verdict.passed:
                     sys.exit(f"{exercise.id} failed")
+                if exercise.speed:
+                    judge.speed(verdict)
                 seconds.append(time.perf_counter() - began)
             print(f"{exercise.id:24}{statistics.median(seconds):5.2f} s")
 

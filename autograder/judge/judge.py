@@ -109,11 +109,11 @@ class Judge:
             if found := large.failure_at(point, SEARCH_BUDGET):
                 return self._verdict(exercise, answer, seed, (passed, large.explained(*found)))
         verdict = self._verdict(exercise, answer, seed, (len(points), None))
+        note = "Only these shapes were tried: the check without them decides whether the answer passes."
         if large.run_in_part and verdict.device == "sim":
             which = "That shape is" if len(points) == 1 else f"Of those shapes, {len(large.run_in_part)} are"
-            note = f"{which} too large to simulate whole, so a few blocks were run, or a smaller shape like it."
-            return replace(verdict, note=note)
-        return verdict
+            note += f" {which} too large to simulate whole, so a few blocks were run, or a smaller shape like it."
+        return replace(verdict, note=note)
 
     def _run_cases(self, exercise: KernelExercise, answer: Answer, cases: Sequence[Case], seed: int) -> _Outcome:
         self.sandbox.warm_up()  # torch loads while the GPU starts

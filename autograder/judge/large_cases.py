@@ -284,7 +284,7 @@ def _advised(failure: Failure) -> Finding:
     finding = failure.finding
     if finding.kind == "unwritten_output" and failure.output_map is not None:
         finding = explained(finding, unwritten_pattern(failure.output_map))
-        return finding.model_copy(update={"advice": f"{finding.advice} {sampled.GRID_ADVICE}".strip()})
+        return finding.model_copy(update={"advice": sampled.GRID_ADVICE})  # no value may have been compared
     advice = "Look at what only a large input reaches: a loop's later turns, another path, a large index."
     return finding.model_copy(update={"advice": advice}) if finding.kind == "wrong_value" else finding
 

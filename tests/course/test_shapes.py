@@ -110,4 +110,4 @@ def test_a_pass_on_a_shape_that_ran_in_part_says_so(judge):
         for n in (1001, 5_000_001)
     ]
     assert all(verdict.passed for verdict in verdicts)
-    assert [bool(verdict.note) for verdict in verdicts] == [False, judge.gpu is None]
+    assert ["a few blocks" in verdict.note for verdict in verdicts] == [False, judge.gpu is None]

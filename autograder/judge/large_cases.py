@@ -66,18 +66,21 @@ class _Probe:
         return SparseMemory(self.plan, self.trial.patterns)
 
     @cached_property
+    def surveyor(self) -> Surveyor:
+        return Surveyor(self.memory, self.card.target)
+
+    @cached_property
     def forecast(self) -> Forecast:
         return forecast(self.plan, self.memory.fresh(), self.memory.inputs, self.card.target)
 
     @cached_property
     def survey(self) -> Survey | None:
         """None where slices cannot tell what the plan stores. Raises _FailedError if it misses some output."""
-        surveyor = Surveyor(self.memory, self.card.target)
         try:
-            survey = surveyor.survey(sampled.targets(self.trial))
+            survey = self.surveyor.survey(sampled.targets(self.trial))
         except UnknownFootprintError:
             return None
-        self.fail(sampled.unwritten(self.trial, surveyor, survey))
+        self.fail(sampled.unwritten(self.trial, self.surveyor, survey))
         return survey
 
     def fits_whole(self, budget: float) -> bool:
@@ -96,18 +99,17 @@ class _Probe:
             self.fail(self.trial.whole().run(self.plan, Simulator(counting=False, card=self.card)))
         else:
             room = _FORECAST_MARGIN * max(budget, self.cost(budget))
-            self.fail(sampled.wrong_values(self.trial, Surveyor(self.memory, self.card.target), self.survey, room))
+            self.fail(sampled.wrong_values(self.trial, self.surveyor, self.survey, room))
 
     def glance(self) -> None:
         """For a shape that costs too much to run: check its loads, and run its blocks for a short while."""
         if self.survey is None:
             return
-        surveyor = Surveyor(self.memory, self.card.target)
         with suppress(UnknownFootprintError):
-            self.fail(sampled.unread(self.trial, surveyor, self.survey))
+            self.fail(sampled.unread(self.trial, self.surveyor, self.survey))
         if self.trial.tile_bytes <= _GLANCE_BYTES:
             try:
-                surveyor.begin(self.survey, _GLANCE_BUDGET)
+                self.surveyor.begin(self.survey, _GLANCE_BUDGET)
             except AnswerError as error:
                 self.fail(Failure(error.finding))
 
@@ -178,7 +180,7 @@ class LargeCases:
         try:
             check(point)
         except _FailedError as error:
-            return error.point, replace(error.failure, case=str(error.point.case))
+            return error.point, error.failure
         except _BeyondLimitsError:
             smaller = point.halved(serial_first=False)
             return self._caught(smaller, check) if smaller else None

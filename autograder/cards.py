@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from autograder.plan import Target
 
 HOPPER = 90  # the first architecture with clusters and tensor maps
-DEFAULT_CARD = "a100"
-# The architectures whose instructions the simulator runs. Beside a GPU it plays the nearest of these.
-SIMULATED_ARCHS = (80,)
+DEFAULT_CARD = "h100"
+# The architectures that the simulator plays beside a GPU. Beside any other it plays the first, whose code runs on all.
+SIMULATED_ARCHS = (80, 86, 89, HOPPER)
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,22 @@ class Card:
 CARDS = {
     "a100": Card("A100", arch=80, sm_count=108, shared_limit=163 << 10),
     "h100": Card("H100", arch=HOPPER, sm_count=132, shared_limit=227 << 10),
+    "b200": Card("B200", arch=100, sm_count=148, shared_limit=227 << 10),
+    "rtx5090": Card("RTX 5090", arch=120, sm_count=170, shared_limit=99 << 10),
 }
-# The compilers know these, so an answer that is written for one is not taken for a misspelt one.
-UNSIMULATED_CARDS = (
-    Card("B200", arch=100, sm_count=148, shared_limit=227 << 10),
-    Card("RTX 5090", arch=120, sm_count=170, shared_limit=99 << 10),
-)
 
 
 def card_named(name: str | None = None) -> Card:
     """Return the card of this name, in either case, or the default card for None."""
     key = DEFAULT_CARD if name is None else str(name).strip().lower()
     if key not in CARDS:
-        raise ValueError(f"There is no simulated card named {name!r}; choose {' or '.join(CARDS)}.")
+        raise ValueError(f"There is no simulated card named {name!r}; choose one of {', '.join(CARDS)}.")
     return CARDS[key]
 
 
 def card_of(name: str, gpu: Target) -> Card:
-    """Return the card that stands for a real GPU: its SMs and limits, and the nearest simulated architecture."""
-    arch = max((arch for arch in SIMULATED_ARCHS if arch <= gpu.arch), default=min(SIMULATED_ARCHS))
+    """Return the card that stands for a real GPU: its SMs and limits, and its architecture if that is simulated."""
+    arch = gpu.arch if gpu.arch in SIMULATED_ARCHS else SIMULATED_ARCHS[0]
     return Card(name, arch, gpu.sm_count, gpu.shared_limit)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from autograder.cards import CARDS, UNSIMULATED_CARDS, Card, how_to_choose
+from autograder.cards import CARDS, HOPPER, Card, how_to_choose
 from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError, Finding
 from autograder.judge.verdict import Failure
@@ -19,18 +19,20 @@ def with_other_card(failure: Failure, used: Target, plan_for: Callable[[Target],
     finding = failure.finding
     if finding.kind not in REFUSALS or finding.is_a_limit:
         return failure
-    lines = {finding.line, *(site.line for site in finding.sites)}  # a diagnosis may have put a line of its own first
     for key, card in CARDS.items():
-        if card.arch > used.arch or card.shared_limit > used.shared_limit:
-            refusal = _refusal(card, plan_for(card.target), finding)
-            if refusal is None or refusal.kind != finding.kind or refusal.line not in lines:
-                return replace(failure, finding=_advised(finding, how_to_choose(key)), needs_card=key)
-    if finding.kind == "compile_error" and used.simulated:
-        for card in UNSIMULATED_CARDS:
-            if plan_for(card.target).finding is None:
-                advice = f"It compiles for the {card.name}, which the simulator cannot play. Check it on such a GPU."
-                return replace(failure, finding=_advised(finding, advice).model_copy(update={"kind": "unsupported"}))
+        if card.target != used and _gets_further(card, used, finding, _refusal(card, plan_for(card.target), finding)):
+            return replace(failure, finding=_advised(finding, how_to_choose(key)), needs_card=key)
     return failure
+
+
+def _gets_further(card: Card, used: Target, finding: Finding, refusal: Finding | None) -> bool:
+    """Say whether this card gets past the finding. Another refusal may be a later mistake, or this card's own lack."""
+    if refusal is None:
+        return True
+    if used.arch < card.arch == HOPPER:  # which has all that earlier cards have
+        lines = {finding.line, *(site.line for site in finding.sites)}  # a diagnosis may have put its own line first
+        return refusal.kind != finding.kind or refusal.line not in lines
+    return card.arch > used.arch and finding.kind == "compile_error" != refusal.kind
 
 
 def _refusal(card: Card, reply: Reply, first: Finding) -> Finding | None:

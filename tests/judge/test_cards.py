@@ -16,7 +16,7 @@ from autograder.exercises import find_exercise
 from autograder.findings import AnswerError
 from autograder.judge import speed
 from autograder.judge.judge import Judge
-from autograder.judge.verdict import RegradeError, Timing, Verdict
+from autograder.judge.verdict import Timing, Verdict
 from autograder.notebook import checks, hidden, page
 from autograder.notebook.workspace import Workspace
 from autograder.plan import Target
@@ -94,7 +94,7 @@ def test_a_cards_name_is_read_in_either_case():
 
 
 def test_an_unknown_card_is_told_the_choices():
-    with pytest.raises(ValueError, match="a100 or h100"):
+    with pytest.raises(ValueError, match="a100, h100"):
         card_named("v100")
 
 
@@ -172,10 +172,18 @@ def test_in_class_the_other_card_still_finds_a_wrong_answer(notebook):
     assert hidden.grade("vector_add") == 0
 
 
-def test_in_class_an_answer_for_a_card_that_is_not_simulated_is_a_regrade(notebook):
-    notebook.answers["vector_add"] = adding('asm volatile("tcgen05.fence::before_thread_sync;");')
-    with pytest.raises(RegradeError):
-        hidden.grade("vector_add")
+@pytest.mark.parametrize(
+    ("answer", "card"),
+    [
+        (adding('asm volatile("tcgen05.fence::before_thread_sync;");'), "b200"),
+        (adding(before="assert kernels.target.arch == 80"), "a100"),
+        (adding(WGMMA_FENCE + '\nasm volatile("cp.async.commit;");'), None),
+        (adding(WGMMA_FENCE, ", shared_mem=300 << 10"), None),
+    ],
+    ids=["tcgen05", "assert", "wgmma and a slip", "wgmma and too much"],
+)
+def test_the_default_card_names_another_only_for_what_it_lacks(simulating, answer, card):
+    assert simulating.correctness(ADD, answer).failure.needs_card == card
 
 
 def test_a_checks_card_lasts_for_that_check(notebook):

@@ -46,7 +46,7 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
                     correctness=correct,
                     failure=Failure(_traced(sandbox, correct.card, exercise, answer, trial, error), str(case)),
                 )
-        verdict = replace(verdict, timing=_overall([shape for shape, _ in timed], speed), variant=timed[0][1])
+        verdict = replace(verdict, timing=overall([shape for shape, _ in timed], speed), variant=timed[0][1])
     budgets = speed.techniques + (() if verdict.timing else speed.proxies)
     try:
         return _count(sandbox, exercise, verdict, budgets) if budgets else verdict
@@ -147,25 +147,30 @@ def _time(
             if reference is None or not _fails_alone(gpu, trial, answers["reference"]):
                 raise
             raise RegradeError(f"the reference solution of {exercise.id} failed: {error}") from error
-        reference_speed = times.speed("reference", baseline) if reference else None
-        timing = Timing(
-            seconds=times.median("answer"),
-            baseline_seconds=times.median(baseline),
-            speed=times.speed("answer", baseline),
-            target=_target(speed, reference_speed),
-            reference_speed=reference_speed,
-            nbytes=bytes_moved(trial.arguments),
-        )
         if max(times.spread(name, baseline) for name in answers) <= MAX_SPREAD:
-            return timing, fastest["answer"]
+            return timing_of(times, "answer", speed, trial), fastest["answer"]
     raise RegradeError(f"the timings varied by more than {MAX_SPREAD:.0%}; is something else using the GPU?")
+
+
+def timing_of(times: Measurements, name: str, speed: Speed, trial: Trial) -> Timing:
+    """Return one answer's timing from a benchmark, whose "reference", if it has one, adapts the target."""
+    baseline = speed.baseline.name
+    reference_speed = times.speed("reference", baseline) if "reference" in times.seconds else None
+    return Timing(
+        seconds=times.median(name),
+        baseline_seconds=times.median(baseline),
+        speed=times.speed(name, baseline),
+        target=_target(speed, reference_speed),
+        reference_speed=reference_speed,
+        nbytes=bytes_moved(trial.arguments),
+    )
 
 
 def _target(speed: Speed, reference_speed: float | None) -> float:
     return min(speed.target, REFERENCE_SHARE * reference_speed) if reference_speed else speed.target
 
 
-def _overall(shapes: Sequence[Timing], speed: Speed) -> Timing:
+def overall(shapes: Sequence[Timing], speed: Speed) -> Timing:
     if len(shapes) == 1:
         return shapes[0]
     references = [shape.reference_speed for shape in shapes if shape.reference_speed]

@@ -52,7 +52,7 @@ def _benchmark(job: BenchmarkJob) -> Measurements:
         for buffers in sets:
             for output in outputs:
                 runtime.memsetAsync(buffers[output].data.ptr, NAN_BYTE, buffers[output].size, stream().ptr)
-        return _seconds(replays[name]) / len(sets)
+        return replay_seconds(replays[name]) / len(sets)
 
     began = time.monotonic()
     for _ in range(WARM_UP_ROUNDS):
@@ -69,7 +69,7 @@ def _benchmark(job: BenchmarkJob) -> Measurements:
     return times
 
 
-def _seconds(replay: Replay) -> float:
+def replay_seconds(replay: Replay) -> float:
     start, end = cupy.cuda.Event(), cupy.cuda.Event()
     _bare_kernel("pause")((1,), (1,), (np.int64(PAUSE_CYCLES),))
     start.record()
@@ -96,10 +96,10 @@ def _prepare(candidate: Plan | Baseline, arguments: Mapping[str, Argument], sets
     if isinstance(candidate, Library):
         return _capture_library(candidate, arguments, sets)
     if isinstance(candidate, Bare):
-        return _capture([_bare(candidate, buffers) for buffers in sets])
+        return capture([_bare(candidate, buffers) for buffers in sets])
     sizes = {name: buffer.nbytes for name, buffer in candidate.buffers.items() if buffer.scratch}
     scratch = {name: cupy.full(size, NAN_BYTE, np.uint8) for name, size in sizes.items()}
-    return _capture([_planned(candidate, {**buffers, **scratch}) for buffers in sets])
+    return capture([_planned(candidate, {**buffers, **scratch}) for buffers in sets])
 
 
 def _planned(plan: Plan, buffers: Buffers) -> Replay:
@@ -117,7 +117,7 @@ def _bare(baseline: Bare, buffers: Buffers) -> Replay:
     return lambda: _bare_kernel("bare_read")((blocks,), (READ_THREADS,), (data, np.int64(data.size // 16), sink))
 
 
-def _capture(calls: list[Replay]) -> Replay:
+def capture(calls: list[Replay]) -> Replay:
     calls[0]()  # loads the code, which cannot happen during a capture
     wait()
     stream().begin_capture()
@@ -154,7 +154,7 @@ def _capture_library(library: Library, arguments: Mapping[str, Argument], sets: 
             refusals.append(str(refusal))
     if not replays:
         raise RuntimeError(f"{library.name} does not run on this card: {refusals[0]}")
-    return min(replays, key=lambda replay: min(_seconds(replay) for _ in range(TRIAL_RUNS)))
+    return min(replays, key=lambda replay: min(replay_seconds(replay) for _ in range(TRIAL_RUNS)))
 
 
 def _capture_torch(function: Callable[..., object], calls: list[Sequence[object]]) -> Replay:

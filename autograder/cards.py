@@ -7,7 +7,7 @@ from autograder.plan import Target
 HOPPER = 90  # the first architecture with clusters and tensor maps
 DEFAULT_CARD = "h100"
 # The architectures that the simulator plays beside a GPU. Beside any other it plays the first, whose code runs on all.
-SIMULATED_ARCHS = (80, 86, 89, HOPPER)
+SIMULATED_ARCHS = (80, 86, 89, HOPPER, 100, 120)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 from simulator.corpus import OUTPUTS, RECORDS, Case, Observed, Recording, Report, cases
 
+from autograder.cards import CARDS, HOPPER
 from autograder.devices.base import Memory
 from autograder.devices.gpu import Gpu
 from autograder.findings import AnswerError
@@ -141,6 +142,7 @@ def save(recording: Recording, outputs: dict[str, Any], kept: set[str]) -> None:
 def main(folder: Path, names: Sequence[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     corpus = [case for case in cases() if case.name in names or not names]
+    corpus = [case for case in corpus if CARDS[case.card].arch <= HOPPER]  # the record is an H100's
     corpus = [case for case in corpus if not case.planted or case.planted.tool]  # the others might hang the card
     with closing(Gpu()) as gpu, ThreadPoolExecutor() as pool:
         measured_on, jobs = provenance(gpu), compile_all(corpus, gpu)

@@ -12,7 +12,7 @@ from autograder.cards import Card, card_named
 from autograder.counters import Counters, Counts
 from autograder.devices.base import Bytes, DeviceKind, Memory, Run
 from autograder.devices.simulator.launch import Grid, Session, Watch, launch_size
-from autograder.devices.simulator.layout import ROW_ALIGNMENT
+from autograder.devices.simulator.layout import WIDEST_ACCESS
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UndefinedValues
@@ -120,7 +120,7 @@ def _own_copy(pattern: Bytes | None) -> Bytes:
         return np.zeros(_DEFAULT_PATTERN_BYTES, np.uint8)
     if len(pattern).bit_count() != 1:
         raise ValueError(f"a pattern has {len(pattern)} bytes, which is not a power of two")
-    return np.resize(pattern, max(len(pattern), ROW_ALIGNMENT))
+    return np.resize(pattern, max(len(pattern), WIDEST_ACCESS))
 
 
 def _run_blocks(launch: Launch, session: Session, chosen: range | NDArray[np.int64], batch_budget: float) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from autograder.devices.simulator.layout import ROW_ALIGNMENT, Region, round_up
+from autograder.devices.simulator.layout import WIDEST_ACCESS, Region, round_up
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import UNSIGNED, Value, integer
@@ -22,13 +22,13 @@ class Marks(dict[str, NDArray[np.bool_]]):
 
     def of(self, name: str, elements: int) -> NDArray[np.bool_]:
         if name not in self:
-            self[name] = np.zeros(round_up(elements + 1, ROW_ALIGNMENT), bool)
+            self[name] = np.zeros(round_up(elements + 1, WIDEST_ACCESS), bool)
         return self[name]
 
     def words(self, region: Region, length: int) -> Value:
-        """Return the flags of a region, `length` of them to a word, or to a pair of words."""
+        """Return the flags of a region, `length` of them to a word, or to a row of words."""
         words = self.of(region.name, region.nbytes // _unit(region)).view(UNSIGNED[min(length, 8)])
-        return words.reshape(-1, 2) if length > 8 else words
+        return words.reshape(-1, length // 8) if length > 8 else words
 
 
 class Footprint(Observer):

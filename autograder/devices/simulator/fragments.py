@@ -12,7 +12,7 @@ import numpy as np
 from autograder.devices.simulator.values import DTYPES, WARP, Value
 
 TILE_ROWS = 8
-_PACKED_BITS = {"s4": 4, "u4": 4, "b1": 1}
+_PACKED_BITS = {"e2m1": 4, "s4": 4, "u4": 4, "b1": 1}
 _LANE = np.arange(WARP)[:, None]
 
 

@@ -20,7 +20,8 @@ _NARROW_SLOTS = 1 << (32 - NARROW_SLOT_BITS)
 WINDOWS = {"shared": 0x18 << (SLOT_BITS - 4), "local": 0x28 << (SLOT_BITS - 4)}
 SHARED_SLOT, _LOCAL_SLOT, _FIRST_VARIABLE_SLOT = 1, 2, 3
 _FIRST_BUFFER_SLOT = 1 << 14
-ROW_ALIGNMENT = 16  # the widest access
+ROW_ALIGNMENT = 16  # the widest access to shared or local memory
+WIDEST_ACCESS = 32  # to global memory
 RANK_SHIFT = 24
 DYNAMIC = -1  # the number of the shared array whose size the launch chooses
 # A GPU keeps the first KiB of shared memory for itself. Here a KiB also follows each of the first arrays, so that a

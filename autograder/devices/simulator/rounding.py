@@ -3,31 +3,36 @@
 An exact result is a float64 together with a residual: what the float64 left out, of which only the sign matters.
 """
 
-import ml_dtypes
 import numpy as np
 
+from autograder.devices.simulator.minifloats import MINIFLOATS, VALUES, to_ue8m0
 from autograder.devices.simulator.values import DTYPES, Value, bits_of, scalar
 
 MODES = ("rn", "rz", "rm", "rp")
-FP8 = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
-LARGEST = {"f16": 65504.0, "bf16": float.fromhex("0x1.fep127"), "e4m3": 448.0, "e5m2": 57344.0}
+FP8 = ("e4m3", "e5m2")
+LARGEST = {"f16": 65504.0, "bf16": float.fromhex("0x1.fep127"), "ue8m0": 2.0**127}
+LARGEST |= {kind: float(minifloat.magnitudes[-1]) for kind, minifloat in MINIFLOATS.items()}
 _SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
+_STEPS = {"f16": (10, -14), "bf16": (7, -126)}  # the bits of the fraction, and the least normal exponent
+_STEPS |= {kind: (each.fraction_bits, 2 - 2 ** (each.exponent_bits - 1)) for kind, each in MINIFLOATS.items()}
 _SPLITTER = 2.0**27 + 1
 
 
 def widen(value: Value, kind: str) -> Value:
     """Return a stored value as float64."""
+    if kind in VALUES:
+        return VALUES[kind].take(value.view(np.uint8))
     if kind == "bf16":
         value = (value.astype(np.uint32) << 16).view(np.float32)
-    elif kind in FP8:
-        value = value.view(FP8[kind])
     return value.astype(np.float64)
 
 
 def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value | float = 0.0) -> Value:
     """Round a float64 to `kind`."""
-    if kind in FP8:  # PTX rounds these only to the nearest
-        return np.where(np.isnan(exact), np.uint8(0x7F), exact.astype(FP8[kind]).view(np.uint8))
+    if kind in MINIFLOATS:  # PTX rounds these only to the nearest, and always saturates
+        return MINIFLOATS[kind].nearest(exact)
+    if kind == "ue8m0":
+        return to_ue8m0(exact, upwards=mode == "rp")
     nearest = _nearest_bfloat16(exact) if kind == "bf16" else exact.astype(DTYPES[kind])
     if mode == "rn":
         return nearest
@@ -39,6 +44,13 @@ def narrow(exact: Value, kind: str, mode: str = "rn", residual: Value | float = 
     outwards: Value = {"rz": scalar(np.False_), "rm": negative, "rp": ~negative}[mode]
     # Neighbouring magnitudes have neighbouring bit patterns.
     return (bits_of(nearest) + (too_small & outwards) - (too_large & ~outwards)).view(nearest.dtype)
+
+
+def round_randomly(exact: Value, kind: str, random: Value) -> Value:
+    """Add a random part, in [0, 1), of the step between two values of `kind` to a magnitude, and cut off the rest."""
+    fraction_bits, least_exponent = _STEPS[kind]
+    step = np.ldexp(1.0, np.maximum(np.frexp(exact)[1] - 1, least_exponent) - fraction_bits)
+    return np.copysign(np.floor(np.abs(exact) / step + random) * step, exact)
 
 
 def flush(value: Value, kind: str) -> Value:

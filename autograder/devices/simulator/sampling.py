@@ -13,7 +13,7 @@ from autograder.devices.base import NAN_BYTE, Bytes
 from autograder.devices.simulator.device import run_steps
 from autograder.devices.simulator.footprint import Footprint, Marks, UnknownFootprintError
 from autograder.devices.simulator.launch import Grid, Session
-from autograder.devices.simulator.layout import ROW_ALIGNMENT
+from autograder.devices.simulator.layout import WIDEST_ACCESS
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
@@ -39,7 +39,7 @@ class _Pattern(Storage):
     @cached_property
     def data(self) -> Bytes:  # type: ignore[override]
         pattern = self._make()
-        return pattern if len(pattern) == self._nbytes else np.tile(pattern, ROW_ALIGNMENT // np.gcd(len(pattern), 16))
+        return pattern if len(pattern) == self._nbytes else np.resize(pattern, np.lcm(len(pattern), WIDEST_ACCESS))
 
     @cached_property
     def repeats(self) -> bool:  # type: ignore[override]

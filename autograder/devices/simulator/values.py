@@ -12,6 +12,8 @@ Value = NDArray[Any]
 
 WARP = 32
 
+PADDED_E2M1 = "padded_e2m1"  # not PTX's name: an E2M1 in the middle of a byte, as some tensor-core products take it
+
 DTYPES: dict[str, np.dtype] = {
     "pred": np.dtype(np.bool_),
     **{f"{kind}{8 * size}": np.dtype(f"u{size}") for kind in "bu" for size in (1, 2, 4, 8)},
@@ -24,8 +26,11 @@ DTYPES: dict[str, np.dtype] = {
     "s16x2": np.dtype(np.uint32),
     "u16x2": np.dtype(np.uint32),
     "tf32": np.dtype(np.uint32),
-    **dict.fromkeys(("e4m3", "e5m2"), np.dtype(np.uint8)),
-    **dict.fromkeys(("e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
+    PADDED_E2M1: np.dtype(np.uint8),
+    "f32x2": np.dtype(np.uint64),
+    **dict.fromkeys(("e4m3", "e5m2", "e3m2", "e2m3", "e2m1", "ue4m3", "ue8m0", "e2m1x2"), np.dtype(np.uint8)),
+    **dict.fromkeys(("e4m3x2", "e5m2x2", "e3m2x2", "e2m3x2", "ue8m0x2", "e2m1x4"), np.dtype(np.uint16)),
+    **dict.fromkeys(("e4m3x4", "e5m2x4", "e3m2x4", "e2m3x4"), np.dtype(np.uint32)),
 }
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 # What an atomic, or a warp's reduction, can combine values with.

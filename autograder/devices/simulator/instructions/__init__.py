@@ -14,6 +14,7 @@ from autograder.devices.simulator.instructions import (  # noqa: F401  (importin
     convert,
     floating,
     integer,
+    matrix_moves,
     mbarrier,
     tensor,
     tensor_map,

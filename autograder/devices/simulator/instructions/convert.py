@@ -1,28 +1,48 @@
 """cvt: conversions between all integer and floating-point types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
-from autograder.devices.simulator.instructions.decoder import COMPOUND, ELABORATE, Decoder, decodes
+from autograder.devices.simulator.instructions.decoder import COMPOUND, ELABORATE, Decoder, decodes, items
 from autograder.devices.simulator.instructions.floating import rectify
 from autograder.devices.simulator.instructions.integer import clamp
 from autograder.devices.simulator.machine import Step
-from autograder.devices.simulator.rounding import LARGEST, MODES, exact_sum, flush, narrow, saturate, widen
+from autograder.devices.simulator.minifloats import VALUES
+from autograder.devices.simulator.rounding import (
+    LARGEST,
+    MODES,
+    exact_sum,
+    flush,
+    narrow,
+    round_randomly,
+    saturate,
+    widen,
+)
 from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value, bits_of, integer, is_integer
 
 Conversion = Callable[[Value], Value]
 
 _LARGEST_TF32 = float.fromhex("0x1.ffcp127")
+# For each value that cvt.rs converts, the first first: where its random bits start, and how many there are.
+_RANDOM_BITS = {
+    "f16x2": ((16, 13), (0, 13)),
+    "bf16x2": ((16, 16), (0, 16)),
+    "e2m1x4": ((24, 8), (8, 8), (16, 8), (0, 8)),
+    **dict.fromkeys(("e4m3x4", "e5m2x4", "e3m2x4", "e2m3x4"), ((24, 8), (16, 8), (8, 8), (0, 8))),
+}
 _TO_WHOLE: dict[str, Conversion] = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
 
 @decodes("cvt", cost=(2_000, 1))
 def _convert(decoder: Decoder) -> Step:
     result, source = decoder.kind(), decoder.kind()
+    if decoder.flag("rs"):
+        return _stochastic(decoder, result, source)
     if result.endswith("x2"):
         return _to_pair(decoder, result, source)
-    if source.endswith("x2") or source == "tf32":
+    if result.endswith("x4") or source.endswith(("x2", "x4")) or source == "tf32":
         raise UnsupportedError
     if result == "tf32":
         return decoder.compute(_to_tf32(decoder), result, source)
@@ -35,18 +55,54 @@ def _convert(decoder: Decoder) -> Step:
 
 def _to_pair(decoder: Decoder, result: str, source: str) -> Step:
     """Convert a pair, or two separate values of which the first becomes the upper half."""
-    element, dtype = source.removesuffix("x2"), DTYPES[result]
-    half, bits = _between_floats(decoder, result.removesuffix("x2"), element), 8 * DTYPES[element].itemsize
-
-    def from_two(high: Value, low: Value) -> Value:
-        return bits_of(half(high)).astype(dtype) << 4 * dtype.itemsize | bits_of(half(low))
-
-    def from_pair(pair: Value) -> Value:
-        return from_two(*(part.astype(f"u{bits // 8}").view(DTYPES[element]) for part in (pair >> bits, pair)))
-
+    element = source.removesuffix("x2")
+    if element in VALUES and element != source:
+        decoder.one_of("rn")
+        decoder.cost = (3_000, 2)
+        return decoder.compute(_widened_pairs(result, source, decoder.flag("relu")).take, result, source)
+    half = _between_floats(decoder, result.removesuffix("x2"), element)
     if element == source:
-        return decoder.compute(from_two, result, source, source)
-    return decoder.compute(from_pair, result, source)
+        return decoder.compute(lambda *two: _packed([half(value) for value in two], result), result, source, source)
+    return decoder.compute(lambda pair: _packed([half(x) for x in _halves(pair, element)], result), result, source)
+
+
+@cache
+def _widened_pairs(result: str, source: str, rectifies: bool) -> Value:
+    """Return the result for every pair of codes, as a table."""
+    element, pairs = source.removesuffix("x2"), np.arange(256 ** DTYPES[source].itemsize).astype(DTYPES[source])
+    wide = [widen(codes, element) for codes in _halves(pairs, element)]
+    return _packed([narrow(rectify(x) if rectifies else x, result.removesuffix("x2")) for x in wide], result)
+
+
+def _halves(pair: Value, element: str) -> list[Value]:
+    dtype = DTYPES[element]
+    return [part.astype(f"u{dtype.itemsize}").view(dtype) for part in (pair >> 4 * pair.itemsize, pair)]
+
+
+def _packed(parts: Sequence[Value], kind: str) -> Value:
+    """Join equal fields into one value of `kind`, with the first in its highest bits."""
+    dtype = DTYPES[kind]
+    whole = bits_of(parts[0]).astype(dtype)
+    for part in parts[1:]:
+        whole = whole << 8 * dtype.itemsize // len(parts) | bits_of(part)
+    return whole
+
+
+def _stochastic(decoder: Decoder, result: str, source: str) -> Step:
+    """Round two or four floats up or down, as the bits of the last operand decide."""
+    if result not in _RANDOM_BITS or source != "f32":
+        raise UnsupportedError
+    element, fields = result[:-2], _RANDOM_BITS[result]
+    finish = _between_floats(decoder, element, "f64")
+    decoder.operands = tuple(item for operand in decoder.operands for item in items(operand))
+    decoder.cost = (150_000, 150)
+
+    def convert(*operands: Value) -> Value:
+        randoms = [(operands[-1] >> start & (1 << bits) - 1) / (1 << bits) for start, bits in fields]
+        rounded = [round_randomly(widen(x, source), element, y) for x, y in zip(operands, randoms, strict=False)]
+        return _packed([finish(value) for value in rounded], result)
+
+    return decoder.compute(convert, result, *[source] * len(fields), "b32")
 
 
 def _between_integers(decoder: Decoder, result: str, source: str) -> Conversion:

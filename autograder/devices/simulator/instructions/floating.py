@@ -1,7 +1,8 @@
-"""Floating-point arithmetic in double, float, half and bfloat16, and on pairs of the last two."""
+"""Floating-point arithmetic in double, float, half and bfloat16, and on pairs of the last three."""
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from autograder.devices.simulator.rounding import (
     saturate,
     widen,
 )
-from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value, bits_of, integer
+from autograder.devices.simulator.values import DTYPES, UNSIGNED, UnsupportedError, Value, bits_of, integer
 
 Function = Callable[..., Value]
 Exact = Callable[..., tuple[Value, Value]]
 
-FLOATS = ("f64", "f32", "f16", "bf16", "f16x2", "bf16x2")
+FLOATS = ("f64", "f32", "f16", "bf16", "f32x2", "f16x2", "bf16x2")
 _OPERATIONS: dict[str, tuple[int, Function]] = {
     "add": (2, operator.add),
     "sub": (2, operator.sub),
@@ -54,11 +55,11 @@ def _arithmetic(decoder: Decoder) -> Step:
     name = "fma" if decoder.name == "mad" else decoder.name
     kind, mode = decoder.one_of(*FLOATS), decoder.choice(*MODES) or "rn"
     decoder.ignore("approx", "full")
-    element = kind.removesuffix("x2")
+    element, narrower = kind.removesuffix("x2"), decoder.choice("f16", "bf16") if kind == "f32" else ""
     arity, operation = _OPERATIONS[name]
     if mode == "rn" and element in ("f32", "f64") and name in _ROUNDED_BY_NUMPY:
         function = operation
-    elif (name, kind, mode) == ("fma", "f32", "rn"):
+    elif (name, element, mode) == ("fma", "f32", "rn"):
         function, decoder.cost = _single_fma, (5_000, 2.5)
     elif name in _EXACT and (mode != "rn" or kind == "f64"):
         function, decoder.cost = _directed(name, element, mode), (60_000, 40)
@@ -66,7 +67,10 @@ def _arithmetic(decoder: Decoder) -> Step:
         raise UnsupportedError
     else:
         function, decoder.cost = _through_double(operation, element, mode), (10_000, 10)
-    step = _compute(decoder, function, kind, arity)
+    if narrower:
+        step = _compute(decoder, _mixed(function, narrower), kind, *[narrower] * (arity - 1), kind)
+    else:
+        step = _compute(decoder, function, kind, *[kind] * arity)
     return counting_multiply_adds(decoder, step) if name in ("mul", "fma") else step
 
 
@@ -86,8 +90,16 @@ def _extreme(decoder: Decoder) -> Step:
         tie = bits_of(a) & bits_of(b) if is_max else bits_of(a) | bits_of(b)  # -0 is below +0
         return np.where(a == b, tie.view(a.dtype), result)
 
-    element = kind.removesuffix("x2")
-    return _compute(decoder, choose if element in ("f32", "f64") else _through_double(choose, element, "rn"), kind, 2)
+    takes_magnitudes, multiplies_signs = decoder.flag("abs"), decoder.flag("xorsign")
+
+    def choose_among(*values: Value) -> Value:
+        result = reduce(choose, map(np.abs, values) if takes_magnitudes else values)
+        return np.where(np.signbit(values[0]) ^ np.signbit(values[1]), -result, result) if multiplies_signs else result
+
+    element, arity = kind.removesuffix("x2"), len(decoder.operands) - 1
+    function: Function = choose_among if takes_magnitudes or arity == 3 else choose
+    function = function if element in ("f32", "f64") else _through_double(function, element, "rn")
+    return _compute(decoder, function, kind, *[kind] * arity)
 
 
 @decodes("neg", "abs", "copysign", on="float")
@@ -96,10 +108,10 @@ def _sign(decoder: Decoder) -> Step:
     dtype = DTYPES[kind.removesuffix("x2")]
     sign = bits_of(integer(1 << 8 * dtype.itemsize - 1, dtype))
     if decoder.name == "copysign":
-        return _compute(decoder, lambda a, b: (bits_of(a) & sign | bits_of(b) & ~sign).view(dtype), kind, 2)
+        return _compute(decoder, lambda a, b: (bits_of(a) & sign | bits_of(b) & ~sign).view(dtype), kind, kind, kind)
     if decoder.name == "neg":
-        return _compute(decoder, lambda a: (bits_of(a) ^ sign).view(dtype), kind, 1)
-    return _compute(decoder, lambda a: (bits_of(a) & ~sign).view(dtype), kind, 1)
+        return _compute(decoder, lambda a: (bits_of(a) ^ sign).view(dtype), kind, kind)
+    return _compute(decoder, lambda a: (bits_of(a) & ~sign).view(dtype), kind, kind)
 
 
 @decodes("testp", cost=COMPOUND)
@@ -124,6 +136,11 @@ def _through_double(operation: Function, kind: str, mode: str) -> Function:
     return lambda *values: narrow(operation(*[widen(value, kind) for value in values]), kind, mode)
 
 
+def _mixed(function: Function, kind: str) -> Function:
+    """Return a function of floats that takes all but its last operand as `kind`."""
+    return lambda *values: function(*[widen(value, kind).astype(np.float32) for value in values[:-1]], values[-1])
+
+
 def _directed(name: str, kind: str, mode: str) -> Function:
     """Return an operation that rounds up, down or towards zero, from the float64 result and its residual."""
     exact: Exact = (lambda a, b, c: exact_sum(a * b, c)) if name == "fma" and kind != "f64" else _EXACT[name]
@@ -142,7 +159,7 @@ def _directed(name: str, kind: str, mode: str) -> Function:
     return function
 
 
-def _compute(decoder: Decoder, function: Function, kind: str, arity: int) -> Step:
+def _compute(decoder: Decoder, function: Function, kind: str, *sources: str) -> Step:
     """Add what the modifiers ask for to a function of single stored values."""
     element = kind.removesuffix("x2")
     if decoder.flag("ftz"):
@@ -154,7 +171,7 @@ def _compute(decoder: Decoder, function: Function, kind: str, arity: int) -> Ste
     if element != kind:
         function = _pairwise(function, element)
         decoder.cost = (2 * decoder.cost[0] + 20_000, 2 * decoder.cost[1] + 10)
-    return decoder.compute(function, kind, *[kind] * arity)
+    return decoder.compute(function, kind, *sources)
 
 
 def rectify(value: Value) -> Value:
@@ -179,8 +196,10 @@ def _pairwise(function: Function, element: str) -> Function:
 
 
 def unpack_pair(pair: Value, element: str) -> tuple[Value, Value]:
-    return pair.astype(np.uint16).view(DTYPES[element]), (pair >> 16).astype(np.uint16).view(DTYPES[element])
+    dtype = DTYPES[element]
+    half = UNSIGNED[dtype.itemsize]
+    return pair.astype(half).view(dtype), (pair >> 8 * dtype.itemsize).astype(half).view(dtype)
 
 
 def pack_pair(low: Value, high: Value) -> Value:
-    return bits_of(high).astype(np.uint32) << 16 | bits_of(low)
+    return bits_of(high).astype(UNSIGNED[2 * high.itemsize]) << 8 * high.itemsize | bits_of(low)

@@ -1,4 +1,4 @@
-"""mma.sync, ldmatrix and stmatrix, in which a warp holds a matrix between its lanes."""
+"""mma.sync, in which a warp holds its matrices between its lanes."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,14 +12,15 @@ from autograder.devices.simulator.fragments import (
     volta_accumulator,
     volta_multiplicand,
 )
+from autograder.devices.simulator.instructions.block_scales import BlockScales, take_scales
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, decodes, items, reader, writer
 from autograder.devices.simulator.instructions.integer import clamp
-from autograder.devices.simulator.instructions.transfer import locator, state_space
 from autograder.devices.simulator.lanes import first_lane
 from autograder.devices.simulator.machine import Machine, Step
+from autograder.devices.simulator.minifloats import VALUES
 from autograder.devices.simulator.operands import Operand
 from autograder.devices.simulator.rounding import FP8, MODES, exact_fma, narrow, widen
-from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value
+from autograder.devices.simulator.values import DTYPES, PADDED_E2M1, WARP, UnsupportedError, Value
 from autograder.findings import fault
 
 Shape = tuple[int, int, int]  # M, N, K
@@ -30,14 +31,15 @@ _SHAPES: dict[str, tuple[Shape, ...]] = {
     "tf32": ((16, 8, 4), (16, 8, 8)),
     "f64": ((8, 8, 4),),
     **dict.fromkeys(FP8, ((16, 8, 16), (16, 8, 32))),
+    **dict.fromkeys(("e3m2", "e2m3", PADDED_E2M1), ((16, 8, 32),)),
+    "e2m1": ((16, 8, 64),),
     **dict.fromkeys(("s8", "u8"), ((8, 8, 16), (16, 8, 16), (16, 8, 32))),
     **dict.fromkeys(("s4", "u4"), ((8, 8, 32), (16, 8, 32), (16, 8, 64))),
     "b1": ((8, 8, 128), (16, 8, 128), (16, 8, 256)),
 }
 _SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "tf32": ("f32",), "f64": ("f64",)}  # integers sum in s32
-_SUMS |= dict.fromkeys(FP8, ("f16", "f32"))
+_SUMS |= dict.fromkeys(VALUES, ("f16", "f32"))
 _TF32_BITS = 0xFFFFE000
-_ROW_BYTES = 16
 _OPERANDS_KEPT = 24
 
 
@@ -45,7 +47,11 @@ _OPERANDS_KEPT = 24
 def _multiply_accumulate(decoder: Decoder) -> Step:
     decoder.ignore("sync", "aligned")
     layouts = decoder.one_of("row", "col"), decoder.one_of("row", "col")
-    d_kind, a_kind, b_kind, c_kind = (decoder.one_of("f32", "s32", *_SHAPES) for _ in range(4))
+    kinds = [decoder.one_of("f32", "s32", *_SHAPES) for _ in range(4)]
+    if decoder.choice("kind::f8f6f4", "kind::mxf8f6f4"):
+        kinds = [PADDED_E2M1 if kind == "e2m1" else kind for kind in kinds]
+    decoder.choice("kind::mxf4", "kind::mxf4nvf4")
+    d_kind, a_kind, b_kind, c_kind = kinds
     m, n, k = take_shape(decoder, _SHAPES.get(a_kind, ()))
     if (a_kind, k) == ("f16", 4):
         a, b = volta_multiplicand(layouts[0] == "row"), volta_multiplicand(layouts[1] == "col")
@@ -55,7 +61,8 @@ def _multiply_accumulate(decoder: Decoder) -> Step:
         d, c = accumulator(d_kind, m, n), accumulator(c_kind, m, n)
     else:
         raise UnsupportedError
-    return product_step(decoder, (d, a, b, c), [items(operand) for operand in decoder.operands])
+    scales = take_scales(decoder, k) if decoder.flag("block_scale") else None
+    return product_step(decoder, (d, a, b, c), [items(operand) for operand in decoder.operands[:4]], scales)
 
 
 def take_shape(decoder: Decoder, shapes: Sequence[Shape]) -> Shape:
@@ -64,13 +71,18 @@ def take_shape(decoder: Decoder, shapes: Sequence[Shape]) -> Shape:
 
 
 def require_types(a: str, b: str, *sums: str) -> None:
-    """A and B are of one type, except that signed and unsigned integers mix, and so do the two FP8 formats."""
-    alike = a.replace("u", "s") == b.replace("u", "s") or (a in FP8 and b in FP8)
+    """A and B are of one type, except that signed and unsigned integers mix, and so do FP8, FP6 and FP4."""
+    alike = a.replace("u", "s") == b.replace("u", "s") or (a in VALUES and b in VALUES)
     if not alike or set(sums) - {*_SUMS.get(a, ("s32",))}:
         raise UnsupportedError
 
 
-def product_step(decoder: Decoder, fragments: Sequence[Fragment], registers: Sequence[Sequence[Operand]]) -> Step:
+def product_step(
+    decoder: Decoder,
+    fragments: Sequence[Fragment],
+    registers: Sequence[Sequence[Operand]],
+    scales: tuple[BlockScales, BlockScales] | None = None,
+) -> Step:
     """Return the step D = A B + C. Both sequences are in that order."""
     d, a, b, c = fragments
     if [len(group) for group in registers] != [fragment.registers for fragment in fragments]:
@@ -85,6 +97,8 @@ def product_step(decoder: Decoder, fragments: Sequence[Fragment], registers: Seq
         require_whole_warps(machine, line)
         of_a, of_b, of_c = ([source(machine.registers) for source in group] for group in sources)
         left, right, addend = _operand(machine, a, of_a), _operand(machine, b, of_b), _matrices(machine, c, of_c)
+        if scales:
+            left, right = scales[0].applied(machine, left), scales[1].applied(machine, right)
         result = multiply(left, right.swapaxes(-1, -2), addend)
         elements = result.reshape(*result.shape[:2], -1).take(d.places, axis=2)
         words = elements.view(DTYPES[d.register_kind]).reshape(len(result), machine.batch.width, -1)
@@ -163,74 +177,6 @@ def unpack(words: Value, kind: str) -> Value:
     else:
         elements = words.view(DTYPES[kind])
     return widen(elements, kind)
-
-
-@decodes("ldmatrix", cost=(20_000, 4))
-def _load_matrices(decoder: Decoder) -> Step:
-    """Each group of 8 lanes names the rows of one 8 x 8 matrix, and every lane receives two elements of each."""
-    decoder.ignore("sync", "aligned", "m8n8", "b16", "x1", "x2", "x4")
-    transposes, line = decoder.flag("trans"), decoder.line
-    writers = [writer(item, "b32") for item in items(decoder.operands[0])]
-    locate = locator(decoder, decoder.operands[1], state_space(decoder), 2, _ROW_BYTES, "reads")
-
-    def step(machine: Machine) -> None:
-        require_whole_warps(machine, line)
-        batch = machine.batch
-        naming = machine.lanes.where(batch.thread % WARP < 8 * len(writers))
-        assert naming
-        rows = np.empty((*batch.shape, 4), np.uint32)
-        for number, access in enumerate(locate(machine, naming)):
-            for column, words in enumerate(machine.load(access, DTYPES["b32"])):
-                np.copyto(rows[..., column], words, where=access.lanes.on if number else True)
-        matrices = rows.view(np.uint16).reshape(batch.rows, -1, 4, 8, 8)
-        for number, write in enumerate(writers):
-            matrix = matrices[:, :, number].swapaxes(2, 3) if transposes else matrices[:, :, number]
-            write(machine.registers, np.ascontiguousarray(matrix).view(np.uint32).reshape(batch.shape))
-
-    return step
-
-
-@decodes("stmatrix", cost=(30_000, 0))
-def _store_matrices(decoder: Decoder) -> Step:
-    """The reverse of ldmatrix."""
-    decoder.ignore("sync", "aligned", "m8n8", "b16", "x1", "x2", "x4")
-    transposes, line = decoder.flag("trans"), decoder.line
-    sources = [reader(item, "b32") for item in items(decoder.operands[1])]
-    locate = locator(decoder, decoder.operands[0], state_space(decoder), 2, _ROW_BYTES, "writes")
-
-    def step(machine: Machine) -> None:
-        require_whole_warps(machine, line)
-        batch = machine.batch
-        naming = machine.lanes.where(batch.thread % WARP < 8 * len(sources))
-        assert naming
-        matrices = np.zeros((batch.rows, batch.width // WARP, 4, 8, 8), np.uint16)
-        for number, source in enumerate(sources):
-            matrix = _as_matrices(machine, source)
-            matrices[:, :, number] = matrix.swapaxes(2, 3) if transposes else matrix
-        rows = matrices.view(np.uint32).reshape(*batch.shape, 4)
-        for access in locate(machine, naming):
-            machine.store(access, [rows[..., column] for column in range(4)])
-
-    return step
-
-
-@decodes("movmatrix", cost=(15_000, 4))
-def _transpose_matrix(decoder: Decoder) -> Step:
-    decoder.ignore("sync", "aligned", "m8n8", "trans", "b16")
-    (source,), write, line = decoder.sources("b32"), writer(decoder.operands[0], "b32"), decoder.line
-
-    def step(machine: Machine) -> None:
-        require_whole_warps(machine, line)
-        transposed = np.ascontiguousarray(_as_matrices(machine, source).swapaxes(2, 3))
-        write(machine.registers, transposed.view(np.uint32).reshape(len(transposed), -1))
-
-    return step
-
-
-def _as_matrices(machine: Machine, source: Reader) -> Value:
-    """Return the 16-bit elements that each warp holds in one register: (1 or blocks, warps, 8, 8)."""
-    words = gather(machine, [source])
-    return words.view(np.uint16).reshape(*words.shape[:2], 8, 8)
 
 
 def require_whole_warps(machine: Machine, line: int) -> None:

@@ -6,12 +6,13 @@ import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import COMPOUND, Decoder, decodes, items, reader, writer
 from autograder.devices.simulator.lanes import Lanes
-from autograder.devices.simulator.layout import RANK_SHIFT, WINDOWS
+from autograder.devices.simulator.layout import RANK_SHIFT, WIDEST_ACCESS, WINDOWS
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.operands import Address, Operand, Register
-from autograder.devices.simulator.storage import Access
+from autograder.devices.simulator.storage import Access, name_region
 from autograder.devices.simulator.values import DTYPES, UnsupportedError, blend, scalar
+from autograder.findings import fault
 
 # Memory is always coherent here, so scopes and cache hints change nothing. Semantics matter only to the checks.
 SEMANTICS = ("relaxed", "acquire", "release", "acq_rel", "volatile", "cv")
@@ -32,20 +33,35 @@ def locator(
     decoder: Decoder, operand: Operand, space: str, itemsize: int, width: int, verb: str, semantics: str = ""
 ) -> Locator:
     """Return a function that finds and checks what an address operand points to."""
-    if not isinstance(operand, Address) or width not in (1, 2, 4, 8, 16):
+    if not isinstance(operand, Address) or width not in (1, 2, 4, 8, 16, WIDEST_ACCESS):
         raise UnsupportedError
     if verb in ("writes", "updates") and space in ("shared", "cluster", "generic"):
         decoder.shared_store_width = width
     is_narrow = isinstance(operand.base, Register) and operand.base.size == 4
     base = reader(operand.base, "u32" if is_narrow else "u64")
     reference = Reference(space, operand.offset, itemsize, width, verb, decoder.line, operand.arrays, semantics)
-    return lambda machine, lanes: machine.memory.access(reference, base(machine.registers), lanes)
+
+    def locate(machine: Machine, lanes: Lanes) -> list[Access]:
+        return machine.memory.access(reference, base(machine.registers), lanes)
+
+    def locate_global(machine: Machine, lanes: Lanes) -> list[Access]:
+        accesses = locate(machine, lanes)
+        if stray := next((access for access in accesses if access.region.space != "global"), None):
+            raise fault(
+                "device_fault",
+                f"A thread {verb} {width} bytes at once in {stray.region.space} memory.",
+                machine.site(reference.line, stray.lanes.first, f"{verb} {name_region(stray.region)}"),
+                advice="Only global memory takes accesses this wide. Use two of 16 bytes.",
+            )
+        return accesses
+
+    return locate_global if width == WIDEST_ACCESS else locate
 
 
 @decodes("ld", "ldu", cost=(3_000, 1.5))
 def _load(decoder: Decoder) -> Step:
     space, kind, semantics = state_space(decoder), decoder.kind(), decoder.choice(*SEMANTICS)
-    decoder.ignore(*ORDERINGS, *CACHE_HINTS, "v2", "v4")
+    decoder.ignore(*ORDERINGS, *CACHE_HINTS, "v2", "v4", "v8")
     dtype, writers = DTYPES[kind], [writer(item, kind) for item in items(decoder.operands[0])]
     locate = locator(
         decoder, decoder.operands[1], space, dtype.itemsize, dtype.itemsize * len(writers), "reads", semantics
@@ -66,7 +82,7 @@ def _load(decoder: Decoder) -> Step:
 @decodes("st")
 def _store(decoder: Decoder) -> Step:
     space, kind, semantics = state_space(decoder), decoder.kind(), decoder.choice(*SEMANTICS)
-    decoder.ignore(*ORDERINGS, *CACHE_HINTS, "v2", "v4")
+    decoder.ignore(*ORDERINGS, *CACHE_HINTS, "v2", "v4", "v8")
     itemsize, sources = DTYPES[kind].itemsize, [reader(item, kind) for item in items(decoder.operands[1])]
     locate = locator(decoder, decoder.operands[0], space, itemsize, itemsize * len(sources), "writes", semantics)
 

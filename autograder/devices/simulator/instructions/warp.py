@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from autograder.devices.simulator.instructions.decoder import Decoder, decodes, items, reader, writer
+from autograder.devices.simulator.instructions.decoder import Decoder, Reader, Writer, decodes, items, reader, writer
 from autograder.devices.simulator.lanes import ballot, first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.values import DTYPES, REDUCTIONS, WARP, Value, integer
@@ -139,9 +139,11 @@ def _active_mask(decoder: Decoder) -> Step:
 @decodes("redux", cost=(60_000, 80))
 def _reduce(decoder: Decoder) -> Step:
     decoder.one_of("sync")
-    operation, kind, line = decoder.one_of(*REDUCTIONS), decoder.one_of("s32", "u32", "b32"), decoder.line
+    operation, kind, line = decoder.one_of(*REDUCTIONS), decoder.one_of("s32", "u32", "b32", "f32"), decoder.line
     (source, members), write = decoder.sources(kind, "b32"), writer(decoder.operands[0], kind)
-    dtype = DTYPES[kind]
+    if kind == "f32":
+        source, write = _ordered_as_integers(decoder, operation, source, write)
+    dtype = DTYPES["s32" if kind == "f32" else kind]
     neutral = integer({"min": np.iinfo(dtype).max, "max": np.iinfo(dtype).min, "and": -1}.get(operation, 0), dtype)
 
     def step(machine: Machine) -> None:
@@ -156,6 +158,21 @@ def _reduce(decoder: Decoder) -> Step:
         write(machine.registers, np.broadcast_to(reduced, (*reduced.shape[:2], WARP)).reshape(len(reduced), -1))
 
     return step
+
+
+def _ordered_as_integers(decoder: Decoder, operation: str, source: Reader, write: Writer) -> tuple[Reader, Writer]:
+    """Wrap a reader and a writer of floats, to give integers in the same order. NaN loses to all, or beats all."""
+    takes_magnitudes, largest = decoder.flag("abs"), np.int32(0x7FFFFFFF)
+    nan = largest if decoder.flag("NaN") == (operation == "max") else ~largest
+
+    def reflect(bits: Value) -> Value:
+        return np.where(bits < 0, bits ^ largest, bits)
+
+    def read(registers: list[Value]) -> Value:
+        value = np.abs(source(registers)) if takes_magnitudes else source(registers)
+        return np.where(np.isnan(value), nan, reflect(value.view(np.int32)))
+
+    return read, lambda registers, ranks: write(registers, np.where(ranks == nan, largest, reflect(ranks)))
 
 
 @decodes("match", cost=(60_000, 40))

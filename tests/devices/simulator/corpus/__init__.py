@@ -9,12 +9,13 @@ Each table of a TOML file here is one launch of the kernel of that name:
     args     a number, or "DTYPE[LENGTH] CONTENT". CONTENT is LOW..HIGH, `bits`, `unwritten` (scratch), or none for 0
              An array named `maps` holds tensor maps that the kernel makes
     maps     for an array that is passed as a tensor map: the fields of plan.TensorMap
-    oracle   for each array that changes, a NumPy expression of the arguments. A kernel without one must be recorded
+    oracle   for each array that changes, a NumPy expression of the arguments, which may use formats.py
+             A kernel without one must be recorded
     ulps     how far a float may be from the card's; 0 unless the kernel uses an approximate instruction
     planted  for a faulty kernel: the simulator's kind of finding, words that its report has, and the tool of
              compute-sanitizer that applies. With no tool it is never run on a card, where it might hang.
              The report's first line is marked `// here`, and any other that it must name `// there`
-    source   CUDA C++. Without it the kernel is in triton_kernels.py or wgmma_kernels.py
+    source   CUDA C++. Without it the kernel is in one of the *_kernels.py
     variant_of, edits   another kernel of the file, and the replacements that make this one of it
 
 tools/record_simulator_fixtures.py writes recorded.json and recorded.npz.
@@ -24,9 +25,11 @@ import hashlib
 import re
 import tomllib
 import zlib
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from simulator.corpus import formats
 from simulator.simulating import memory_of, plan_for
 
 from autograder.devices.base import NAN_BYTE, fresh_scratch
@@ -77,7 +80,7 @@ class Case(Record):
     def expected(self):
         """Every array as the oracle leaves it."""
         args = self.arguments()
-        results = {name: np.ravel(eval(text, {"np": np, **args})) for name, text in self.oracle.items()}
+        results = {name: np.ravel(eval(text, vars(formats) | args)) for name, text in self.oracle.items()}
         return {name: results.get(name, args[name]) for name in self.compared}
 
     def plan(self, target):
@@ -137,9 +140,8 @@ def _case(name, table):
 
 
 def _triton_kernel(name):
-    from simulator.corpus import triton_kernels, wgmma_kernels
-
-    return getattr(wgmma_kernels if name.startswith("wgmma_") else triton_kernels, name)
+    modules = (import_module(f"{__name__}.{path.stem}") for path in sorted(FOLDER.glob("*_kernels.py")))
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def _array(name, spec):

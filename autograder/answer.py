@@ -1,12 +1,22 @@
 """An answer is text: Python, and for a CUDA exercise the C++ beside it."""
 
 import hashlib
+import re
 from pathlib import Path
 from typing import Self
 
 from autograder.plan import Part, Record
 
 MAX_ANSWER_CHARACTERS = 200_000
+# By an exercise's language: the magic that begins the cell of each part of its answer.
+MAGICS: dict[str, dict[Part, str]] = {
+    "cuda": {"cuda": "cuda", "python": "launcher"},
+    "triton": {"python": "triton"},
+    "python": {"python": "answer"},
+}
+MAGIC_PARTS = {magic: part for magics in MAGICS.values() for part, magic in magics.items()}
+AnswerPart = tuple[str, Part]  # an answer's name, and one of its parts
+_KERNEL = re.compile(r"__global__[^;{]{0,200}?\b(?!__)(\w{1,200})\s{0,20}\(")
 
 
 class Answer(Record):
@@ -43,6 +53,18 @@ class Reference(Answer):
 def lines_of(text: str) -> tuple[str, ...]:
     """Return the non-blank lines without trailing spaces, so that texts compare equal whichever editor saved them."""
     return tuple(line.rstrip() for line in text.split("\n") if line.strip())
+
+
+def kernel_names(source: str) -> set[str]:
+    """Return the names of the `__global__` functions in CUDA C++."""
+    return set(_KERNEL.findall(source))
+
+
+def answer_part(source: str) -> AnswerPart | None:
+    """Return what a cell's magic line names, or None if it begins with no magic of the course's."""
+    magic, *words = source.lstrip().partition("\n")[0].split() or [""]
+    part = MAGIC_PARTS.get(magic[2:]) if magic.startswith("%%") else None
+    return (" ".join(word for word in words if word != "--ptx"), part) if part else None
 
 
 def cell_body(source: str) -> str:

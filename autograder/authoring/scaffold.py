@@ -11,8 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from autograder.answer import MAGICS
 from autograder.authoring.filling import GOAL, read_source
-from autograder.classroom.cells import MAGICS, SETUP
+from autograder.classroom.cells import SETUP
 from autograder.course import Course, CourseError
 from autograder.exercises import all_exercises
 from autograder.lessons.catalog import all_lessons, find_files, find_lesson

@@ -6,16 +6,10 @@ from collections import defaultdict
 
 from nbformat import NotebookNode
 
-from autograder.answer import Answer, cell_body
+from autograder.answer import MAGICS, Answer, cell_body
 from autograder.exercises.model import Exercise
-from autograder.plan import Part
 
 SETUP = "setup"
-MAGICS: dict[str, dict[Part, str]] = {
-    "cuda": {"cuda": "cuda", "python": "launcher"},
-    "triton": {"python": "triton"},
-    "python": {"python": "answer"},
-}
 
 
 def grade_id(cell: NotebookNode) -> str:

@@ -6,14 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from autograder.answer import MAX_ANSWER_CHARACTERS, lines_of
-from autograder.classroom.cells import MAGICS
+from autograder.answer import MAGIC_PARTS, MAX_ANSWER_CHARACTERS, kernel_names, lines_of
 from autograder.classroom.status import Status, noted, worst
 from autograder.notebook_file import Cell
 
 _MAGIC = re.compile(r"[ \t]*(?:# ?)?%%(\w+)[ \t]*(\w*)")
-_PARTS = {magic: part for magics in MAGICS.values() for part, magic in magics.items()}
-_KERNEL = re.compile(r"__global__[^;{]{0,200}?\b(?!__)(\w{1,200})\s{0,20}\(")
 _FUNCTION = re.compile(r"^(?:def|class) +(\w+)", re.MULTILINE)
 _CUDA_COMMENT = re.compile(r"//.*")
 _DEFINITION = re.compile(r"\s|def |class |import |from |[@#)\]}]|[A-Z_][A-Z0-9_]* *=")
@@ -112,7 +109,7 @@ def _split_magic(text: str) -> tuple[str | None, str]:
     lines = text.split("\n")
     for index, line in enumerate(lines):
         if magic := _MAGIC.match(line):
-            return f"{magic[2]}-{_PARTS.get(magic[1], '')}", "\n".join(lines[:index] + lines[index + 1 :])
+            return f"{magic[2]}-{MAGIC_PARTS.get(magic[1], '')}", "\n".join(lines[:index] + lines[index + 1 :])
         if line.strip() and not line.lstrip().startswith(("#", "//")):
             break
     return None, text
@@ -141,7 +138,8 @@ def _is_whole(cell_id: str, body: str) -> bool:
 
 
 def _definitions(cell_id: str, body: str) -> set[str]:
-    return set((_KERNEL if cell_id.endswith("-cuda") else _FUNCTION).findall(body[:MAX_ANSWER_CHARACTERS]))
+    body = body[:MAX_ANSWER_CHARACTERS]
+    return kernel_names(body) if cell_id.endswith("-cuda") else set(_FUNCTION.findall(body))
 
 
 def _defined_answers(body: str, stubs: Mapping[str, str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from autograder.exercises.model import Exercise
 from autograder.judge.choosing import Point
 from autograder.judge.searching import Shape, chosen_points, save_inputs
 from autograder.judge.verdict import RegradeError, Verdict
+from autograder.notebook.current import UnknownAnswerError, current_answer
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.progress.log import note
@@ -35,12 +36,8 @@ def check(
     exercise = find_exercise(exercise_id)
     if workspace().submission:
         return  # the hidden tests run the visible cases too
-    answer = workspace().answer(exercise_id)
-    if exercise.language == "cuda" and bool(answer.cuda) != bool(answer.python):
-        cell = f"%%{'launcher' if answer.cuda else 'cuda'} {exercise_id}"
-        _conclude(Report("waiting", f"{exercise_id}: not attempted", f"Run the `{cell}` cell first."))
-        return
     try:
+        current_answer(exercise)
         points = chosen_points(exercise, shape, random, seed)
     except CourseError as error:
         _conclude(Report("waiting", f"{exercise_id}: not checked", str(error)))
@@ -57,6 +54,11 @@ def check_speed(exercise_id: str, *, card: str | None = None) -> None:
     if exercise.speed is None:
         raise ValueError(f"{exercise_id} has no speed target")
     if state.submission:
+        return
+    try:
+        current_answer(exercise)
+    except UnknownAnswerError as error:
+        _conclude(Report("waiting", f"{exercise_id}: not measured", str(error)))
         return
     with state.judge.on_card(card):
         _check_speed(exercise)

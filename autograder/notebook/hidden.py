@@ -5,6 +5,7 @@ import secrets
 from autograder.exercises import find_exercise
 from autograder.exercises.cases import Case, case
 from autograder.judge.verdict import Failure, RegradeError
+from autograder.notebook.current import current_answer
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.report.content import correctness_report, speed_report
@@ -17,11 +18,11 @@ def grade(exercise_id: str, *cases: Case) -> float:
     """Return all the correctness marks if the visible cases and these pass on fresh values, and otherwise 0."""
     exercise, state = find_exercise(exercise_id), workspace()
     seed = state.submission.seed if state.submission else secrets.randbits(32)
-    reference = state.reference(exercise_id)
-    verdict = state.judge.correctness(exercise, state.answer(exercise_id), cases, seed, reference)
+    answer, reference = current_answer(exercise), state.reference(exercise_id)
+    verdict = state.judge.correctness(exercise, answer, cases, seed, reference)
     if verdict.failure and verdict.failure.needs_card and verdict.device == "sim":
         with state.judge.on_card(verdict.failure.needs_card):  # no answer loses marks for what a simulated card lacks
-            verdict = state.judge.correctness(exercise, state.answer(exercise_id), cases, seed, reference)
+            verdict = state.judge.correctness(exercise, answer, cases, seed, reference)
     show(correctness_report(verdict, graded=True), as_data(verdict))
     _leave_to_the_instructor(verdict.failure)
     state.graded[exercise_id] = verdict
@@ -32,7 +33,7 @@ def grade_speed(exercise_id: str) -> float:
     """Return the speed marks of an answer that `grade` has judged, measured beside the baseline and the reference."""
     state = workspace()
     verdict = state.graded.get(exercise_id)
-    if verdict is None or verdict.answer != state.answer(exercise_id):
+    if verdict is None or verdict.answer != current_answer(verdict.exercise):
         raise RegradeError(f"{exercise_id} has no correctness grade, which its speed marks depend on")
     speed = state.judge.speed(verdict, state.reference(exercise_id))
     show(speed_report(speed), as_data(verdict, speed))

@@ -1,4 +1,4 @@
-"""The cell magics. Each keeps its cell's text under a name, which is all that a check looks at."""
+"""The cell magics. Each keeps its cell's text under a name, for checks and calls to use."""
 
 import re
 from functools import partial
@@ -56,7 +56,9 @@ class CourseMagics(Magics):
     def answer(self, line: str, cell: str) -> None:
         """%%answer NAME: an ordinary Python cell that defines the function NAME."""
         name = _keep("python", line.strip(), cell)
-        self.shell.run_cell(workspace().answer(name).python)
+        with workspace().history.nested():
+            # IPython drops blank lines from the top of a cell, and a traceback's line numbers would follow.
+            self.shell.run_cell("#" + workspace().answer(name).python)
 
     def _define_launcher(self, line: str, cell: str) -> None:
         name = _keep("python", line.strip(), cell)
@@ -84,5 +86,7 @@ def _show_ptx(cell: str) -> None:
 def _keep(part: Part, name: str, cell: str) -> str:
     if not name.isidentifier():
         raise UsageError("The first line needs one name after the magic, such as `%%launcher my_kernel`.")
-    workspace().store(name, part, "\n" + cell)  # the magic is line 1
+    state = workspace()
+    state.store(name, part, "\n" * state.history.magic_line + cell)  # so that line numbers are the cell's
+    state.history.note_stored((name, part))
     return name

@@ -40,6 +40,7 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     if shell is None:
         raise RuntimeError("setup() belongs in a notebook. In a script, use autograder.simulate.")
     shell.register_magics(CourseMagics)
+    shell.events.register("pre_run_cell", state.history.before_cell)
     shell.events.register("post_run_cell", _name_the_update)
     serve_kernels(NotebookHost())
     if (gpu := state.judge.gpu) and gpu.target.arch < (min_arch or KernelExercise.min_arch):

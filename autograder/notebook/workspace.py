@@ -11,6 +11,7 @@ from autograder.devices.choice import DeviceChoice
 from autograder.judge.judge import Judge
 from autograder.judge.verdict import SpeedVerdict, Verdict
 from autograder.lessons.catalog import use_course
+from autograder.notebook.history import History
 from autograder.plan import Part, Record
 
 
@@ -32,6 +33,7 @@ class Workspace:
             raise CourseError("nbgrader is running the student's own cells. Run it beside nbgrader_config.py.")
         self.submission: Submission | None = None
         self.answers: dict[str, Answer] = {}
+        self.history = History()
         self.judge = Judge()
         self.verdicts: dict[str, Verdict] = {}
         self.graded: dict[str, Verdict] = {}  # by the hidden tests

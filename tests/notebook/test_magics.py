@@ -26,7 +26,7 @@ CALL = "a = np.float32([1, 2]); out = np.zeros_like(a); vector_add(a, 10 * a, ou
 CHECK = "check('vector_add')"
 ROUND = [
     (SETUP, "http://localhost:1/site/chapters/first-kernels.html"),
-    (CHECK, "vector_add: not attempted"),
+    (CHECK, "Run the `%%cuda vector_add` and `%%launcher vector_add` cells first"),
     (KERNEL.replace("+ b[i]", "+ c[i]"), 'line 4  if (i < n) out[i] = a[i] + c[i];  identifier "c" is undefined'),
     (KERNEL.replace("i < n", "i <= n"), ""),
     (CHECK, "Run the `%%launcher vector_add` cell first"),

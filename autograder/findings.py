@@ -59,6 +59,7 @@ class AnswerError(Exception):
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding)
         self.finding = finding
+        self.printed = ""  # what the kernels wrote with printf before they failed
 
     def __str__(self) -> str:
         lines = [f"{self.finding.kind}: {self.finding.message}"]

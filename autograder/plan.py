@@ -177,10 +177,23 @@ class Fill(Record):
     pattern: Annotated[bytes, Field(min_length=1, max_length=MAX_TABLE_BYTES)]
 
 
+class View(Record):
+    """A tensor that a launcher returns."""
+
+    start: Pointer
+    dtype: str  # as torch names it
+    shape: tuple[NonNegativeInt, ...]
+    strides: tuple[NonNegativeInt, ...]  # elements
+
+
+Result = View | bool | int | float | None
+
+
 class Plan(Record):
     buffers: dict[str, Buffer]
     steps: Annotated[tuple[Launch | Fill, ...], Field(max_length=MAX_STEPS)]
     is_tuning: bool = False  # the first call of an autotuned launcher, with the trial runs of its kernels
+    returned: Result | tuple[Result, ...] = None  # by the launcher
 
     @property
     def launches(self) -> list[Launch]:

@@ -6,6 +6,7 @@ from autograder.cards import card_named
 from autograder.counters import Counters
 from autograder.devices.arrays import in_place
 from autograder.devices.simulator import Simulator
+from autograder.findings import AnswerError
 from autograder.planner.direct import plan_launch
 from autograder.planner.launches import Geometry
 
@@ -28,8 +29,12 @@ def simulate(
     """
     simulator = Simulator(card=card_named(card))
     plan, arrays = plan_launch(source, name, Geometry(grid, block, shared_mem, cluster), args, simulator.target)
-    with in_place(plan, arrays) as memory:
-        run = simulator.run(plan, memory)
+    try:
+        with in_place(plan, arrays) as memory:
+            run = simulator.run(plan, memory)
+    except AnswerError as error:
+        print(error.printed, end="")
+        raise
     print(run.printed, end="")
     assert run.counters is not None
     return run.counters

@@ -45,7 +45,9 @@ def check(
     exercise_id: Annotated[str, typer.Argument(metavar="ID")],
     file: Annotated[
         Path | None,
-        typer.Argument(help="FILE.py with FILE.cu beside it, or a saved notebook. Default: the reference."),
+        typer.Argument(
+            help="FILE.py or FILE.cu, with the other beside it, or a saved notebook. Default: the reference."
+        ),
     ] = None,
     device: DeviceOption = "auto",
     card: CardOption = None,

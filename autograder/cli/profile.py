@@ -83,7 +83,7 @@ def answers_named(words: Sequence[str]) -> Iterator[tuple[KernelExercise, Case, 
     while left:
         name = left.pop(0)
         if Path(name).suffix:
-            raise CourseError(f"Give an exercise's id and then, if you like, one .py or .ipynb file; not {name}.")
+            raise CourseError(f"Give an exercise's id and then, if you like, one .py, .cu or .ipynb file; not {name}.")
         exercise = find_exercise(name)
         if not isinstance(exercise, KernelExercise) or exercise.speed is None:
             raise CourseError(f"{name} has no timed shape.")

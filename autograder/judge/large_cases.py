@@ -111,7 +111,7 @@ class _Probe:
             try:
                 self.surveyor.begin(self.survey, _GLANCE_BUDGET)
             except AnswerError as error:
-                self.fail(Failure(error.finding))
+                self.fail(Failure(error.finding, printed=error.printed))
 
     def fail(self, failure: Failure | None) -> None:
         if failure and not failure.finding.is_a_limit:
@@ -207,7 +207,7 @@ class LargeCases:
                     self._covered |= probe.forecast.coverage
             except AnswerError as error:
                 if not error.finding.is_a_limit:
-                    raise _FailedError(ladder.latest, Failure(error.finding)) from None
+                    raise _FailedError(ladder.latest, Failure(error.finding, printed=error.printed)) from None
 
     def _affordable(self, ladder: "_Ladder", variant: int, budget: float) -> _Probe:
         """The probe of the shape itself or, if that costs too much, of a smaller one that covers as much."""

@@ -121,12 +121,13 @@ class Trial:
         try:
             run = device.run(plan, memory)
         except AnswerError as error:
-            return Failure(error.finding, str(self.case)), True
+            return Failure(error.finding, str(self.case), printed=error.printed), True
         for name, data in inputs.items():
             if not np.array_equal(memory[name], data):
                 message = f"The kernel changes its input `{name}`."
                 advice = "Compare the order of the launch's arguments with the kernel's parameters."
-                return Failure(Finding(kind="modified_input", message=message, advice=advice), str(self.case)), True
+                finding = Finding(kind="modified_input", message=message, advice=advice)
+                return Failure(finding, str(self.case), printed=run.printed), True
         return self.compare(memory, poison, run.printed), self._depends_on(poison, run, memory)
 
     def _depends_on(self, poison: Memory, run: Run, results: Memory) -> bool:

@@ -20,7 +20,7 @@ from autograder.judge.verdict import Failure
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.plan import Plan, Target
-from autograder.planner.direct import as_array, plan_launch
+from autograder.planner.direct import as_array, plan_launch, returned_by
 from autograder.planner.launches import Geometry
 from autograder.planner.nvrtc import Resources, compile_kernel, resources
 from autograder.planner.protocol import describe
@@ -41,9 +41,9 @@ class Runnable(ABC):
         self.name = name
         self._cell = cell
 
-    def __call__(self, *args: Any, **options: Any) -> None:
-        """Run it. NumPy arrays are copied to the device and back, so they change in place."""
-        self._reporting(lambda: self._run(current_device(), args, options))
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Run it, and return what a launcher returns. Arrays go to the device and back, so they change in place."""
+        return self._reporting(lambda: self._run(current_device(), args, options))
 
     def count(self, *args: Any, **options: Any) -> CountTable | None:
         """Count what it does on the simulator, line by line. The arrays do not change."""
@@ -64,7 +64,7 @@ class Runnable(ABC):
     @abstractmethod
     def _plan(self, target: Target, *args: Any, **options: Any) -> Planned: ...
 
-    def _run(self, device: Device, args: Any, options: Any) -> None:
+    def _run(self, device: Device, args: Any, options: Any) -> Any:
         plan, arrays = self._plan(device.target, *args, **options)
         try:
             with in_place(plan, arrays) as memory:
@@ -73,6 +73,7 @@ class Runnable(ABC):
             if device.kind == "gpu" and sum(array.nbytes for array in arrays.values()) <= COUNTED_IN_FULL_BYTES:
                 self._count(args, options)  # the simulator's account of a fault names the line
             raise
+        return returned_by(plan, memory, arrays, args)
 
     def _count(self, args: Any, options: Any) -> CountTable:
         card = workspace().judge.card()
@@ -91,7 +92,7 @@ class Runnable(ABC):
                 raise fault("not_attempted", "Write your answer above and run its cells, then run this one.")
             return action()
         except AnswerError as error:
-            show(failure_report(self.name, self._answer, Failure(error.finding)))
+            show(failure_report(self.name, self._answer, Failure(error.finding, printed=error.printed)))
             return None
 
 

@@ -1,19 +1,39 @@
-"""Plan one launch of a person's own kernel on their own arrays, with no launcher and so no sandbox."""
+"""A person's own arrays and tensors: plan one launch on them with no sandbox, and hand back a launcher's result."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from autograder.plan import Buffer, Plan, Pointer, Target
+from autograder.findings import fault
+from autograder.plan import Buffer, Plan, Pointer, Result, Target, View
 from autograder.planner.launches import Geometry, cuda_launch
 from autograder.planner.nvrtc import compile_kernel
 from autograder.planner.tensor_maps import MappedTensor
 
 
-def as_array(value: object) -> object:
+def as_array(value: Any) -> Any:
     """Return a torch tensor on the CPU as the NumPy array that shares its memory, and any other value as it is."""
-    return np.asarray(value) if hasattr(value, "__dlpack__") else value
+    if not is_tensor(value):
+        return np.asarray(value) if hasattr(value, "__dlpack__") else value
+    if value.device.type != "cpu":
+        message = f"A tensor lives on {value.device}, and the course copies arrays to the device itself."
+        raise fault("launch_error", message, advice="Pass its `.cpu()`, or a NumPy array.")
+    bits = getattr(sys.modules["torch"], f"int{8 * min(value.itemsize, 8)}")  # NumPy cannot take bfloat16 from torch
+    return value.detach().view(bits).numpy().view(numpy_dtype(str(value.dtype).removeprefix("torch.")))
+
+
+def numpy_dtype(name: str) -> np.dtype:
+    """Return the dtype that torch calls `name`. Packed pairs of FP4 are bytes."""
+    return np.dtype(getattr(ml_dtypes, name, "uint8" if name.endswith("_x2") else name))
+
+
+def is_tensor(value: object) -> bool:
+    """Return whether a value is a torch tensor, without importing torch."""
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 def plan_launch(
@@ -37,6 +57,26 @@ def plan_launch(
     launch = cuda_launch(compile_kernel(source, name, target), geometry, args, locate, target)
     buffers = {buffer: Buffer(nbytes=array.nbytes, itemsize=array.itemsize) for buffer, array in arrays.items()}
     return Plan(buffers=buffers, steps=(launch,)), arrays
+
+
+def returned_by(
+    plan: Plan, memory: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray], args: Sequence[object]
+) -> Any:
+    """Return what a plan's launcher returns, once the plan has run: tensors if any of `args` is one, or else arrays."""
+
+    def value_of(result: Result) -> Any:
+        if not isinstance(result, View):
+            return result
+        dtype, given = numpy_dtype(result.dtype), arrays.get(result.start.buffer)
+        data = given if given is not None and given.flags.c_contiguous else memory[result.start.buffer]
+        strides = [stride * dtype.itemsize for stride in result.strides]
+        array = np.ndarray(result.shape, dtype, data.reshape(-1).view(np.uint8), result.start.offset, strides)
+        if not any(map(is_tensor, args)):
+            return array
+        torch = sys.modules["torch"]
+        return torch.from_numpy(array.view(f"i{dtype.itemsize}")).view(getattr(torch, result.dtype))
+
+    return tuple(map(value_of, plan.returned)) if isinstance(plan.returned, tuple) else value_of(plan.returned)
 
 
 def _with_its_gaps(array: np.ndarray) -> np.ndarray:

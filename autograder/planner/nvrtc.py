@@ -13,8 +13,9 @@ from cuda.pathfinder import find_nvidia_header_directory
 from autograder.findings import AnswerError, Site, fault
 from autograder.plan import FILE_NAMES, Kernel, Target
 from autograder.planner import assembler
+from autograder.planner.host_code import device_code
 
-STAND_IN_HEADERS = Path(__file__).parent / "include"
+_STAND_IN_HEADERS = Path(__file__).parent / "include"
 _ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)$", re.MULTILINE)
 _WARNING = re.compile(rf"^{re.escape(FILE_NAMES['cuda'])}\((\d+)\): warning #(\d+)-D: (.*)$", re.MULTILINE)
 _UNUSED_VARIABLE = ("177", "550")  # warnings that seldom explain a wrong result
@@ -46,6 +47,12 @@ class Resources:
     spilled_bytes: int  # for each thread: values that did not fit in its registers
 
 
+def stand_in_headers() -> dict[str, str]:
+    """Return the text of each header that the course supplies, by the name under which it is included."""
+    paths = sorted(path for path in _STAND_IN_HEADERS.rglob("*") if path.is_file())
+    return {path.relative_to(_STAND_IN_HEADERS).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+
+
 def check_source(source: str, target: Target) -> None:
     """Raise the compile error of `source`, if it has one."""
     _compile(source, (), target)
@@ -68,6 +75,11 @@ def resources(source: str, name: str, target: Target) -> Resources:
     return Resources(*(int(match[1]) if match else 0 for match in found))
 
 
+def without_host_code(source: str, wanted: str) -> str:
+    """Return what NVRTC can compile of a whole program, with every declaration that the text `wanted` names."""
+    return device_code(source, wanted, _include_folders()).source
+
+
 def warm_up() -> None:
     """Load the compiler and find its headers now, once, and not in every forked child."""
     check_source("", Target(arch=80, sm_count=1, shared_limit=0, simulated=True))
@@ -88,7 +100,23 @@ def _parameter(code: int) -> Parameter:
 def _compile(
     source: str, names: tuple[str, ...], target: Target, verbose: bool = False
 ) -> tuple[str, bytes, list[str], str]:
-    """Return the PTX, the cubin, the mangled names and the log. For the simulator, inline PTX is checked too."""
+    """Return the PTX, the cubin, the mangled names and the log. A whole program is compiled without its host code."""
+    try:
+        return _compile_as_it_is(source, names, target, verbose)
+    except AnswerError:
+        program = device_code(source, " ".join(names), _include_folders())
+        if program.source == source:
+            raise
+    try:
+        return _compile_as_it_is(program.source, names, target, verbose)
+    except AnswerError as error:
+        raise AnswerError(program.explained(error.finding)) from None
+
+
+def _compile_as_it_is(
+    source: str, names: tuple[str, ...], target: Target, verbose: bool
+) -> tuple[str, bytes, list[str], str]:
+    """For the simulator, inline PTX is checked too."""
     try:
         compiled = _run_nvrtc(source, names, target, verbose)
         if target.simulated and _may_not_assemble(source, compiled[0], target.arch):
@@ -149,15 +177,25 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
             f"The CUDA C++ of this answer has no __global__ function named {names[0]}.",
             advice="The launcher and the kernel must spell it alike. A kernel in another cell does not count.",
         )
+    if errors:
+        file, line, text = errors[0]
+        message = f"A header that the CUDA C++ includes does not compile. At line {line} of {Path(file).name}: {text}"
+        advice = "If the header is for the host, remove its #include, and paste in what the kernels need from it."
+        return fault("compile_error", message, advice=advice)
     return fault("compile_error", f"The CUDA C++ does not compile:\n{log[:2000]}")
 
 
 @cache
 def _options() -> tuple[str, ...]:
     """Return the compiler's flags, which are the same for both devices so that they round alike."""
-    folders = [STAND_IN_HEADERS, *(find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))]
-    includes = [f"--include-path={folder}" for folder in dict.fromkeys(folders) if folder]
+    includes = [f"--include-path={folder}" for folder in _include_folders()]
     return ("--std=c++17", "--device-int128", "--generate-line-info", "--pre-include=kernel_course.h", *includes)
+
+
+@cache
+def _include_folders() -> tuple[Path, ...]:
+    folders = [_STAND_IN_HEADERS, *(find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))]
+    return tuple(Path(folder) for folder in dict.fromkeys(folders) if folder)
 
 
 def _read(get_size: Any, get: Any, program: Any) -> bytes:

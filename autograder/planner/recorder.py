@@ -2,14 +2,25 @@
 
 from collections.abc import Callable
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from autograder.findings import BEYOND_LIMITS, AnswerError, fault
-from autograder.plan import MAX_SCRATCH_BYTES, MAX_STEPS, MAX_TABLE_BYTES, Buffer, Fill, Launch, Plan, Pointer, Target
+from autograder.plan import (
+    MAX_SCRATCH_BYTES,
+    MAX_STEPS,
+    MAX_TABLE_BYTES,
+    Buffer,
+    Fill,
+    Launch,
+    Plan,
+    Pointer,
+    Result,
+    Target,
+    View,
+)
 from autograder.planner import stopwatch
 from autograder.planner.compile_cache import compile_kernel
 from autograder.planner.launches import Geometry, cuda_launch
@@ -38,10 +49,10 @@ class Recorder:
 
     def record(self, launcher: Callable[..., object], arguments: Arguments) -> Plan:
         values = [self._tensor(name, x) if isinstance(x, TensorSpec) else x for name, x in arguments.items()]
-        # A plan's steps run in order, so there is nothing to wait for.
-        with patch("torch.cuda.synchronize"), _CudaMeansMeta(), _OnlyViewsAndFills(self):
-            launcher(*values)
-        plan = Plan(buffers=self._buffers, steps=tuple(self._steps), is_tuning=self.is_tuning)
+        with _CudaMeansMeta(), _OnlyViewsAndFills(self):
+            result = launcher(*values)
+        returned = tuple(map(self._result, result)) if isinstance(result, tuple | list) else self._result(result)
+        plan = Plan(buffers=self._buffers, steps=tuple(self._steps), is_tuning=self.is_tuning, returned=returned)
         if not plan.launches:
             advice = "Start a kernel with kernels.NAME(grid, block, args), or in Triton with NAME[grid](...)."
             raise fault("no_launch", "The launcher returns without launching a kernel.", advice=advice)
@@ -86,6 +97,12 @@ class Recorder:
         if located and not self._buffers[located[0].buffer].scratch:
             raise _torch_does_the_work("copy_")
         self._write(tensor, values.to(tensor.dtype).expand(tensor.shape))
+
+    def _result(self, value: Any) -> Result:
+        """Describe a tensor or a number that the launcher returns. Nothing else can leave the sandbox."""
+        if _is_meta(value) and (located := self.locate(value)):
+            return View(start=located[0], dtype=located[1], shape=tuple(value.shape), strides=value.stride())
+        return value if isinstance(value, int | float) else None
 
     def _write(self, tensor: torch.Tensor, pattern: torch.Tensor) -> None:
         if not tensor.is_contiguous():

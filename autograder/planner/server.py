@@ -171,6 +171,7 @@ def _prepare_child(folder: Path, printed: int) -> None:
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     os.dup2(printed, 1)
     os.dup2(printed, 2)
+    sys.stdout = os.fdopen(1, "w", buffering=1, encoding="utf-8")  # by lines, so that they outlast a crash or a kill
     mapped = psutil.Process().memory_info().vms
     limits = {resource.RLIMIT_AS: mapped + MEMORY_BYTES, resource.RLIMIT_FSIZE: FILE_BYTES, resource.RLIMIT_CORE: 0}
     for kind, limit in limits.items():

@@ -11,10 +11,11 @@ from triton.backends.nvidia.driver import make_tensordesc_arg
 from triton.runtime import _allocation
 
 from autograder.findings import fault
-from autograder.plan import MAP_ELEMENTS, Argument
+from autograder.plan import MAP_ELEMENTS, Argument, Target
 from autograder.planner.launches import NULL, scalar, tensor_map
 from autograder.planner.recorder import Recorder
 from autograder.planner.tensor_maps import described
+from autograder.planner.torch_card import REGISTERS, WARP_SIZE
 
 _SCALAR_TYPES = {"i1": "u1", "u1": "u1", "i32": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "fp32": "f4", "fp64": "f8"}
 _SWIZZLES = (0, 32, 64, 128)  # bytes, by CUtensorMapSwizzle
@@ -36,9 +37,20 @@ class _Encoding:
 
 
 class StandInUtils:
-    """Stands for the C functions of Triton's driver. Triton 3.6 has the first name, and 3.7 the second."""
+    """Stands for the C functions of Triton's driver."""
 
-    fill_tma_descriptor = fill_tma_descriptor_tiled = _Encoding
+    fill_tma_descriptor = fill_tma_descriptor_tiled = _Encoding  # Triton 3.6 has the first name, and 3.7 the second
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        return {
+            "max_shared_mem": self._target.shared_limit,
+            "max_num_regs": REGISTERS,
+            "multiprocessor_count": self._target.sm_count,
+            "warpSize": WARP_SIZE,
+        }
 
 
 def bind(recorder: Recorder, compiled: Any, values: Mapping[str, object], grid: Sequence[int]) -> list[Argument]:

@@ -25,8 +25,8 @@ from autograder.planner import assembler, stopwatch, triton_arguments
 from autograder.planner.launches import Geometry, make_launch
 from autograder.planner.protocol import MAX_CONFIGS
 from autograder.planner.recorder import Recorder
+from autograder.planner.torch_card import WARP_SIZE
 
-WARP_SIZE = 32
 _compile_only = JITFunction.run
 _make_cubin = CUDABackend.make_cubin
 
@@ -34,9 +34,8 @@ _make_cubin = CUDABackend.make_cubin
 class _StandInDriver:
     """Names the card to compile for. Nothing is ever launched through it."""
 
-    utils = triton_arguments.StandInUtils()
-
     def __init__(self, target: Target) -> None:
+        self.utils = triton_arguments.StandInUtils(target)
         self._target = GPUTarget("cuda", target.arch, WARP_SIZE)
 
     def get_current_target(self) -> GPUTarget:

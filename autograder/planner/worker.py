@@ -68,10 +68,11 @@ def _results(request: CallRequest, refusals: dict[int, Finding]) -> Iterator[str
 
 
 def _plans(request: PlanRequest) -> Iterator[list[Plan]]:
-    from autograder.planner import triton_hooks  # imports torch, which Python exercises do without
+    from autograder.planner import torch_card, triton_hooks  # imports torch, which Python exercises do without
     from autograder.planner.recorder import Recorder
 
     triton_hooks.aim_at(request.target)
+    torch_card.aim_at(request.target)
     serve_kernels(Recorder(request.answer.cuda, request.target, 0))
     launcher = _load(request, builtins.__import__)
 

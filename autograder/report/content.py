@@ -60,7 +60,7 @@ def failure_report(name: str, answer: Answer, failure: Failure, cases_passed: in
         excerpts=excerpts,
         advice=finding.advice,
         output_map=_shrink(failure.output_map),
-        printed="\n".join(failure.printed.splitlines()[:PRINTED_LINES]),
+        printed=_abridged(failure.printed),
     )
 
 
@@ -143,6 +143,14 @@ def _timing_sentence(timing: Timing, baseline: str, flops: int) -> str:
     if timing.reference_speed:
         sentence += f" The reference solution reaches {timing.reference_speed:.2f} of that speed."
     return sentence
+
+
+def _abridged(printed: str) -> str:
+    """Keep the first lines and the last, which are those nearest to a fault."""
+    lines, half = printed.splitlines(), PRINTED_LINES // 2
+    if len(lines) > PRINTED_LINES + 1:
+        lines[half:-half] = [f"[{len(lines) - PRINTED_LINES:,} lines are left out]"]
+    return "\n".join(lines)
 
 
 def _shrink(output_map: np.ndarray | None) -> np.ndarray | None:

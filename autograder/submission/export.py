@@ -11,7 +11,7 @@ from pathlib import Path
 from autograder.answer import Answer
 from autograder.course import CourseError
 from autograder.devices.gpu import driver_calls
-from autograder.planner.nvrtc import STAND_IN_HEADERS
+from autograder.planner.nvrtc import stand_in_headers, without_host_code
 from autograder.submission.boards import Board
 
 # The server forbids work on other CUDA streams, by refusing any file with this word in it.
@@ -28,15 +28,16 @@ _CPP_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'|
 
 
 def export(exercise_id: str, answer: Answer, board: Board, gpu: str) -> str:
-    cuda = _accepted("CUDA C++", _CPP_STRING_OR_COMMENT.sub(_reworded_comment, answer.cuda))
+    cuda = _accepted(
+        "CUDA C++", _CPP_STRING_OR_COMMENT.sub(_reworded_comment, without_host_code(answer.cuda, answer.python))
+    )
     futures, python, uses_kernels = _without_the_course(_accepted("Python", _reworded_python(answer.python)))
     sections = [
         f"#!POPCORN leaderboard {board.name}\n#!POPCORN gpu {gpu}\n"
         f"# Written by `kernel-course submission {exercise_id}`.\n\n{futures}import torch"
     ]
     if uses_kernels:
-        headers = {path.name: path.read_text(encoding="utf-8") for path in sorted(STAND_IN_HEADERS.iterdir())}
-        listed = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in headers.items())
+        listed = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in stand_in_headers().items())
         sections += [
             f"# ---- Your CUDA C++ ----\n\n_CUDA_SOURCE = {_literal(cuda)}",
             "# ---- The course's `kernels` object ----\n\n" + "\n\n".join(map(_code_of, _RUNTIME)),

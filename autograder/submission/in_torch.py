@@ -16,6 +16,7 @@ from autograder.findings import AnswerError
 from autograder.judge.judge import Judge
 from autograder.notebook.workspace import workspace
 from autograder.plan import Plan
+from autograder.planner.direct import as_array
 from autograder.planner.protocol import TensorSpec
 from autograder.submission.reading import read_answer
 
@@ -63,7 +64,7 @@ def _spec(value: Any) -> Any:
 
 
 def _simulate(plan: Plan, tensors: dict[str, Any], card: Card) -> None:
-    with in_place(plan, {name: tensor.detach().numpy() for name, tensor in tensors.items()}) as memory:
+    with in_place(plan, {name: as_array(tensor) for name, tensor in tensors.items()}) as memory:
         Simulator(card=card).run(plan, memory)
 
 

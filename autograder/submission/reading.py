@@ -8,7 +8,7 @@ from autograder.exercises.model import Exercise
 from autograder.exercises.recordings import is_untouched
 from autograder.notebook_file import read_cells
 
-FILE_SUFFIXES = (".py", ".ipynb")
+FILE_SUFFIXES = (".py", ".cu", ".ipynb")
 _MAX_FILE_BYTES = 4 * MAX_ANSWER_CHARACTERS  # in UTF-8; the judge counts the characters of a smaller file
 
 
@@ -16,10 +16,16 @@ def answer_in(exercise: Exercise, path: Path) -> Answer:
     """Return the answer that a file holds, which may be the stub or empty."""
     suffix = path.suffix.lower()
     if suffix not in FILE_SUFFIXES:
-        raise CourseError(f"Name the answer's .py file or a notebook, not {path.name}. A .cu beside it is read too.")
+        raise CourseError(f"Name the answer's .py or .cu file, or a notebook, not {path.name}.")
     if not path.is_file():
         raise CourseError(f"There is no file {path}.")
-    return _in_files(exercise, path) if suffix == ".py" else _in_notebook(exercise, path)
+    if suffix == ".cu" and not path.with_suffix(".py").is_file():
+        raise CourseError(
+            f"{path} needs its launcher, the Python function {exercise.id}, in {path.with_suffix('.py')}."
+        )
+    if suffix == ".ipynb":
+        return _in_notebook(exercise, path)
+    return _in_files(exercise, path.with_suffix(".py") if suffix == ".cu" else path)
 
 
 def read_answer(exercise: Exercise, path: Path) -> Answer:

@@ -295,7 +295,7 @@ def vector_add_triton(a, b, out):
     [
         (["roofline"], "has no leaderboard"),
         (["vector_add", "absent.py"], "no file"),
-        (["vector_add", "mine.cu"], "not mine.cu"),
+        (["vector_add", "mine.cpp"], "not mine.cpp"),
         (["vector_add", "mine.py", "--gpu", "T4"], "not on T4"),
         (["vector_add", "mine.py", "-o", "mine.py"], "did not write it"),
     ],

@@ -27,6 +27,8 @@ def main() -> None:
             try:
                 reply = _do(job, arguments, printed)
             except Exception as error:
+                if isinstance(error, AnswerError):
+                    error.printed = _take(printed)
                 parent.send_pickle(error if isinstance(error, AnswerError) else RuntimeError(traceback.format_exc()))
                 os._exit(0)  # while the error still holds the buffers, whose release would print a traceback each
             parent.send_pickle(reply)

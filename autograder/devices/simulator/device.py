@@ -58,8 +58,9 @@ class Simulator:
         before = {name: memory[name].copy() for name in plan.buffers}
         session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self.target, self._counting)
         session.observers = self._observers
-        run_steps(plan, session)
-        session.undefined.require_unused(partial(_differs, plan, self.target, before, memory))
+        with session.output.kept_on_fault():
+            run_steps(plan, session)
+            session.undefined.require_unused(partial(_differs, plan, self.target, before, memory))
         if not self._counting:
             session.counts.clear()
         return Run(session.output.text(), _counters(session, complete=True))

@@ -2,7 +2,10 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from autograder.findings import AnswerError
 
 MAX_CHARACTERS = 100_000
 MAX_CALLS = 4096
@@ -30,6 +33,15 @@ class Output:
     def text(self) -> str:
         text = "".join(self._pieces)
         return text.removesuffix("\n") + "\n[further output is left out]\n" if self.overflowed else text
+
+    @contextmanager
+    def kept_on_fault(self) -> Iterator[None]:
+        """Add what has been printed to an AnswerError that leaves the `with` block."""
+        try:
+            yield
+        except AnswerError as error:
+            error.printed = self.text()
+            raise
 
 
 class Arguments:

@@ -119,14 +119,17 @@ class Surveyor:
     def run(self, survey: Survey, budget: float) -> tuple[dict[str, Bytes], str]:
         """Run the survey's blocks with every check. Return the bytes of its settled elements, and what was printed."""
         session, results = self._results(survey, budget, UndefinedValues())
-        session.undefined.require_unused(partial(self._differs, survey, budget, results))
+        with session.output.kept_on_fault():
+            session.undefined.require_unused(partial(self._differs, survey, budget, results))
         return results, session.output.text()
 
     def begin(self, survey: Survey, budget: float) -> None:
         """Run the last of the survey's blocks in the first launch, for the faults that it meets within the budget."""
         first = self._plan.model_copy(update={"steps": self._plan.steps[: self._launches[0] + 1]})
         if not self._grid(self._launches[0], "stores").program.blocks_interact:
-            run_steps(first, Session.on(first, self._memory.fresh(), self._target), [survey.blocks[0][-1:]], budget)
+            session = Session.on(first, self._memory.fresh(), self._target)
+            with session.output.kept_on_fault():
+                run_steps(first, session, [survey.blocks[0][-1:]], budget)
 
     def _results(self, survey: Survey, budget: float, undefined: UndefinedValues) -> tuple[Session, dict[str, Bytes]]:
         storages = self._memory.fresh()
@@ -136,7 +139,8 @@ class Surveyor:
         for name, rows in elements.items():
             rows[survey.settled.get(name, np.flatnonzero(self._flags(survey.needed, name)))] = NAN_BYTE
         session = replace(Session.on(self._plan, storages, self._target), undefined=undefined)
-        run_steps(self._plan, session, survey.blocks, budget)
+        with session.output.kept_on_fault():
+            run_steps(self._plan, session, survey.blocks, budget)
         return session, {name: elements[name][places].reshape(-1) for name, places in survey.settled.items()}
 
     def _differs(self, survey: Survey, budget: float, results: Mapping[str, Bytes], undefined: UndefinedValues) -> bool:

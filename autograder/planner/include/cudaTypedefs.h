@@ -1,0 +1,2 @@
+// Stand-in: of this header, a kernel needs only what <cuda.h> declares.
+#include <cuda.h>

@@ -33,9 +33,7 @@ def ranked_blocks(instructions: list[Instruction], labels: dict[int, int]) -> li
     thread, wherever the compiler put it in the text.
     """
     entry = _split(instructions, labels)
-    nodes = _rank(_reach([entry], None), entry)
-    analyse(nodes)
-    return nodes
+    return _rank(_reach([entry], None), entry)
 
 
 def analyse(nodes: list[Node]) -> None:

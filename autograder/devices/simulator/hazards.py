@@ -130,7 +130,7 @@ class AsyncHazards(Observer):
                 tickets = tickets[:, :1]
             self._machine.charge(_CHECK, tickets.size)
             if (
-                tickets.any()
+                not self._tickets.are_settled(tickets)
                 and (flying := ~self._tickets.have_ended(tickets, (rows[:, None], threads[:, None]))).any()
             ):
                 at = first_lane(flying)
@@ -150,9 +150,10 @@ class AsyncHazards(Observer):
             self._machine.charge(_CHECK, 4 * stamps.size)
             times, agents = stamps >> _AGENT_BITS, stamps & (1 << _AGENT_BITS) - 1
             # An instruction of a whole warp or more starts only when all of the warp's threads have reached it.
-            late = ~self._order.precedes(agents, times, threads)
-            if operation.party > 1 or self._machine.batch.launch.kernel.part == "python":
-                late &= agents // WARP != lanes.select(lanes.batch.agent)[0][:, None] // WARP
+            if (late := times > self._order.settled).any():
+                late = ~self._order.precedes(agents, times, threads)
+                if operation.party > 1 or self._machine.batch.launch.kernel.part == "python":
+                    late &= agents // WARP != lanes.select(lanes.batch.agent)[0][:, None] // WARP
             report = unordered
             if not late.any() and verb == "reads" and operation.needs_proxy_fence:
                 fenced = self._fenced.widened(lanes.batch.cluster_size * lanes.batch.width // WARP)

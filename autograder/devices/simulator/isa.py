@@ -6,7 +6,7 @@ instruction computes is in its family's module, under `instructions/`.
 
 from dataclasses import dataclass
 from enum import Flag, auto
-from functools import cache
+from functools import cached_property
 from typing import Literal
 
 Pipe = Literal["alu", "fma", "special", "memory", "tensor", "tma", "control"]
@@ -34,6 +34,11 @@ class Spec:
     arch: int = 80  # the first architecture that has it
     traits: Trait = Trait.NONE
     last_arch: int = 1000
+
+    @cached_property
+    def trait_names(self) -> frozenset[str | None]:
+        """Asking a Flag for its members is slow."""
+        return frozenset(trait.name for trait in self.traits)
 
     def role(self, position: int) -> str:
         return self.roles[position : position + 1] or "r"
@@ -98,7 +103,6 @@ TABLE = {name: spec for names, spec in _ROWS.items() for name in names.split()}
 UNKNOWN = Spec("w", "control")
 
 
-@cache
 def look_up(opcode: str) -> str:
     """Return the key of an opcode's row, or "" if the table has none."""
     words = opcode.split(".")

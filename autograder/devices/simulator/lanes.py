@@ -176,6 +176,7 @@ class Lanes:
         self.on = on
         self.size = int(np.count_nonzero(on)) * (batch.rows // len(on))
         self.full = self.size == batch.rows * batch.width
+        self._guard: tuple[Value | None, Lanes | bool] = None, False  # the latest, and a part, all or none
 
     def where(self, condition: Value) -> "Lanes | None":
         """Return the lanes in which `condition` holds: this very object if all, None if there are none."""
@@ -183,6 +184,14 @@ class Lanes:
             return self if condition else None
         lanes = Lanes(self.batch, self.on & condition)
         return self if lanes.size == self.size else lanes if lanes.size else None
+
+    def guarded_by(self, predicate: Value) -> "Lanes | None":
+        """Return `where` of a register's value. A run of instructions under one guard shares the result."""
+        if predicate is not self._guard[0]:
+            chosen = self.where(predicate)
+            self._guard = predicate, chosen is self or chosen or False
+        part = self._guard[1]
+        return self if part is True else part or None
 
     def narrowed_to(self, shape: tuple[int, ...]) -> Value:
         """Return which elements of a value of this shape are used by an active lane."""
@@ -193,9 +202,17 @@ class Lanes:
 
     def select(self, *values: Value) -> list[Value]:
         """Return the active lanes' elements of each value, flat, in block and then thread order."""
+        return [self._selected(value) for value in values]
+
+    def _selected(self, value: Value) -> Value:
         shape = self.batch.shape
-        spread = [value if value.shape == shape else np.broadcast_to(value, shape) for value in values]
-        return [value.ravel() if self.full else value[self.indices] for value in spread]
+        if value.shape == shape:
+            return value.ravel() if self.full else value.take(self._numbers)
+        if value.size == 1 or self.full:
+            spread = np.empty(shape if self.full else self.size, value.dtype)
+            spread[...] = value
+            return spread.ravel()
+        return value.take(self.indices[0 if value.shape[-1] == 1 else 1])
 
     def lane(self, number: int) -> Lane:
         """Return the active lane at this position in what `select` returns."""
@@ -215,7 +232,16 @@ class Lanes:
 
     @cached_property
     def indices(self) -> tuple[Value, Value]:
-        return np.divmod(np.flatnonzero(np.broadcast_to(self.on, self.batch.shape)), self.batch.width)
+        rows = self._numbers // self.batch.width
+        return rows, self._numbers - rows * self.batch.width
+
+    @cached_property
+    def _numbers(self) -> Value:
+        """Each active lane's position among all of the batch."""
+        found = self.on.ravel().nonzero()[0]
+        if len(self.on) == self.batch.rows:
+            return found
+        return (np.arange(0, self.batch.rows * self.batch.width, self.batch.width)[:, None] + found).ravel()
 
     @cached_property
     def cluster_rows(self) -> Value:

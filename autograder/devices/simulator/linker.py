@@ -107,7 +107,11 @@ class Linker:
         guard = self._operand(statement.guard, names) if statement.guard else None
         assert guard is None or isinstance(guard, Register)
         skip = self._new_label()
-        if guard and name != "bra" and (name == "call" or instruction.spec.traits & (Trait.BRANCHES | Trait.BLOCKS)):
+        if (
+            guard
+            and name != "bra"
+            and (name == "call" or instruction.has(Trait.BRANCHES) or instruction.has(Trait.BLOCKS))
+        ):
             # Whatever starts or ends a basic block is branched around, so that only `bra` is ever conditional.
             self._jump(skip, instruction.line, replace(guard, negated=not guard.negated))
             guard = None
@@ -167,9 +171,9 @@ class Linker:
         return self._register(text, names) or self._symbol(text, names)
 
     def _register(self, name: str, names: _Names) -> Register | None:
-        if isinstance(register := names.get(name), Register):
+        if isinstance(register := _meaning(name, names), Register):
             return register
-        family = names.get(name.rstrip("0123456789") + "<")
+        family = _meaning(name.rstrip("0123456789") + "<", names)
         if name in SPECIAL_REGISTERS:
             family = _Family("u64" if name == "%globaltimer" else "u32", self.special)
         if not isinstance(family, _Family):
@@ -235,6 +239,14 @@ class Linker:
 
     def _mark(self, label: int) -> None:
         self.labels[label] = len(self.instructions)
+
+
+def _meaning(name: str, names: _Names) -> object:
+    """Return `names.get(name)`, several times as fast."""
+    for scope in names.maps:
+        if name in scope:
+            return scope[name]
+    return None
 
 
 def _with_barrier_0_shared(instructions: list[Instruction]) -> list[Instruction]:

@@ -109,7 +109,7 @@ class AddressSpace:
         base = base.astype(np.uint32, copy=False) if window else base.astype(np.uint64, copy=False)
         offsets = base - base.dtype.type((first - offset) % modulus)  # unsigned, so a negative one is huge
         if not lanes.full:
-            offsets = np.where(lanes.narrowed_to(offsets.shape), offsets, base.dtype.type(offset))
+            np.copyto(offsets, base.dtype.type(offset), where=~lanes.narrowed_to(offsets.shape))
         # The union of all bits bounds every offset from above, which often saves the search for the largest.
         union, last = int(np.bitwise_or.reduce(offsets, axis=None)), region.nbytes - reference.width
         if union % reference.width or (union > last and int(offsets.max()) > last):

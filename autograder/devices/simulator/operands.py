@@ -1,8 +1,8 @@
 """Instructions and their operands, once every name is resolved."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -61,22 +61,17 @@ class Instruction:
     targets: tuple[int, ...] = ()  # the labels that a branch can go to
     carry: Register | None = None  # the flag that add.cc writes and addc reads
     lacking: str = ""  # what the simulator would need in order to run it
+    # These follow from the opcode.
+    name: str = field(init=False, compare=False)
+    key: str = field(init=False, compare=False)  # its row in the instruction table, or "" if it has none
+    spec: Spec = field(init=False, compare=False)
+    polls: bool = field(init=False, compare=False)  # it is meant to see what other threads write meanwhile
 
-    @cached_property
-    def name(self) -> str:
-        return self.opcode.partition(".")[0]
-
-    @cached_property
-    def key(self) -> str:
-        """Its row in the instruction table, or "" if it has none."""
-        return look_up(self.opcode)
-
-    @cached_property
-    def spec(self) -> Spec:
-        return TABLE.get(self.key, UNKNOWN)
+    def __post_init__(self) -> None:
+        vars(self).update(_described(self.opcode))
 
     def has(self, trait: Trait) -> bool:
-        return trait in self.spec.traits
+        return trait._name_ in self.spec.trait_names
 
     @property
     def is_warp_barrier(self) -> bool:
@@ -89,12 +84,7 @@ class Instruction:
         mask = self.operands[-1] if self.operands else None
         return isinstance(mask, Constant) and int(mask.number) % (1 << 32) == 0xFFFFFFFF
 
-    @property
-    def polls(self) -> bool:
-        """Whether it is meant to see what other threads write meanwhile."""
-        return bool(_POLLING.match(self.opcode))
-
-    @property
+    @cached_property
     def addresses(self) -> list[Address]:
         return [operand for operand in self.operands if isinstance(operand, Address)]
 
@@ -110,7 +100,10 @@ class Instruction:
         return any(not (isinstance(base, Constant) and is_local(int(base.number))) for base in bases)
 
     def registers(self) -> tuple[list[int], list[int]]:
-        """Return the registers that it reads, and those that it writes. The lists must not be changed."""
+        """Return the registers that it reads, and those that it writes. The lists must not be changed.
+
+        Under a guard, the reads end with the writes.
+        """
         return self._registers
 
     @cached_property
@@ -129,6 +122,12 @@ class Instruction:
         return reads, writes
 
 
+@cache
+def _described(opcode: str) -> dict[str, object]:
+    name, key = opcode.partition(".")[0], look_up(opcode)
+    return {"name": name, "key": key, "spec": TABLE.get(key, UNKNOWN), "polls": bool(_POLLING.match(opcode))}
+
+
 def _indices(operands: tuple[Operand, ...]) -> list[int]:
     found = []
     for operand in operands:
@@ -141,6 +140,7 @@ def _indices(operands: tuple[Operand, ...]) -> list[int]:
     return found
 
 
+@lru_cache(maxsize=4096)
 def literal(text: str) -> Constant:
     if re.fullmatch(r"0[fF][0-9a-fA-F]{8}", text):
         return Constant(np.uint32(int(text[2:], 16)).view(np.float32))

@@ -80,7 +80,10 @@ class HappensBefore:
 
     def at(self, times: Value, threads: Threads | None) -> Value:
         """Pick these threads' elements of a value."""
-        return np.broadcast_to(times, self._batch.shape)[threads] if threads and times.ndim else times
+        if not threads or not times.ndim:
+            return times
+        picked: Value = times[threads[0] if len(times) > 1 else 0, threads[1] if times.shape[1] > 1 else 0]
+        return picked
 
     def meet_warp(self, lanes: Lanes, everyone: bool) -> None:
         """Note a __syncwarp, a shuffle or a vote. Each hands on what any one of the lanes has acquired."""

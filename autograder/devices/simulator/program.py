@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from autograder.devices.simulator.flow import Node, ranked_blocks
+from autograder.devices.simulator.flow import Node, analyse, ranked_blocks
 from autograder.devices.simulator.instructions import decode
 from autograder.devices.simulator.instructions.decoder import Reader, reader
 from autograder.devices.simulator.lanes import Batch
@@ -94,6 +94,7 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
     if criterion:
         slice_blocks(nodes, criterion)
     else:
+        analyse(nodes)
         add_register_checks(nodes)
     given = {register.index for register in (*linked.special.values(), *linked.shared_symbols.values())}
     doubtful = doubtful_registers(nodes, linked.register_kinds, given) if part == "cuda" and not criterion else {}

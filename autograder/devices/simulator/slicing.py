@@ -93,18 +93,15 @@ def _is_bulk_copy(instruction: Instruction) -> bool:
 def communicates(nodes: list[Node]) -> bool:
     """Return whether a block may act on what another block of the same launch has done."""
     instructions = [each for _, each in _instructions(nodes)]
-    read = {register for each in instructions for register in _sources(each)}
-    return any(
-        each.polls and _space(each) in ("global", "generic") and not read.isdisjoint(each.registers()[1])
-        for each in instructions
-    )
+    polling = (each for each in instructions if each.polls and _space(each) in ("global", "generic"))
+    polled = {register for each in polling for register in each.registers()[1]}
+    return bool(polled) and any(not polled.isdisjoint(_sources(each)) for each in instructions)
 
 
 def _sources(instruction: Instruction) -> list[int]:
     """Return the registers that an instruction reads, without the results that its guard may leave as they were."""
-    if not instruction.guard:
-        return instruction.registers()[0]
-    return [*replace(instruction, guard=None).registers()[0], instruction.guard.index]
+    reads, writes = instruction.registers()
+    return reads[: len(reads) - len(writes)] if instruction.guard else reads
 
 
 def _instructions(nodes: list[Node]) -> Iterator[tuple[_Place, Instruction]]:
@@ -116,7 +113,7 @@ def _instructions(nodes: list[Node]) -> Iterator[tuple[_Place, Instruction]]:
 
 def _space(instruction: Instruction) -> str:
     """Return the state space of an instruction's first address, or "" if it has none."""
-    if not any(isinstance(operand, Address) for operand in instruction.operands):
+    if not instruction.addresses:
         return ""
     if instruction.spec.roles.strip("w") == "B":
         return "shared"

@@ -40,9 +40,13 @@ class Tickets:
     def wait(self, tickets: Value) -> None:
         self._events[1, tickets] = self._order.tick()
 
+    def are_settled(self, tickets: Value) -> bool:
+        """Return whether every thread is sure to come after waits for all of these."""
+        return bool(self._events[1].take(tickets).max() <= self._order.settled)
+
     def have_ended(self, tickets: Value, threads: Threads) -> Value:
         """Return whether the threads are sure to come after the operations' ends."""
-        thread, waited, barrier, signalled, party = self._events[:, tickets]
+        thread, waited, barrier, signalled, party = self._events.take(tickets, axis=1)
         ended = (tickets == 0) | self._order.precedes(barrier, signalled, threads)
         if not ended.all():
             ended = ended | self._order.precedes(thread, waited, threads)

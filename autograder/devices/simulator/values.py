@@ -1,5 +1,6 @@
 """PTX's types, and the NumPy values that stand for a register in every thread at once."""
 
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -59,6 +60,7 @@ def is_integer(kind: str) -> bool:
     return kind[0] in "bsu" and kind[1:].removesuffix("x2").isdigit()
 
 
+@lru_cache(maxsize=4096)
 def integer(number: int, dtype: np.dtype) -> Value:
     """Return the scalar of `dtype` that has the low bits of `number`."""
     return UNSIGNED[dtype.itemsize].type(number % (1 << 8 * dtype.itemsize)).view(dtype)

@@ -79,7 +79,7 @@ def _guarded(instruction: Instruction, step: Step) -> Step:
     def guarded(machine: Machine) -> None:
         lanes, registers = machine.lanes, machine.registers
         condition = guard(registers)
-        chosen = lanes.where(condition)
+        chosen = lanes.guarded_by(condition)
         machine.charge(_GUARD, condition.size)
         if chosen is lanes:
             step(machine)

@@ -1,6 +1,8 @@
 """Logic, shifts and bit fields. NumPy, like PTX, lets a shift by the whole width or more empty the word."""
 
 import operator
+from collections import defaultdict
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from autograder.devices.simulator.operands import Constant
 from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value, bits_of, scalar
 
 LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+_ONES = scalar(np.uint32(0xFFFFFFFF))
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 
 
@@ -28,13 +31,18 @@ def _not(decoder: Decoder) -> Step:
 @decodes("lop3", cost=COMPOUND)
 def _truth_table(decoder: Decoder) -> Step:
     def function(a: Value, b: Value, c: Value, table: Value) -> Value:
-        result = scalar(np.uint32(0))
-        for row in range(8):
-            if int(table) >> row & 1:
-                result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-        return result
+        inputs = a, b, c
+        products = (reduce(operator.and_, (inputs[n] for n in term)) if term else _ONES for term in _terms(int(table)))
+        return reduce(operator.xor, products, scalar(np.uint32(0)))
 
     return decoder.compute(function, decoder.one_of("b32"), *["b32"] * 4)
+
+
+@lru_cache(maxsize=256)
+def _terms(table: int) -> list[list[int]]:
+    """Return a truth table as an exclusive or of products of its inputs: its algebraic normal form."""
+    terms = (row for row in range(8) if sum(table >> part & 1 for part in range(8) if part & row == part) % 2)
+    return [[number for number in range(3) if row >> 2 - number & 1] for row in terms]
 
 
 @decodes("shl", "shr")
@@ -61,18 +69,48 @@ def _funnel_shift(decoder: Decoder) -> Step:
 @decodes("prmt", cost=ELABORATE)
 def _permute(decoder: Decoder) -> Step:
     def function(low: Value, high: Value, selectors: Value) -> Value:
-        source = high.astype(np.uint64) << 32 | low
-        copies_signs = (selectors & 0x8888).any()
-        result = scalar(np.uint32(0))
-        for position in range(4):
-            selector = selectors >> 4 * position
-            byte = (source >> (selector & 7) * 8).astype(np.uint32) & 0xFF
-            if copies_signs:
-                byte = np.where(selector & 8, (byte >> 7) * 0xFF, byte)
-            result = result | byte << 8 * position
-        return result
+        if not selectors.ndim and (moves := _byte_moves(int(selectors))):
+            words = low, high
+            return reduce(operator.or_, (_shifted(words[word], shift) & mask for (word, shift), mask in moves.items()))
+        if not low.ndim and not high.ndim and selectors.ndim:  # a small table, as in decoding 4-bit numbers
+            pairs = _byte_pairs(int(low), int(high))
+            return pairs.take(selectors & 0xFF) | pairs.take(selectors >> 8 & 0xFF) << 16
+        return _permuted(low, high, selectors)
 
     return decoder.compute(function, decoder.one_of("b32"), *["b32"] * 3)
+
+
+def _permuted(low: Value, high: Value, selectors: Value) -> Value:
+    source = high.astype(np.uint64) << 32 | low
+    copies_signs = (selectors & 0x8888).any()
+    result = scalar(np.uint32(0))
+    for position in range(4):
+        selector = selectors >> 4 * position
+        byte = (source >> (selector & 7) * 8).astype(np.uint32) & 0xFF
+        if copies_signs:
+            byte = np.where(selector & 8, (byte >> 7) * 0xFF, byte)
+        result = result | byte << 8 * position
+    return result
+
+
+@lru_cache(maxsize=256)
+def _byte_moves(selectors: int) -> dict[tuple[int, int], int]:
+    """Return the bits of the result that each word gives under each left shift, or nothing if signs are copied."""
+    moves = defaultdict[tuple[int, int], int](int)
+    for position in range(0 if selectors & 0x8888 else 4):
+        word, byte = divmod(selectors >> 4 * position & 7, 4)
+        moves[word, 8 * (position - byte)] |= 0xFF << 8 * position
+    return moves
+
+
+@lru_cache(maxsize=256)
+def _byte_pairs(low: int, high: int) -> Value:
+    """Return the two bytes that each pair of selectors picks."""
+    return _permuted(scalar(np.uint32(low)), scalar(np.uint32(high)), np.arange(256, dtype=np.uint32)) & 0xFFFF
+
+
+def _shifted(word: Value, left: int) -> Value:
+    return word << left if left > 0 else word >> -left if left else word
 
 
 @decodes("bfe", cost=(12_000, 3))

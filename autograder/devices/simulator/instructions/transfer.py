@@ -99,7 +99,10 @@ def _move(decoder: Decoder) -> Step:
     kind = decoder.kind()
     results, sources = items(decoder.operands[0]), items(decoder.operands[1])
     if len(results) == len(sources) == 1:
-        decoder.operands = (results[0], sources[0])
+        decoder.operands = result, source = results[0], sources[0]
+        size = DTYPES[kind].itemsize if kind != "pred" else 0  # a predicate may be negated
+        if isinstance(result, Register) and isinstance(source, Register) and result.size == source.size == size:
+            return _copy(result.index, source.index)
         return decoder.compute(lambda value: value, kind, kind)
     decoder.cost = COMPOUND
     bits = 8 * DTYPES[kind].itemsize // max(len(results), len(sources))
@@ -121,6 +124,15 @@ def _move(decoder: Decoder) -> Step:
             write(machine.registers, (packed >> position * bits).astype(DTYPES[part]))
 
     return pack if len(sources) > 1 else unpack
+
+
+def _copy(target: int, source: int) -> Step:
+    """Return a step that shares the very value, by which a tensor-core instruction knows operands that it has seen."""
+
+    def step(machine: Machine) -> None:
+        machine.registers[target] = machine.registers[source]
+
+    return step
 
 
 @decodes("cvta")

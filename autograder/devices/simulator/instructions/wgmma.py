@@ -4,6 +4,8 @@ The sums are computed at the start. Until the wait, the checks report any touch 
 A warpgroup's first thread stands for it in the queue.
 """
 
+import operator
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,13 +13,13 @@ import numpy as np
 
 from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, Extent
 from autograder.devices.simulator.descriptors import DEPTH_BYTES, Tile
-from autograder.devices.simulator.fragments import Fragment, accumulator, bits_in, multiplicand
+from autograder.devices.simulator.fragments import TILE_ROWS, accumulator, bits_in, multiplicand
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader, writer
 from autograder.devices.simulator.instructions.integer import clamp
 from autograder.devices.simulator.instructions.tensor import require_types, take_shape, unpack
 from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
 from autograder.devices.simulator.machine import Machine, Step
-from autograder.devices.simulator.operands import Group
+from autograder.devices.simulator.operands import Group, Operand
 from autograder.devices.simulator.rounding import FP8, narrow
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value
 from autograder.devices.simulator.waiting import Stall, Wait
@@ -27,6 +29,7 @@ from autograder.findings import fault
 WARPGROUP = 128
 _ROWS, _WARP_ROWS = 64, 16
 _KIND = "wgmma"
+_SUMS_KEPT = 4
 _TYPES = ("f16", "bf16", "tf32", *FP8, "s8", "u8")
 _HOW_TO_WAIT = "Run `wgmma.commit_group` after the wgmma, and then a `wgmma.wait_group` that covers its group."
 _ALL_FOUR = (
@@ -91,9 +94,58 @@ def _active_warps(lanes: Lanes) -> Value | slice:
     return slice(None) if lanes.full else (rows[::WARP] * lanes.batch.width + threads[::WARP]) // WARP
 
 
-def _places(fragment: Fragment) -> Value:
-    """Return where the elements of each register, lane after lane, lie in a warp's flattened matrix."""
-    return fragment.places.reshape(WARP, fragment.registers, -1).swapaxes(0, 1).reshape(fragment.registers, -1)
+def _recent_sums(_: Machine) -> deque[tuple[list[Value], Value]]:
+    return deque(maxlen=_SUMS_KEPT)
+
+
+class _Sums:
+    """The registers of the sums, as one array: (upper or lower 8 of a warp's rows, warps of the batch, words).
+
+    With A's rows and B's columns put in the right order a product has this layout, and each register is a view of it.
+    A wgmma that finds those very views in its registers takes the array as it is.
+    """
+
+    def __init__(self, operand: Operand, kind: str) -> None:
+        self._readers = [reader(item, "b32") for item in items(operand)]
+        self._writers = [writer(item, "b32") for item in items(operand)]
+        self._run = DTYPES[kind].itemsize // 2  # registers for two neighbouring columns
+
+    def read(self, machine: Machine) -> Value:
+        values = [read(machine.registers) for read in self._readers]
+        for views, words in machine.state(_recent_sums):
+            if len(views) == len(values) and all(map(operator.is_, views, values)):
+                return words
+        words = self._blank(machine)
+        for view, value in zip(self._views(machine, words), values, strict=True):
+            view[...] = value
+        return words
+
+    def write(self, machine: Machine, warps: Value | slice, active: Value) -> None:
+        words = active
+        if not isinstance(warps, slice):
+            words = self._blank(machine)
+            words[:, warps] = active
+        views = self._views(machine, words)
+        machine.state(_recent_sums).appendleft((views, words))
+        for write, view in zip(self._writers, views, strict=True):
+            write(machine.registers, view)
+
+    def _blank(self, machine: Machine) -> Value:
+        return np.zeros(
+            (2, machine.batch.rows * machine.batch.width // WARP, WARP * len(self._readers) // 2), np.uint32
+        )
+
+    def _views(self, machine: Machine, words: Value) -> list[Value]:
+        by_register = words.reshape(2, *machine.batch.shape, -1, self._run).transpose(3, 0, 4, 1, 2)
+        return [view for columns in by_register for half in columns for view in half]
+
+
+def _product(left: Value, right: Value) -> Value:
+    """Multiply (warpgroups, 64, K) by (warpgroups, N, K) transposed, into the layout of `_Sums` for those warps."""
+    groups, n, k = right.shape
+    rows = left.reshape(groups, 4, 2, TILE_ROWS, k).transpose(2, 0, 1, 3, 4).reshape(2, groups, _ROWS // 2, k)
+    columns = right.reshape(groups, n // 8, 4, 2, k).swapaxes(1, 2).reshape(groups, n, k)
+    return (rows @ columns.swapaxes(1, 2)).reshape(2, 4 * groups, -1)
 
 
 class _SharedOperand:
@@ -143,11 +195,11 @@ def _start_product(decoder: Decoder) -> Step:
     shared = [_SharedOperand(reader(b, "u64"), Tile(n, any(majors[-1:])), b_kind, line)]
     if a_is_shared:
         shared.append(_SharedOperand(reader(a, "u64"), Tile(_ROWS, any(majors[:1])), a_kind, line))
-    of_a, of_d = ([reader(item, "b32") for item in items(operand)] for operand in (a, d))
-    writers, adds, negates = [writer(item, "b32") for item in items(d)], reader(scale_d, "pred"), np.prod(scales) < 0
-    keys, places, holders = (operand_key(d), operand_key(a)), _places(sums), np.argsort(_places(left), axis=None)
+    of_a, adds, negates = [reader(item, "b32") for item in items(a)], reader(scale_d, "pred"), np.prod(scales) < 0
+    keys, accumulators = (operand_key(d), operand_key(a)), _Sums(d, d_kind)
+    holders = np.argsort(left.places.reshape(WARP, left.registers, -1).swapaxes(0, 1), axis=None)
     decoder.wait, decoder.async_widths = _Warpgroup(line), (PIECE,)
-    decoder.cost = (250_000 * len(shared) + 1_500 * len(writers), 12)
+    decoder.cost = (250_000 * len(shared) + 1_500 * sums.registers, 12)
 
     def step(machine: Machine) -> None:
         leaders, tiles = _leaders(machine, line), []
@@ -163,14 +215,13 @@ def _start_product(decoder: Decoder) -> Step:
         if held is not None:
             elements = unpack(held[:, warps], a_kind).swapaxes(0, 1)
             tiles.append(elements.reshape(len(elements), -1).take(holders, axis=1).reshape(-1, _ROWS, k))
-        product = (-tiles[1] if negates else tiles[1]) @ tiles[0].swapaxes(1, 2)
-        total, words = product.reshape(-1, _WARP_ROWS * n).take(places, axis=1).swapaxes(0, 1), _stacked(machine, of_d)
-        if adding.ndim:
-            adding = machine.lanes.select(adding)[0].reshape(-1, WARP).repeat(places.shape[1] // WARP, axis=1)
-        np.add(total, words[:, warps].view(DTYPES[d_kind]), out=total, where=True if adding.all() else adding)
-        words[:, warps] = _rounded(total, d_kind, saturates).view(np.uint32)
-        for write, value in zip(writers, words.reshape(-1, *machine.batch.shape), strict=True):
-            write(machine.registers, value)
+        total = _product(-tiles[1] if negates else tiles[1], tiles[0])
+        if adding.ndim and not (adding := machine.lanes.select(adding)[0]).all():
+            adding = adding.reshape(-1, WARP).repeat(n // 4, axis=1)
+        if adding.any():
+            before = accumulators.read(machine)[:, warps].view(DTYPES[d_kind])
+            np.add(total, before, out=total, where=True if adding.all() else adding)
+        accumulators.write(machine, warps, _rounded(total, d_kind, saturates).view(np.uint32))
         machine.counts[line].tensor_core_instructions += machine.lanes.warps
 
     return step

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from autograder.plan import Target
 
 HOPPER = 90  # the first architecture with clusters and tensor maps
+BLACKWELL = 100
 DEFAULT_CARD = "h100"
 # The architectures that the simulator plays beside a GPU. Beside any other it plays the first, whose code runs on all.
 SIMULATED_ARCHS = (80, 86, 89, HOPPER, 100, 120)

@@ -25,7 +25,16 @@ TENSOR_MAP_BYTES = 128  # of a CUtensorMap
 MAP_ELEMENTS = {
     "uint8": 1, "uint16": 2, "uint32": 4, "int32": 4, "uint64": 8, "int64": 8, "float16": 2, "float32": 4,
     "float64": 8, "bfloat16": 2, "float32_ftz": 4, "tfloat32": 4, "tfloat32_ftz": 4,
+    "16u4_align8b": 1, "16u4_align16b": 1, "16u6_align16b": 1,
 }  # fmt: skip
+# Blackwell's packed types, which lie in tensors of bytes: an element's bits in global memory, and in shared memory.
+PACKED_MAP_BITS = {"16u4_align8b": (4, 4), "16u4_align16b": (4, 8), "16u6_align16b": (6, 8)}
+PADDED_ROW = 128  # elements in a row of a box, if they take more room in shared memory
+
+
+def map_element_bits(element: str) -> tuple[int, int]:
+    """Return the bits that an element of a tensor map takes in global memory, and in shared memory."""
+    return PACKED_MAP_BITS.get(element) or (8 * MAP_ELEMENTS[element],) * 2
 
 
 def is_usual_block(sizes: Sequence[int]) -> bool:
@@ -90,14 +99,16 @@ class TensorMap(Record):
     fill: str = "zero"  # or "nan": what a load gives outside the sizes
 
     @property
-    def itemsize(self) -> int:
-        return MAP_ELEMENTS[self.element]
+    def row_bytes(self) -> int:
+        """What the box's innermost side takes in shared memory."""
+        return self.box[0] * map_element_bits(self.element)[1] // 8
 
     @property
     def box_bytes(self) -> int:
-        """What one copy moves. Without an interleave, the innermost element stride is ignored."""
+        """What one copy fills. Without an interleave, the innermost element stride is ignored."""
         steps = self.element_strides if self.interleave else (1, *self.element_strides[1:])
-        return self.itemsize * math.prod(-(-side // step) for side, step in zip(self.box, steps, strict=True))
+        elements = math.prod(-(-side // step) for side, step in zip(self.box, steps, strict=True))
+        return elements * map_element_bits(self.element)[1] // 8
 
     @model_validator(mode="after")
     def _can_be_encoded(self) -> Self:
@@ -116,7 +127,8 @@ class TensorMap(Record):
         ):
             if value not in allowed:
                 yield f"Its {label} is {value!r}, and must be one of {', '.join(map(repr, allowed))}."
-        rank, alignment = len(self.sizes), max(16, self.interleave)
+        is_padded = len(set(map_element_bits(self.element))) > 1
+        rank, alignment = len(self.sizes), max(32 if is_padded else 16, self.interleave)
         if not 1 <= rank <= 5:
             yield f"The tensor has {rank} dimensions, and a tensor map can have 1 to 5."
         for label, values in (("box", self.box), ("list of element strides", self.element_strides)):
@@ -135,7 +147,12 @@ class TensorMap(Record):
         for stride in self.strides:
             if stride % alignment or not 0 <= stride < 1 << 40:
                 yield f"A stride of the tensor is {stride} bytes, and must be a multiple of {alignment} below 2**40."
-        row_bytes = self.box[0] * self.itemsize
+        if is_padded and (self.sizes[0] % PADDED_ROW or self.box[0] != PADDED_ROW or self.swizzle in (32, 64)):
+            yield (
+                f"With {self.element}, a row of the box has {PADDED_ROW} elements, a row of the tensor a multiple of "
+                "that, and the swizzle is 0 or 128."
+            )
+        row_bytes = self.row_bytes
         if not self.interleave and row_bytes % 16:
             yield f"A row of the box has {row_bytes} bytes, and must have a multiple of 16."
         if not self.interleave and 0 < self.swizzle < row_bytes:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from autograder.cards import HOPPER, advice_for_more
+from autograder.cards import BLACKWELL, HOPPER, advice_for_more
 from autograder.findings import AnswerError, Finding, fault
 from autograder.plan import (
     MAX_BLOCK,
     MAX_CLUSTER,
     MAX_GRID,
     MAX_THREADS,
+    PACKED_MAP_BITS,
     Argument,
     Dim3,
     Kernel,
@@ -57,7 +58,9 @@ def make_launch(kernel: Kernel, geometry: Geometry, args: Sequence[Argument], ta
         )
     for argument in args:
         if isinstance(argument, TensorMap):
-            _require_hopper("tensor maps", target)
+            _require("tensor maps", HOPPER, target)
+            if argument.element in PACKED_MAP_BITS:
+                _require(f"tensor maps of {argument.element}", BLACKWELL, target)
             if argument.box_bytes > target.shared_limit:
                 message = (
                     f"A tensor map has a box of {argument.box_bytes} bytes; a block can have {target.shared_limit}."
@@ -81,7 +84,7 @@ def _cluster(kernel: Kernel, asked: Any, grid: Dim3, target: Target) -> Dim3:
         message = f"{kernel.name} is declared with clusters of {required}, and the launch asks for {cluster}."
         raise fault("launch_error", message, advice="Leave out `cluster=`: the kernel's own size is used.")
     if math.prod(cluster) > 1:
-        _require_hopper("clusters", target)
+        _require("clusters", HOPPER, target)
     rank = re.search(r"\.maxclusterrank (\d+)", header)
     if math.prod(cluster) > (limit := min(int(rank[1]), MAX_CLUSTER) if rank else MAX_CLUSTER):
         raise fault("launch_error", f"A cluster of {cluster} has {math.prod(cluster)} blocks; the limit is {limit}.")
@@ -91,10 +94,10 @@ def _cluster(kernel: Kernel, asked: Any, grid: Dim3, target: Target) -> Dim3:
     return cluster
 
 
-def _require_hopper(feature: str, target: Target) -> None:
-    if target.arch < HOPPER:
-        message = f"This card is sm_{target.arch}, and {feature} need sm_{HOPPER}."
-        raise fault("launch_error", message, advice=advice_for_more(arch=HOPPER))
+def _require(feature: str, arch: int, target: Target) -> None:
+    if target.arch < arch:
+        message = f"This card is sm_{target.arch}, and {feature} need sm_{arch}."
+        raise fault("launch_error", message, advice=advice_for_more(arch=arch))
 
 
 def tensor_map(mapped: MappedTensor, locate: Locate) -> TensorMap:

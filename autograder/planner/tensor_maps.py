@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from autograder.findings import fault
-from autograder.plan import MAP_ELEMENTS, Pointer, TensorMap
+from autograder.plan import MAP_ELEMENTS, PACKED_MAP_BITS, Pointer, TensorMap
 
 _LAYOUT_ADVICE = (
     "TMA needs every row of the tensor to start at a multiple of 16 bytes. A row of the box, which is its last side, "
@@ -47,7 +47,10 @@ def map_tensor(tensor: Any, box: Any, element: str | None, element_strides: Any 
         raise fault("launch_error", f"A tensor of {dtype} cannot be mapped as {element}, which has another size.")
     sides = _whole_numbers("box", box)
     steps = (1,) * len(sides) if element_strides is None else _whole_numbers("element strides", element_strides)
-    return described(tensor, offset, element, tensor.shape, strides[:-1], sides, steps, **options)
+    sizes = list(tensor.shape)
+    if element in PACKED_MAP_BITS and sizes:
+        sizes[-1] = sizes[-1] * 8 // PACKED_MAP_BITS[element][0]
+    return described(tensor, offset, element, sizes, strides[:-1], sides, steps, **options)
 
 
 def described(

@@ -101,8 +101,6 @@ def _descriptor(recorder: Recorder, name: str, descriptor: Any, layout: Any) -> 
 
 
 def _encoded(recorder: Recorder, base: torch.Tensor, asked: _Encoding) -> Argument:
-    if asked.element >= len(MAP_ELEMENTS):
-        raise fault("unsupported", "The planner cannot make a tensor map of packed 4-bit or 6-bit elements.")
     mapped = described(
         base,
         offset=int(base.storage_offset()) * base.element_size(),

@@ -168,9 +168,10 @@ class _ExportedKernels:
         **options: object,
     ) -> ctypes.Array[ctypes.c_char]:
         dtype, itemsize = str(tensor.dtype).removeprefix("torch."), tensor.element_size()
+        bits = int(element[3]) if element and element.startswith("16u") else 8  # 16u4 and 16u6 are packed into bytes
         layout = types.SimpleNamespace(
             element=element or (dtype if dtype in CUDA_MAP_ELEMENTS else f"uint{8 * itemsize}"),
-            sizes=tensor.shape[::-1],
+            sizes=[tensor.shape[-1] * 8 // bits, *tensor.shape[-2::-1]],
             strides=[stride * itemsize for stride in tensor.stride()[-2::-1]],
             box=_sizes(box)[::-1],
             element_strides=_sizes(element_strides or [1] * tensor.dim())[::-1],

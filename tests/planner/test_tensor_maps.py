@@ -50,7 +50,7 @@ def test_a_map_that_the_driver_refuses_is_refused(changes, words):
 
 
 def test_elements_are_numbered_as_the_driver_numbers_them():
-    names = [driver.CUtensorMapDataType(number).name.partition("TYPE_")[2].lower() for number in range(13)]
+    names = [driver.CUtensorMapDataType(number).name.partition("TYPE_")[2].lower() for number in range(16)]
     assert list(MAP_ELEMENTS) == list(CUDA_MAP_ELEMENTS) == names
 
 

@@ -11,7 +11,7 @@ import typing
 # In the order of the driver's enumerations.
 CUDA_MAP_ELEMENTS = (
     "uint8", "uint16", "uint32", "int32", "uint64", "int64", "float16", "float32", "float64", "bfloat16",
-    "float32_ftz", "tfloat32", "tfloat32_ftz",
+    "float32_ftz", "tfloat32", "tfloat32_ftz", "16u4_align8b", "16u4_align16b", "16u6_align16b",
 )  # fmt: skip
 _MAP_OPTIONS: dict[str, tuple[object, ...]] = {
     "interleave": (0, 16, 32),

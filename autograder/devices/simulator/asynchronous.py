@@ -87,6 +87,7 @@ class AsyncOperation:
     party: int = 1  # a wait by any of so many neighbouring threads covers it: 128 for a warpgroup's operation
     needs_proxy_fence: bool = True  # to see what threads have stored in shared memory
     loaded_bytes: int = 0  # from global memory, over the whole grid
+    pipeline: Value | None = None  # for each lane, an agent whose later times show its end, as any later commit does
     # Set by the queue:
     unfinished: Lanes | None = None
     group: Value = field(default_factory=lambda: scalar(np.int64(0)))  # groups that each lane had committed before it

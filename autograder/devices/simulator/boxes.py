@@ -30,6 +30,7 @@ class Boxes:
     swizzle: int = 0
     kind: str = ""  # of a tensor map's elements
     filler: Value | None = None  # what a load gives for the bytes that are not inside
+    piece_bytes: int = PIECE  # that an mbarrier counts for each piece: fewer where packed elements are padded
 
     @property
     def lanes(self) -> Lanes:

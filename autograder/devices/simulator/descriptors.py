@@ -16,7 +16,7 @@ from autograder.devices.simulator.lanes import Lanes, first_lane
 from autograder.devices.simulator.layout import RANK_SHIFT
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.memory import Reference
-from autograder.devices.simulator.values import Value
+from autograder.devices.simulator.values import DTYPES, Value
 from autograder.findings import fault
 
 DEPTH_BYTES = 32  # of one instruction's tiles, along K
@@ -27,10 +27,12 @@ _SWIZZLES = (0, 128, 64, 32)
 
 @dataclass(frozen=True)
 class Tile:
-    """What an instruction, and not its descriptor, says of an operand. Only 16-bit types can be MN-major."""
+    """What an instruction, and not its descriptor, says of an operand."""
 
     rows: int  # M or N
     is_mn_major: bool
+    kind: str = "u8"  # of its elements
+    depth_bytes: int = DEPTH_BYTES
 
     def extents(self, machine: Machine, descriptor: Value, lanes: Lanes, line: int) -> Iterator[Extent]:
         """Yield the checked pieces of the lanes' tiles: an extent for each layout and array, so nearly always one."""
@@ -66,7 +68,8 @@ def _distances(tile: Tile, layout: int) -> Value:
     """Return how many bytes from the tile's start each piece lies, before the swizzle."""
     leading, stride = ((layout >> at & _FIELD) * PIECE for at in (_LEADING_AT, _STRIDE_AT))
     swizzle = _SWIZZLES[layout >> _SWIZZLE_AT]
-    lines, length = (DEPTH_BYTES // 2, 2 * tile.rows) if tile.is_mn_major else (tile.rows, DEPTH_BYTES)
+    size, depth = DTYPES[tile.kind].itemsize, tile.depth_bytes
+    lines, length = (depth // size, size * tile.rows) if tile.is_mn_major else (tile.rows, depth)
     if tile.is_mn_major and not swizzle:
         leading, stride = stride, leading
     pitch, line, byte = swizzle or PIECE, np.arange(lines)[:, None], np.arange(0, length, PIECE)

@@ -51,7 +51,8 @@ def unordered(
     barriers = list(machine.state(Mbarriers))
     signalled = [each for each in barriers if other.barrier == each.agents[lane[0]]]
     waits = [each.stale_wait(lane, even_the_first=True) for each in signalled if verb == "reads"]
-    waits += [each.stale_wait(other_lane, even_the_first=True) for each in barriers if other.verb == "reads"]
+    if other.verb == "reads" and not (other.operation and other.operation.pipeline is not None):
+        waits += [each.stale_wait(other_lane, even_the_first=True) for each in barriers]
     waits += [each.stale_wait(lane, even_the_first=False) for each in barriers if verb != "reads"]
     kind: Kind = "unwritten_shared" if verb == "reads" and other.operation else "race"
     if stale := next(filter(None, waits), None):
@@ -90,7 +91,7 @@ def wrong_swizzle(
         _first_site(machine, access, "reads", operation),
         machine.batch.site(other.line, f"this copy wrote it with a swizzle of {written} bytes"),
         advice="Give the descriptor and the tensor map the same swizzle. "
-        "In a wgmma descriptor, bits 62 and 63 are 1 for 128 bytes, 2 for 64 and 3 for 32.",
+        "In a matrix descriptor, bits 62 and 63 are 1 for 128 bytes, 2 for 64 and 3 for 32.",
     )
 
 

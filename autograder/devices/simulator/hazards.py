@@ -179,7 +179,7 @@ class AsyncHazards(Observer):
 
     def _check_pattern(self, extent: Extent, places: Value, operation: AsyncOperation) -> None:
         """A swizzle follows addresses, and threads follow indices. They agree if the tile starts with the pattern."""
-        if extent.swizzle and operation.party > 1:
+        if extent.swizzle:
             access = extent.access
             is_off = access.lanes.select(access.offset)[0] + access.region.address >> 3 & extent.swizzle - PIECE != 0
             if is_off.any() and (stored := is_off[:, None] & (self._writes.take(places) != 0)).any():

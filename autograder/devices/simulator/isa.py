@@ -19,6 +19,7 @@ class Trait(Flag):
     CONVERGES = auto()  # the lanes of a warp, or those in its mask, run it together
     ORDERS = auto()  # it helps to order accesses, so a slice that reads shared memory must keep it
     READS_SHARED = auto()  # it reads shared memory without an address operand, as through a descriptor
+    TENSOR_MEMORY = auto()  # its addresses are in tensor memory
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,17 @@ _ROWS = {
     "wgmma.wait_group": Spec("", "control", 90, _BLOCKS | _ORDERS, last_arch=90),
     "wgmma.fence wgmma.commit_group": Spec("", "control", 90, _ORDERS, last_arch=90),
     "wgmma.touch setmaxnreg": Spec("", "control", 90),
+    # Tensor memory
+    "tcgen05.alloc": Spec("S", "control", 100, _BLOCKS | _CONVERGES | _ORDERS, last_arch=100),
+    "tcgen05.dealloc": Spec("", "control", 100, _BLOCKS | _CONVERGES | _ORDERS, last_arch=100),
+    "tcgen05.relinquish_alloc_permit": Spec("", "control", 100, _CONVERGES, last_arch=100),
+    "tcgen05.mma": Spec("U", "tensor", 100, Trait.READS_SHARED | Trait.TENSOR_MEMORY, last_arch=100),
+    "tcgen05.cp": Spec("S", "tensor", 100, Trait.READS_SHARED | Trait.TENSOR_MEMORY, last_arch=100),
+    "tcgen05.ld": Spec("wL", "memory", 100, _CONVERGES | Trait.TENSOR_MEMORY, last_arch=100),
+    "tcgen05.st": Spec("S", "memory", 100, _CONVERGES | Trait.TENSOR_MEMORY, last_arch=100),
+    "tcgen05.commit": Spec("B", "control", 100, _ORDERS, last_arch=100),
+    "tcgen05.wait::ld tcgen05.wait::st": Spec("", "control", 100, _CONVERGES, last_arch=100),
+    "tcgen05.fence::before_thread_sync tcgen05.fence::after_thread_sync": Spec("", "control", 100, last_arch=100),
 }
 TABLE = {name: spec for names, spec in _ROWS.items() for name in names.split()}
 UNKNOWN = Spec("w", "control")

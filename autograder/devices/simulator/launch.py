@@ -31,6 +31,8 @@ from autograder.devices.simulator.scheduler import Scheduler
 from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.tensor_maps import encode
+from autograder.devices.simulator.tensor_memory import BLOCK_BYTES
+from autograder.devices.simulator.tensor_memory_checks import TensorMemoryChecks
 from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
 from autograder.devices.simulator.unwritten import UnwrittenReads
 from autograder.devices.simulator.values import WARP, UnsupportedError
@@ -131,6 +133,7 @@ class Grid:
         block_bytes = width * lane_bytes + (1 + 48 // self.program.narrowest_shared_store) * self._row_bytes["shared"]
         if piece := self.program.narrowest_async_piece:  # and those of asynchronous operations have rows for each warp
             block_bytes += 12 * (1 + width // WARP) * self._row_bytes["shared"] // piece
+        block_bytes += BLOCK_BYTES * self.program.has_tensor_memory
         return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes) // prod(self._launch.cluster))
 
     def run(self, clusters: NDArray[np.int64], weights: NDArray[np.int64], budget: float, checked: bool) -> float:
@@ -162,6 +165,8 @@ class Grid:
         if program.narrowest_async_piece and shared_bytes:
             yield AsyncHazards(machine, shared_bytes, program.narrowest_async_piece)
             yield from (StoresInFlight(machine), UnfencedMaps())
+        if program.has_tensor_memory:
+            yield TensorMemoryChecks(machine)
         # Triton's compiler places its own barriers between threads, so only CUDA C++ can misplace them.
         if shared_bytes and self._launch.kernel.part == "cuda":
             if program.has_thread_copies:

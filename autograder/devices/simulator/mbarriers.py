@@ -94,6 +94,11 @@ class Mbarrier:
         self.expected -= counts * drops
         self._end_phases(access)
 
+    def follow(self, rows: Value, agents: Value) -> None:
+        """Put the present phase in these rows after all that an agent of each has started so far."""
+        if len(rows):
+            self._order.complete(self._arriving, rows, agents)
+
     def expect(self, access: Access, nbytes: Value) -> None:
         self.owed_bytes += self._by_row(access, nbytes)
         self._expected_on[access.owner_rows()] = access.line

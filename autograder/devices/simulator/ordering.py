@@ -1,6 +1,7 @@
 """Happens-before: which earlier events each thread is sure to come after.
 
-An event is an agent and a time. An agent is a thread, numbered within its cluster, or an mbarrier. `__syncthreads` and
+An event is an agent and a time. An agent is a thread, numbered within its cluster, an mbarrier, or the
+pipeline of one thread's tcgen05 operations. `__syncthreads` and
 `__syncwarp` need only the time of each thread's latest. The first release of any other kind starts vector clocks, with
 a column for each warp and each mbarrier. A release therefore covers what its whole warp has done so far, while an
 acquire counts only for the thread that makes it. Where that is too generous a race goes unreported, never the reverse.
@@ -59,7 +60,7 @@ class HappensBefore:
         return self.now
 
     def new_agents(self) -> Value:
-        """Return, for each row of the batch, the agent of a new mbarrier in that block."""
+        """Return, for each row of the batch, the agent of a new mbarrier or pipeline in that block."""
         first = self._columns
         self._columns += self._batch.cluster_size
         return (first + np.arange(self._batch.rows) % self._batch.cluster_size) * WARP
@@ -131,7 +132,7 @@ class HappensBefore:
         known[own] = np.maximum(known[own], clock.widened(self._columns)[own[0] if rows is None else rows])
 
     def complete(self, clock: VectorClock, rows: Value, agents: Value) -> None:
-        """Record in a clock that these rows' mbarriers have ended a phase."""
+        """Record in a clock that these rows' mbarriers have ended a phase, or that their pipelines have drained."""
         clock.widened(self._columns)[rows, agents // WARP] = self.tick()
 
     def settle(self, alive: Lanes) -> None:

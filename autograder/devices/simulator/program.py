@@ -61,6 +61,7 @@ class Program:
     narrowest_shared_store: int
     narrowest_async_piece: int  # of the extents in shared memory; 0 if it has none
     has_thread_copies: bool  # cp.async
+    has_tensor_memory: bool
     most_live_registers: int
     blocks_interact: bool
     doubtful_registers: dict[int, int]  # that may have no first value, each with a line
@@ -112,6 +113,7 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
         builder.narrowest_shared_store,
         min(builder.async_widths, default=0),
         any(each.key in ("cp.async.ca", "cp.async.cg") for each in linked.instructions),
+        any(each.key == "tcgen05.alloc" for node in nodes for each in node.body),
         builder.most_live_registers,
         blocks_interact,
         doubtful,

@@ -22,6 +22,8 @@ _ATOMICS = ("atom", "red")
 # These neither load nor store global memory, whatever their addresses may look like.
 _NEVER_GLOBAL = ("prefetch", "prefetchu", "cp.async.bulk.prefetch", "fence", "ldmatrix", "stmatrix", "st.async")
 _MAPS = "tensor maps"  # stands beside the state spaces, for what `tensormap` instructions write
+_TENSOR_MEMORY = "tensor memory"
+_SUMS = ("wgmma.mma_async", "tcgen05.ld")  # these give registers the sums of large products
 _Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
 
 
@@ -57,12 +59,12 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
 
 
 def _ifs_on_products(nodes: list[Node], joins: dict[Node, Node | None]) -> dict[Node, Node]:
-    """Return the body of each plain `if` whose condition comes from a wgmma's sums, as in a lazy softmax's rescaling.
+    """Return the body of each plain `if` whose condition comes from a product's sums, as in a lazy softmax's rescaling.
 
     A forecast takes such a body to run every time, since finding out would cost as much as the kernel itself.
     """
     instructions = [each for _, each in _instructions(nodes)]
-    derived = {register for each in instructions if each.key == "wgmma.mma_async" for register in each.registers()[1]}
+    derived = {register for each in instructions if each.key in _SUMS for register in each.registers()[1]}
     known = 0
     while len(derived) > known:
         known = len(derived)
@@ -115,7 +117,9 @@ def _space(instruction: Instruction) -> str:
     """Return the state space of an instruction's first address, or "" if it has none."""
     if not instruction.addresses:
         return ""
-    if instruction.spec.roles.strip("w") == "B":
+    if instruction.has(Trait.TENSOR_MEMORY):
+        return _TENSOR_MEMORY
+    if instruction.spec.roles.strip("w") == "B" or instruction.key == "tcgen05.alloc":
         return "shared"
     named = (modifier.partition("::")[0] for modifier in instruction.opcode.split("."))
     return next((space for space in named if space in _SPACES), "generic")
@@ -267,6 +271,8 @@ class _Closure:
 
 
 def _private_spaces_read(instruction: Instruction) -> tuple[str, ...]:
+    if instruction.has(Trait.TENSOR_MEMORY):  # its allocation and its order are among the writers of shared memory
+        return ("shared", _TENSOR_MEMORY)
     if instruction.has(Trait.READS_SHARED):
         return ("shared",)
     if instruction.has(Trait.BLOCKS) and instruction.registers()[1]:  # its result depends on every arrival

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograder.devices.simulator.asynchronous import PIECE
 from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value
-from autograder.plan import TENSOR_MAP_BYTES, TensorMap
+from autograder.plan import TENSOR_MAP_BYTES, TensorMap, map_element_bits
 
 FIELDS = np.dtype(
     {
@@ -24,6 +24,7 @@ _ELEMENTS = {
     "uint8": "u8", "uint16": "u16", "uint32": "u32", "int32": "s32", "uint64": "u64", "int64": "s64",
     "float16": "f16", "float32": "f32", "float32_ftz": "f32", "float64": "f64", "bfloat16": "bf16",
     "tfloat32": "tf32", "tfloat32_ftz": "tf32",
+    "16u4_align8b": "u8", "16u4_align16b": "u64", "16u6_align16b": "u32",  # the words in which packed types move
 }  # fmt: skip
 _INTERLEAVES, _SWIZZLES, _FILLS = (0, 16, 32), (0, 32, 64, 128), ("zero", "nan")
 _NAN_FILL = np.array([0x7FF7] * 8, np.uint16).view(np.uint8)  # a NaN in every floating-point type
@@ -39,8 +40,9 @@ class Tiling:
 
     address: int
     kind: str
+    bits: int  # of an element in the tensor
     sizes: tuple[int, ...]
-    strides: tuple[int, ...]  # bytes, for every dimension
+    strides: tuple[int, ...]  # bytes, for every dimension but the innermost
     box: tuple[int, ...]
     steps: tuple[int, ...]  # elements from one that is copied to the next
     swizzle: int
@@ -49,6 +51,11 @@ class Tiling:
     @property
     def itemsize(self) -> int:
         return DTYPES[self.kind].itemsize
+
+    @property
+    def piece_bytes(self) -> int:
+        """How much of the tensor goes into 16 bytes of shared memory. The rest is padding."""
+        return self.steps[0] * self.bits // 8
 
     @property
     def filler(self) -> Value:
@@ -67,9 +74,9 @@ class Tiling:
         `corner` has, for each dimension, a coordinate for each box. The results have a row for each box.
         """
         at = [start.astype(np.int64)[:, None] + piece for start, piece in zip(corner, self.pieces, strict=True)]
-        inside = ((self.sizes[0] - at[0]) * self.itemsize).clip(0, PIECE) * (at[0] >= 0)
-        offsets = at[0] * self.itemsize
-        for position, size, stride in zip(at[1:], self.sizes[1:], self.strides[1:], strict=True):
+        inside = ((self.sizes[0] - at[0]) * self.bits // 8).clip(0, self.piece_bytes) * (at[0] >= 0)
+        offsets = at[0] * self.bits // 8
+        for position, size, stride in zip(at[1:], self.sizes[1:], self.strides, strict=True):
             inside *= (position >= 0) & (position < size)
             offsets += position * stride
         return offsets, inside
@@ -95,13 +102,13 @@ def decode(data: bytes) -> Tiling:
     for name, count in codes.items():
         if record[name] >= count:
             raise InvalidMapError(f"its `{name}` is not set, or is above {count - 1}")
-    rank, kind = int(record["rank"]) + 1, list(_ELEMENTS.values())[record["elemtype"]]
+    rank, (element, kind) = int(record["rank"]) + 1, list(_ELEMENTS.items())[record["elemtype"]]
     sizes, box, steps = (tuple(record[name][:rank].tolist()) for name in ("global_dim", "box_dim", "element_stride"))
-    address, itemsize = int(record["global_address"]), DTYPES[kind].itemsize
+    address, (bits, shared_bits) = int(record["global_address"]), map_element_bits(element)
     strides, swizzle = record["global_stride"][: rank - 1].tolist(), _SWIZZLES[record["swizzle_mode"]]
     if record["interleave_layout"]:
         raise UnsupportedError("a tensor map with an interleaved layout")
-    row_bytes = box[0] * itemsize
+    row_bytes = box[0] * shared_bits // 8
     for is_wrong, problem in (
         (not all(1 <= side <= 256 for side in box), f"its box is {list(box)}, and each side must be from 1 to 256"),
         (0 in sizes, f"its tensor has the sizes {list(sizes)}"),
@@ -115,5 +122,5 @@ def decode(data: bytes) -> Tiling:
             raise InvalidMapError(problem)
     if row_bytes < swizzle and max(box[1:], default=1) > 1:
         raise UnsupportedError("a tensor map whose rows are shorter than its swizzle")
-    steps = (PIECE // itemsize, *steps[1:])  # the innermost element stride has no effect
-    return Tiling(address, kind, sizes, (itemsize, *strides), box, steps, swizzle, bool(record["fill_mode"]))
+    steps = (8 * PIECE // shared_bits, *steps[1:])  # the innermost element stride has no effect
+    return Tiling(address, kind, bits, sizes, tuple(strides), box, steps, swizzle, bool(record["fill_mode"]))

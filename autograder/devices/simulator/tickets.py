@@ -32,7 +32,10 @@ class Tickets:
         self._firsts.append(first)
         self._operations.append(_summary(operation))
         self._most_party = max(self._most_party, operation.party)
-        return np.arange(first, self._count)
+        tickets = np.arange(first, self._count)
+        if operation.pipeline is not None:
+            self.signal(tickets, operation.pipeline)
+        return tickets
 
     def signal(self, tickets: Value, agents: Value) -> None:
         self._events[2, tickets], self._events[3, tickets] = agents, self._order.tick()
@@ -56,6 +59,11 @@ class Tickets:
             ended = ended | self._order.precedes(member, waited, threads)
         return ended
 
+    def have_signalled(self, tickets: Value, threads: Threads) -> Value:
+        """Return whether the threads are sure to come after the signals, which in a pipeline are the starts."""
+        thread, _, _, signalled, _ = self._events[:, tickets]
+        return (tickets == 0) | self._order.precedes(thread, signalled, threads)
+
     def party(self, ticket: int, verb: str) -> Party:
         operation = self._operations[bisect_right(self._firsts, ticket) - 1]
         thread, waited, barrier, signalled, _ = self._events[:, ticket].tolist()
@@ -64,4 +72,5 @@ class Tickets:
 
 def _summary(operation: AsyncOperation) -> AsyncOperation:
     """Return what a report needs of an operation, without the arrays that would keep its data alive."""
-    return AsyncOperation(operation.name, operation.line, operation.lanes, advice=operation.advice)
+    name, line, lanes = operation.name, operation.line, operation.lanes
+    return AsyncOperation(name, line, lanes, advice=operation.advice, pipeline=operation.pipeline)

@@ -1,4 +1,4 @@
-"""Values that a GPU leaves undefined: unwritten shared memory, a shuffle from an absent lane, and a read in a race.
+"""Values that a GPU leaves undefined: unwritten shared or tensor memory, an absent lane's shuffle, and a racing read.
 
 None is a fault by itself, as a kernel may discard the value. So a run only notes them. The plan then runs again with
 filler bytes in their place, and one is reported if the results change.
@@ -14,7 +14,7 @@ from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import POISON, Value, integer
 from autograder.findings import AnswerError
 
-Source = tuple[Literal["race", "unwritten", "shuffle", "register"], int]  # and the line
+Source = tuple[Literal["race", "unwritten", "tensor_memory", "shuffle", "register"], int]  # and the line
 UNWRITTEN: Source = ("unwritten", 0)  # the filler is what shared memory starts as, so all lines are one source
 
 _FILLERS = (0x7777777777777777, 0xF7F7F7F7F7F7F7F7)  # large and finite in every type, one of each sign

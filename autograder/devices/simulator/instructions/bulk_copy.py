@@ -13,6 +13,7 @@ import numpy as np
 from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, BulkStore, Extent, swizzled
 from autograder.devices.simulator.boxes import Boxes, Combine, combiner, reduce_part, store_part
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader
+from autograder.devices.simulator.instructions.mbarrier import multicast_targets
 from autograder.devices.simulator.instructions.tensor_map import BoxFinder, box_finder
 from autograder.devices.simulator.instructions.transfer import locator, state_space
 from autograder.devices.simulator.lanes import Lanes, first_lane
@@ -65,7 +66,6 @@ def _copy(decoder: Decoder) -> Step:
     target, source = state_space(decoder), state_space(decoder)
     operands = decoder.operands[:-1] if decoder.flag("L2::cache_hint") else decoder.operands
     decoder.async_widths = (PIECE,)
-    decoder.flag("cta_group::1")
     if target == "global":
         decoder.one_of("bulk_group")
         return _store(decoder, operands)
@@ -138,7 +138,9 @@ class _Destination:
         self, decoder: Decoder, space: str, address: Operand, barrier: Operand, mask: Reader | None, width: int = PIECE
     ) -> None:
         self._locate = locator(decoder, address, space, min(width, 4), width, "writes")
-        self._locate_barrier = locator(decoder, barrier, space, MBARRIER_BYTES, MBARRIER_BYTES, "uses")
+        self._group = 2 if decoder.choice("cta_group::1", "cta_group::2") == "cta_group::2" else 1
+        reach = "cluster" if self._group == 2 else space
+        self._locate_barrier = locator(decoder, barrier, reach, MBARRIER_BYTES, MBARRIER_BYTES, "uses")
         self._mask, self._line = mask, decoder.line
 
     def fill(
@@ -149,9 +151,10 @@ class _Destination:
         swizzle: int | None = None,
         source: Extent | None = None,
         loaded_bytes: int = 0,
+        piece_bytes: int = PIECE,
     ) -> None:
         """Start the lanes' copies of (lanes, pieces, width) bytes."""
-        for start, owner in self._targets(machine, lanes):
+        for start in self._targets(machine, lanes):
             own = lanes.positions_of(start.lanes)
             tile = _tile(machine, start, data.shape[1], "writes", swizzle) if start.width == PIECE else Extent.of(start)
             reads = (Extent(replace(source.access, lanes=start.lanes), source.offsets[own]),) if source else ()
@@ -159,32 +162,38 @@ class _Destination:
             copy.loaded_bytes, loaded_bytes = loaded_bytes, 0  # a multicast loads once
             machine.queue.start(copy)
             tile.store(data[own])
-            accesses = [
-                replace(each, owner=owner) if self._mask else each
-                for each in self._locate_barrier(machine, start.lanes)
-            ]
-            for barrier, access in machine.state(Mbarriers).find(accesses):
+            for barrier, access in machine.state(Mbarriers).find(self._barriers(machine, start)):
                 machine.queue.signal(copy, access.lanes, barrier.agents[access.owner_rows()])
-                barrier.deliver(access, scalar(np.int64(data[0].size)))
+                barrier.deliver(access, scalar(np.int64(data.shape[1] * min(data.shape[2], piece_bytes))))
 
-    def _targets(self, machine: Machine, lanes: Lanes) -> Iterator[tuple[Access, Value | None]]:
-        batch = machine.batch
+    def _targets(self, machine: Machine, lanes: Lanes) -> Iterator[Access]:
         if not self._mask:
-            yield from ((start, None) for start in self._locate(machine, lanes))
+            yield from self._locate(machine, lanes)
             return
-        mask = self._mask(machine.registers).astype(np.int64)
-        if (beyond := lanes.on & (mask >> batch.cluster_size != 0)).any():
-            lane = first_lane(beyond)
-            raise fault(
-                "out_of_bounds",
-                f"A multicast names a block that its cluster of {batch.cluster_size} does not have.",
-                machine.site(self._line, lane, f"passes the mask {batch.pick(mask, lane):#b}"),
-                advice="The mask has one bit for each rank in the cluster. Check it, and the launch's `cluster=`.",
-            )
-        for rank in range(batch.cluster_size):
-            if sending := lanes.where(mask >> rank & 1 == 1):
-                owner = batch.row - batch.rank + rank if batch.cluster_size > 1 else None
-                yield from ((replace(start, owner=owner), owner) for start in self._locate(machine, sending))
+        for sending, owner in multicast_targets(machine, lanes, self._mask, self._line):
+            yield from (replace(start, owner=owner) for start in self._locate(machine, sending))
+
+    def _barriers(self, machine: Machine, start: Access) -> Iterator[Access]:
+        """Yield the mbarriers of a copy: in the block that it fills or, with cta_group::2, in either of that pair."""
+        batch, group = machine.batch, self._group
+        filled = batch.row if start.owner is None else start.owner
+        for access in self._locate_barrier(machine, start.lanes):
+            named = batch.row if access.owner is None else access.owner
+            if self._mask:
+                access = replace(
+                    access, owner=filled - filled % group + named % group if batch.cluster_size > 1 else None
+                )
+            elif named is not filled and (apart := access.lanes.on & (named // group != filled // group)).any():
+                lane = first_lane(apart)
+                blocks = [batch.block_name(int(batch.pick(each, lane))) for each in (filled, named)]
+                raise fault(
+                    "out_of_bounds",
+                    "A copy fills the shared memory of one block, but signals an mbarrier of another.",
+                    machine.site(self._line, lane, f"copies to {blocks[0]}, and signals {blocks[1]}"),
+                    advice="Use an mbarrier of the block that gets the data. On a B200, a tensor copy with "
+                    ".cta_group::2 may signal the other block of that pair.",
+                )
+            yield access
 
 
 def _load(decoder: Decoder, operands: tuple[Operand, ...], destination: _Destination) -> Step:
@@ -198,7 +207,8 @@ def _load(decoder: Decoder, operands: tuple[Operand, ...], destination: _Destina
             if boxes.kind == "tf32":
                 data = _rounded_to_tf32(data.view(np.uint32)).view(np.uint8)
             loaded = machine.counts[line].global_load_bytes - before
-            destination.fill(machine, boxes.lanes, data, boxes.swizzle if is_tensor else None, loaded_bytes=loaded)
+            swizzle = boxes.swizzle if is_tensor else None
+            destination.fill(machine, boxes.lanes, data, swizzle, loaded_bytes=loaded, piece_bytes=boxes.piece_bytes)
 
     return step
 

@@ -1,10 +1,12 @@
 """The mbarrier instructions. `mbarriers` holds their state."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, decodes, reader, writer
 from autograder.devices.simulator.instructions.transfer import ORDERINGS, Locator, locator, state_space
-from autograder.devices.simulator.lanes import Lane
+from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.mbarriers import MBARRIER_BYTES, Mbarriers
 from autograder.devices.simulator.operands import Constant, Operand
@@ -20,6 +22,22 @@ def mbarrier_locator(decoder: Decoder, operand: Operand, space: str = "") -> Loc
     space = space or state_space(decoder)
     decoder.ignore(*ORDERINGS, "b64")
     return locator(decoder, operand, space, MBARRIER_BYTES, MBARRIER_BYTES, "uses")
+
+
+def multicast_targets(machine: Machine, lanes: Lanes, masks: Reader, line: int) -> Iterator[tuple[Lanes, Value | None]]:
+    """Yield, for each rank of a cluster, the lanes whose mask names it, and its blocks as an `Access.owner`."""
+    batch, mask = machine.batch, masks(machine.registers).astype(np.int64)
+    if (beyond := lanes.on & (mask >> batch.cluster_size != 0)).any():
+        lane = first_lane(beyond)
+        raise fault(
+            "out_of_bounds",
+            f"A multicast names a block that its cluster of {batch.cluster_size} does not have.",
+            machine.site(line, lane, f"passes the mask {batch.pick(mask, lane):#b}"),
+            advice="The mask has one bit for each rank in the cluster. Check it, and the launch's `cluster=`.",
+        )
+    for rank in range(batch.cluster_size):
+        if sending := lanes.where(mask >> rank & 1 == 1):
+            yield sending, batch.row - batch.rank + rank if batch.cluster_size > 1 else None
 
 
 @decodes("mbarrier.init", cost=_COST)

@@ -17,7 +17,7 @@ from autograder.devices.simulator.storage import Access, name_region
 from autograder.devices.simulator.tensor_maps import FIELDS, InvalidMapError, Tiling, decode
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value, scalar
 from autograder.findings import AnswerError, fault
-from autograder.plan import TENSOR_MAP_BYTES
+from autograder.plan import PADDED_ROW, TENSOR_MAP_BYTES
 
 BoxFinder = Callable[[Machine], Iterator[Boxes]]
 
@@ -131,7 +131,8 @@ def box_finder(decoder: Decoder, operand: Operand, verb: str) -> BoxFinder:
                 (start,) = machine.memory.access(reference, scalar(np.uint64(tiling.address)), lanes)
                 offsets, inside = tiling.cover(corner)
                 offsets += start.offset
-                yield Boxes(start, offsets, inside, tiling.itemsize, tiling.swizzle, tiling.kind, tiling.filler)
+                layout = tiling.itemsize, tiling.swizzle, tiling.kind, tiling.filler, tiling.piece_bytes
+                yield Boxes(start, offsets, inside, *layout)
 
     return find
 
@@ -176,9 +177,16 @@ def _check_corner(machine: Machine, tiling: Tiling, lanes: Lanes, corner: list[V
         site = machine.site(line, lanes.lane(number), note)
         return fault("misaligned" if misaligned else "out_of_bounds", message, site, advice=advice)
 
-    if (odd := corner[0] % tiling.steps[0] != 0).any():
-        advice = f"The first coordinate is the innermost, and must be a multiple of {tiling.steps[0]} elements."
-        raise problem(odd, True, "A box does not start at a multiple of 16 bytes in its tensor.", advice)
+    is_padded = tiling.piece_bytes < PIECE
+    step = PADDED_ROW if is_padded else tiling.steps[0]
+    if is_padded and verb != "reads":
+        site = machine.site(line, lanes.first, "starts the copy")
+        raise fault("unsupported", "The simulator cannot store through a tensor map that pads its elements.", site)
+    if (odd := corner[0] % step != 0).any():
+        advice = f"The first coordinate is the innermost, and must be a multiple of {step} elements."
+        raise problem(
+            odd, True, f"A box does not start at a multiple of {step * tiling.bits // 8} bytes in its tensor.", advice
+        )
     if verb != "reads" and (negative := np.min(corner, axis=0) < 0).any():
         advice = "Only a load may start outside the tensor. A store's box may reach past the far edges."
         raise problem(negative, False, "A copy stores a box that starts before its tensor.", advice)

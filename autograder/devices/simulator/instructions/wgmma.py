@@ -81,7 +81,7 @@ def _leaders(machine: Machine, line: int) -> Lanes:
     return leaders
 
 
-def _stacked(machine: Machine, sources: Sequence[Reader]) -> Value:
+def stacked(machine: Machine, sources: Sequence[Reader]) -> Value:
     """Return a vector operand as (registers, warps of the batch, 32)."""
     values = np.empty((len(sources), *machine.batch.shape), np.uint32)
     for number, source in enumerate(sources):
@@ -149,8 +149,8 @@ def _product(left: Value, right: Value) -> Value:
 
 
 class _SharedOperand:
-    def __init__(self, descriptor: Reader, tile: Tile, kind: str, line: int) -> None:
-        self._descriptor, self._tile, self._kind, self._line = descriptor, tile, kind, line
+    def __init__(self, descriptor: Reader, tile: Tile, line: int) -> None:
+        self._descriptor, self._tile, self._line = descriptor, tile, line
 
     def locate(self, machine: Machine, leaders: Lanes) -> list[Extent]:
         descriptor = self._descriptor(machine.registers)
@@ -172,7 +172,7 @@ class _SharedOperand:
         data = np.empty((leaders.size, extents[0].offsets.shape[1], PIECE), np.uint8)
         for extent in extents:
             data[leaders.positions_of(extent.access.lanes)] = extent.load()
-        return self._tile.matrices(unpack(data.view(np.uint32), self._kind))
+        return self._tile.matrices(unpack(data.view(np.uint32), self._tile.kind))
 
 
 @decodes("wgmma.mma_async")
@@ -192,9 +192,9 @@ def _start_product(decoder: Decoder) -> Step:
         or len(majors) != (1 + a_is_shared) * (bits_in(a_kind) == 16)
     ):
         raise UnsupportedError
-    shared = [_SharedOperand(reader(b, "u64"), Tile(n, any(majors[-1:])), b_kind, line)]
+    shared = [_SharedOperand(reader(b, "u64"), Tile(n, any(majors[-1:]), b_kind), line)]
     if a_is_shared:
-        shared.append(_SharedOperand(reader(a, "u64"), Tile(_ROWS, any(majors[:1])), a_kind, line))
+        shared.append(_SharedOperand(reader(a, "u64"), Tile(_ROWS, any(majors[:1]), a_kind), line))
     of_a, adds, negates = [reader(item, "b32") for item in items(a)], reader(scale_d, "pred"), np.prod(scales) < 0
     keys, accumulators = (operand_key(d), operand_key(a)), _Sums(d, d_kind)
     holders = np.argsort(left.places.reshape(WARP, left.registers, -1).swapaxes(0, 1), axis=None)
@@ -203,7 +203,7 @@ def _start_product(decoder: Decoder) -> Step:
 
     def step(machine: Machine) -> None:
         leaders, tiles = _leaders(machine, line), []
-        held = None if a_is_shared else _stacked(machine, of_a)
+        held = None if a_is_shared else stacked(machine, of_a)
         for operand in shared:
             extents = operand.locate(machine, leaders)
             for extent in extents:
@@ -221,13 +221,14 @@ def _start_product(decoder: Decoder) -> Step:
         if adding.any():
             before = accumulators.read(machine)[:, warps].view(DTYPES[d_kind])
             np.add(total, before, out=total, where=True if adding.all() else adding)
-        accumulators.write(machine, warps, _rounded(total, d_kind, saturates).view(np.uint32))
+        accumulators.write(machine, warps, rounded_sums(total, d_kind, saturates).view(np.uint32))
         machine.counts[line].tensor_core_instructions += machine.lanes.warps
 
     return step
 
 
-def _rounded(total: Value, kind: str, saturates: bool) -> Value:
+def rounded_sums(total: Value, kind: str, saturates: bool) -> Value:
+    """Return exact sums in their own type. Integers wrap unless they saturate."""
     if kind != "s32":
         return narrow(total, kind)
     return clamp(total.astype(np.int64), DTYPES[kind]) if saturates else total.astype(np.int64).astype(np.int32)

@@ -68,6 +68,7 @@ class Linker:
         self.initial: dict[Region, bytes] = {}
         self._module = module
         self._variables: dict[str, Region | _SharedArray] = {}
+        self._locals: dict[tuple[str, Declaration], Region] = {}
         self._new_label = count().__next__
         self._carry = self._new_register("u32")
         kernel = module.functions[entry]
@@ -97,7 +98,7 @@ class Linker:
                 for name in item.names:
                     names[name] = _Family(item.kind, {}) if name.endswith("<") else self._new_register(item.kind)
             elif isinstance(item, Declaration) and item.space in ("local", "param"):
-                names[item.name] = self.layout.place(item, "local")  # a call's arguments are the thread's own too
+                names[item.name] = self._local(item, frame.callers[-1])  # a call's arguments are the thread's own too
             elif isinstance(item, Declaration):  # one copy, however often the function is inlined
                 names[item.name] = self._variable(item, f"{frame.callers[-1]}.{item.name}")
 
@@ -200,6 +201,12 @@ class Linker:
         if not isinstance(region, Region):
             raise UnsupportedError("a function pointer" if name in self._module.functions else f"`{name}`")
         return Constant(region.address + int(literal(offset or "0").number))
+
+    def _local(self, variable: Declaration, function: str) -> Region:
+        """No function calls itself, so its calls can all use the same memory, as on a stack."""
+        if (function, variable) not in self._locals:
+            self._locals[function, variable] = self.layout.place(variable, "local")
+        return self._locals[function, variable]
 
     def _variable(self, variable: Declaration, key: str) -> Region | _SharedArray:
         if key not in self._variables and variable.space == "shared":

@@ -19,13 +19,17 @@ def suffixed(arch: int) -> str:
     return f"{arch}a" if arch >= 90 else str(arch)
 
 
-def is_well_formed(ptx: str, arch: int) -> bool:
-    """Check PTX without assembling it, in milliseconds. False may also mean that it is too new for Triton's ptxas."""
+def triton_tool(name: str) -> Path:
+    """Return one of NVIDIA's programs in Triton's wheel."""
     triton = find_spec("triton")  # importing it would take far longer
     assert triton is not None and triton.origin is not None
-    ptxas = Path(triton.origin).parent / "backends" / "nvidia" / "bin" / "ptxas"
+    return Path(triton.origin).parent / "backends" / "nvidia" / "bin" / name
+
+
+def is_well_formed(ptx: str, arch: int) -> bool:
+    """Check PTX without assembling it, in milliseconds. False may also mean that it is too new for Triton's ptxas."""
     text = re.sub(r"^\.version .*", _VERSION, ptx, count=1, flags=re.MULTILINE)
-    command = [str(ptxas), f"--gpu-name=compute_{suffixed(arch)}", "-"]
+    command = [str(triton_tool("ptxas")), f"--gpu-name=compute_{suffixed(arch)}", "-"]
     return not subprocess.run(command, input=text.encode(), capture_output=True).returncode
 
 

@@ -126,7 +126,9 @@ class Linker:
                 operands = tuple(self._operand(text, names) for text in (texts[:-1] if targets else texts))
                 carry = self._carry if _CARRYING.match(statement.opcode) else None
                 self.instructions.append(
-                    Instruction(statement.opcode, operands, guard, instruction.line, targets, carry)
+                    Instruction(
+                        statement.opcode, operands, guard, instruction.line, targets, carry, ptx_line=statement.ptx_line
+                    )
                 )
         except UnsupportedError as error:
             self.instructions.append(Instruction("unsupported", (), guard, instruction.line, lacking=str(error)))

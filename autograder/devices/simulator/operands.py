@@ -61,6 +61,7 @@ class Instruction:
     targets: tuple[int, ...] = ()  # the labels that a branch can go to
     carry: Register | None = None  # the flag that add.cc writes and addc reads
     lacking: str = ""  # what the simulator would need in order to run it
+    ptx_line: int = 0  # by which the machine code refers to it
     # These follow from the opcode.
     name: str = field(init=False, compare=False)
     key: str = field(init=False, compare=False)  # its row in the instruction table, or "" if it has none

@@ -43,6 +43,7 @@ class Statement:
     operands: tuple[str, ...]
     guard: str  # "%p1", "!%p1" or ""
     line: int  # of the answer; 0 when unknown
+    ptx_line: int
 
 
 @dataclass
@@ -67,7 +68,7 @@ _NAME = r"[\w$%]+"
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+(?:"[^"\n]*"\s+)?"([^"\n]*)"', re.MULTILINE)
 _SECTION = re.compile(r"^\s*\.section\s[^{]*\{[^}]*\}", re.MULTILINE)
 _INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
-_COMMENT = re.compile(r"^(\s*\.loc\s.*)|^\s*\.(?:file|version|target|address_size)\s.*|//.*|/\*[\s\S]*?\*/", re.M)
+_COMMENT = re.compile(r"^([ \t]*\.loc\s.*)|^[ \t]*\.(?:file|version|target|address_size)\s.*|//.*|/\*[\s\S]*?\*/", re.M)
 _TOKEN = re.compile(
     rf"""\s*(?:
       (?P<location>\.loc\s[^\n]*)
@@ -90,7 +91,7 @@ def parse(ptx: str, file_name: str) -> Module:
     lines = _LineTable(own_files, file_name)
     # Triton 3.9 numbers the lines of its inline assembly as if they were the lines that follow in the source.
     ptx = _INLINE_ASM.sub(lambda assembly: re.sub(r"\.loc\s.*", "", assembly[0]), ptx)
-    tokens = _TOKEN.finditer(_COMMENT.sub(r"\1", _SECTION.sub("", ptx)).rstrip())
+    tokens = _TOKEN.finditer(_COMMENT.sub(_blanked, _SECTION.sub(_blanked, ptx)).rstrip())
     module = Module({}, {})
     header = ""
     for token in tokens:
@@ -105,6 +106,11 @@ def parse(ptx: str, file_name: str) -> Module:
     return module
 
 
+def _blanked(match: re.Match[str]) -> str:
+    """Return what takes the place of a comment or a section: its line breaks. A .loc stays whole."""
+    return match[0] if match.lastindex else "\n" * match[0].count("\n")
+
+
 class _LineTable:
     """Follows .loc directives to the innermost line that belongs to the answer."""
 
@@ -113,6 +119,13 @@ class _LineTable:
         self._own_files = own_files
         self._in_comment = re.compile(rf"[\s/]{re.escape(file_name)}:([1-9]\d*)")
         self._seen: dict[tuple[str, ...], int] = {}
+        self._position, self._ptx_line = 0, 1
+
+    def ptx_line(self, token: re.Match[str]) -> int:
+        """Return the line of the PTX on which a statement ends, as ptxas counts it. They must be asked for in order."""
+        self._ptx_line += token.string.count("\n", self._position, token.end())
+        self._position = token.end()
+        return self._ptx_line
 
     def move(self, directive: str) -> None:
         place = tuple(re.findall(r"\d+", directive)[:3])
@@ -148,16 +161,16 @@ def _scope(tokens: Iterator[re.Match[str]], lines: _LineTable) -> Scope:
             if variable := _declaration(text):  # the rest are hints, such as .pragma
                 scope.items.append(variable)
         else:
-            scope.items.append(_statement(text, lines.current))
+            scope.items.append(_statement(text, lines.current, lines.ptx_line(token)))
     return scope
 
 
-def _statement(text: str, line: int) -> Statement:
+def _statement(text: str, line: int, ptx_line: int) -> Statement:
     match = _STATEMENT.match(text)
     if not match:
-        return Statement(text.strip(), (), "", line)
+        return Statement(text.strip(), (), "", line, ptx_line)
     guard, opcode, operands = match.groups("")
-    return Statement(opcode, tuple(_OPERAND.findall("".join(operands.split()))), guard, line)
+    return Statement(opcode, tuple(_OPERAND.findall("".join(operands.split()))), guard, line, ptx_line)
 
 
 def _parameters(text: str) -> tuple[Declaration, ...]:

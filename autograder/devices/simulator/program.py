@@ -82,14 +82,14 @@ def _module(ptx: str, part: Part) -> Module:
 
 
 @lru_cache(maxsize=16)
-def _linked(ptx: str, entry: str, part: Part) -> Linker:
+def link(ptx: str, entry: str, part: Part) -> Linker:
     return Linker(_module(ptx, part), entry)
 
 
 @lru_cache(maxsize=64)
 def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criterion | None = None) -> Program:
     """Decode a kernel for a card of this architecture: all of it or, with a criterion, that slice."""
-    linked = _linked(ptx, entry, part)
+    linked = link(ptx, entry, part)
     nodes = ranked_blocks(linked.instructions, linked.labels)
     blocks_interact = communicates(nodes)
     if criterion:

@@ -15,7 +15,7 @@ from autograder.devices.simulator.operands import Address, Constant, Group, Inst
 from autograder.devices.simulator.values import DTYPES
 from autograder.plan import TENSOR_MAP_BYTES
 
-Criterion = Literal["stores", "loads", "branches"]
+Criterion = Literal["stores", "loads", "branches", "accesses"]
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _ATOMICS = ("atom", "red")
@@ -28,20 +28,26 @@ _Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 
 
 
 def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
-    """Cut ranked basic blocks down to their slice, in place. Each global access of that kind becomes a `touch`."""
+    """Cut ranked basic blocks down to their slice, in place. Each global access of that kind becomes a `touch`.
+
+    The slice of "accesses" has every branch, and a `touch` for the accesses to all kinds of memory.
+    """
+    keeps_branches = criterion in ("branches", "accesses")
     touches = {
         (node, index): touch
         for node in nodes
         for index, instruction in enumerate(node.body)
-        if criterion != "branches" and (touch := _touch(instruction, criterion))
+        if criterion != "branches"
+        and (touch := _any_touch(instruction) if criterion == "accesses" else _touch(instruction, criterion))
     }
     joins = _post_dominators(nodes)
-    kept = _Closure(nodes, joins, trusts_waits=criterion == "branches")
+    kept = _Closure(nodes, joins, trusts_waits=keeps_branches)
     for (node, _), touch in touches.items():
         kept.keep_inputs(node, touch)
-    assumed = _ifs_on_products(nodes, joins) if criterion == "branches" else {}
-    if criterion == "branches":
+    assumed = _ifs_on_products(nodes, joins) if keeps_branches else {}
+    if keeps_branches:
         kept.keep((node, -1) for node in nodes if node.ending and node not in assumed)
+    if criterion == "branches":
         kept.keep(place for place, each in _instructions(nodes) if _is_barrier(each))
     for node in nodes:
         body = []
@@ -160,6 +166,28 @@ def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None
         return instruction
     width = DTYPES[kind].itemsize * _length(operands[0] if verb == "reads" else operands[1])
     return replace(instruction, opcode=f"touch.{verb}", operands=(address, Constant(width)))
+
+
+def _any_touch(instruction: Instruction) -> Instruction | None:
+    """Return what stands for an access to any memory. It is `lenient`: a bad address is no fault, and goes unnoted."""
+    name, space, words = instruction.name, _space(instruction), instruction.opcode.split(".")
+    if not space or space == "param":
+        return None
+    if name in ("ldmatrix", "stmatrix"):
+        touch = replace(instruction, opcode=f"touch.reads.{space}", operands=(instruction.addresses[0], Constant(16)))
+    elif name in ("ld", "ldu", "st", "wmma", *_ATOMICS, "cp"):
+        anywhere = (
+            instruction if name in ("cp", "wmma") else replace(instruction, opcode=f"{instruction.opcode}.global")
+        )
+        found = _touch(anywhere, "loads") or _touch(anywhere, "stores")
+        if found is None or found.name != "touch" or "unknown" in found.opcode:
+            return None
+        has_own_window = space in ("shared", "local") and anywhere is not instruction
+        window = ".shared::cluster" if "shared::cluster" in words else f".{space}"
+        touch = replace(found, opcode=found.opcode + window * has_own_window)
+    else:
+        return None
+    return replace(touch, opcode=f"{touch.opcode}.lenient")
 
 
 def _bulk_touch(copy: Instruction, verb: str) -> Instruction | None:

@@ -1,11 +1,12 @@
 """`touch`, which is not PTX: in a slice it stands for an access to global memory, and only marks its place."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from autograder.devices.simulator.footprint import UnknownFootprintError
 from autograder.devices.simulator.instructions.bulk_copy import global_finder
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, reader
-from autograder.devices.simulator.instructions.transfer import locator
+from autograder.devices.simulator.instructions.transfer import locator, state_space
 from autograder.devices.simulator.instructions.wmma import Tile
 from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.operands import Constant, Register
@@ -22,6 +23,16 @@ def _give_up(machine: Machine) -> None:
 
 @decodes("touch")
 def _touch(decoder: Decoder) -> Step:
+    is_lenient, step = decoder.flag("lenient"), _marker(decoder)
+
+    def lenient(machine: Machine) -> None:
+        with suppress(AnswerError, UnknownFootprintError):
+            step(machine)
+
+    return lenient if is_lenient else step
+
+
+def _marker(decoder: Decoder) -> Step:
     verb, is_performed = decoder.one_of("reads", "writes", "unknown"), decoder.flag("performed")
     if verb == "unknown":
         return _give_up
@@ -52,7 +63,7 @@ def _touch(decoder: Decoder) -> Step:
         return lambda machine: mark(machine, [access for step in tile.locate(machine)[1] for access in step])
     if not isinstance(size, Constant):
         raise UnsupportedError
-    space, width = "generic", int(size.number)
+    space, width = state_space(decoder), int(size.number)
     if not limits:
         locate = locator(decoder, address, space, min(width, 4), width, verb)
         return lambda machine: mark(machine, locate(machine, machine.lanes))

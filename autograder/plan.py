@@ -21,6 +21,7 @@ MAX_SCRATCH_BYTES = 1 << 30
 MAX_TABLE_BYTES = 1 << 20  # of the values that a launcher sends to the card in one tensor
 
 TENSOR_MAP_BYTES = 128  # of a CUtensorMap
+MAX_MAPS = 4096  # in one array
 # The element types of a tensor map, in the order of CUtensorMapDataType, each with its size in bytes.
 MAP_ELEMENTS = {
     "uint8": 1, "uint16": 2, "uint32": 4, "int32": 4, "uint64": 8, "int64": 8, "float16": 2, "float32": 4,
@@ -163,7 +164,19 @@ class TensorMap(Record):
             yield f"It fills with NaN, which {self.element} cannot hold."
 
 
-Argument = Pointer | Scalar | TensorMap
+class TensorMapArray(Record):
+    """Tensor maps in global memory, passed as a pointer to the first. The device makes room for them."""
+
+    maps: Annotated[tuple[TensorMap, ...], Field(min_length=1, max_length=MAX_MAPS)]
+
+
+Argument = Pointer | Scalar | TensorMap | TensorMapArray
+
+
+def maps_in(argument: Argument) -> tuple[TensorMap, ...]:
+    if isinstance(argument, TensorMapArray):
+        return argument.maps
+    return (argument,) if isinstance(argument, TensorMap) else ()
 
 
 class Launch(Record):
@@ -177,7 +190,8 @@ class Launch(Record):
     @property
     def pointers(self) -> list[Pointer]:
         """Every address that the kernel is given, those inside tensor maps included."""
-        return [arg.start if isinstance(arg, TensorMap) else arg for arg in self.args if not isinstance(arg, Scalar)]
+        plain = [arg for arg in self.args if isinstance(arg, Pointer)]
+        return plain + [each.start for arg in self.args for each in maps_in(arg)]
 
     @model_validator(mode="after")
     def _has_whole_clusters(self) -> Self:

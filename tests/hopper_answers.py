@@ -35,6 +35,17 @@ def f(x, out):
 """,
 )
 
+# The blocks take turns with two maps in global memory, of which the second starts a box further right.
+MAPS_IN_MEMORY = Answer(
+    cuda=TMA_KERNEL.replace("const __grid_constant__ CUtensorMap from", "const CUtensorMap* maps").replace(
+        '"l"(&from), "r"(left)', '"l"(maps + blockIdx.x % 2), "r"(int(left - blockIdx.x % 2 * 32))'
+    ),
+    python=TMA.python.replace(
+        "kernels.tensor_map(x, (8, 32), swizzle=128)",
+        "[kernels.tensor_map(part, (8, 32), swizzle=128) for part in (x, x[:, 32:])]",
+    ),
+)
+
 # Each block stores what the next one in its cluster has loaded.
 _CLUSTER_KERNEL = """
 #include <cooperative_groups.h>
@@ -128,6 +139,7 @@ def f(x, out):
 
 ANSWERS = {
     "tensor_map": TMA,
+    "maps_in_memory": MAPS_IN_MEMORY,
     "cluster_of_2": clustered(2, declared=False),
     "cluster_of_16": clustered(16, declared=False),
     "cluster_dims": clustered(4, declared=True),

@@ -12,7 +12,7 @@ from autograder.findings import fault
 from autograder.plan import Buffer, Plan, Pointer, Result, Target, View
 from autograder.planner.launches import Geometry, cuda_launch
 from autograder.planner.nvrtc import compile_kernel
-from autograder.planner.tensor_maps import MappedTensor
+from autograder.planner.tensor_maps import mapped_tensors
 
 
 def as_array(value: Any) -> Any:
@@ -44,11 +44,12 @@ def plan_launch(
     arrays: dict[str, np.ndarray] = {}
     values = args if isinstance(args, tuple | list) else ()
     labels = _parameter_names(source, name, len(values))
-    for position, given in enumerate(values):
-        value = given.tensor if isinstance(given, MappedTensor) else given
-        if isinstance(array := as_array(value), np.ndarray):
-            label = names.setdefault(id(value), labels[position])
-            arrays[label] = _with_its_gaps(array) if isinstance(given, MappedTensor) else arrays.get(label, array)
+    for name_of_parameter, given in zip(labels, values, strict=True):
+        maps = mapped_tensors(given)
+        for number, value in enumerate([each.tensor for each in maps] or [given]):
+            if isinstance(array := as_array(value), np.ndarray):
+                label = names.setdefault(id(value), name_of_parameter + f"#{number}" * (len(maps) > 1))
+                arrays[label] = _with_its_gaps(array) if maps else arrays.get(label, array)
 
     def locate(value: object) -> tuple[Pointer, str] | None:
         buffer = names.get(id(value))

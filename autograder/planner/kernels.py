@@ -40,6 +40,8 @@ class Kernels:
     ) -> MappedTensor:
         """Make the argument for a `const __grid_constant__ CUtensorMap` parameter, to copy boxes of `tensor` by TMA.
 
+        For a `const CUtensorMap*` parameter, pass one map or a list of them, and they are put in global memory.
+
         `box` is the shape of one copy, in the order of `tensor.shape`: (rows, columns) for a matrix. The kernel gives
         its coordinates the other way round, innermost first. `swizzle` is 0, 32, 64 or 128 bytes. `fill` is "zero" or
         "nan", for what lies beyond the tensor's edge. The rest are as in cuTensorMapEncodeTiled, in bytes.

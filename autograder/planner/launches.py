@@ -16,6 +16,7 @@ from autograder.plan import (
     MAX_BLOCK,
     MAX_CLUSTER,
     MAX_GRID,
+    MAX_MAPS,
     MAX_THREADS,
     PACKED_MAP_BITS,
     Argument,
@@ -26,10 +27,12 @@ from autograder.plan import (
     Scalar,
     Target,
     TensorMap,
+    TensorMapArray,
     is_usual_block,
+    maps_in,
 )
 from autograder.planner.nvrtc import Compiled, Parameter
-from autograder.planner.tensor_maps import MappedTensor
+from autograder.planner.tensor_maps import MappedTensor, mapped_tensors
 
 NULL = Scalar(data=bytes(8))
 
@@ -56,16 +59,13 @@ def make_launch(kernel: Kernel, geometry: Geometry, args: Sequence[Argument], ta
             f"The launch asks for {shared_mem} bytes of shared memory; a block can have {target.shared_limit}.",
             advice=advice_for_more(shared_bytes=shared_mem) if isinstance(shared_mem, int) and shared_mem > 0 else "",
         )
-    for argument in args:
-        if isinstance(argument, TensorMap):
-            _require("tensor maps", HOPPER, target)
-            if argument.element in PACKED_MAP_BITS:
-                _require(f"tensor maps of {argument.element}", BLACKWELL, target)
-            if argument.box_bytes > target.shared_limit:
-                message = (
-                    f"A tensor map has a box of {argument.box_bytes} bytes; a block can have {target.shared_limit}."
-                )
-                raise fault("launch_error", message)
+    for each in (each for argument in args for each in maps_in(argument)):
+        _require("tensor maps", HOPPER, target)
+        if each.element in PACKED_MAP_BITS:
+            _require(f"tensor maps of {each.element}", BLACKWELL, target)
+        if each.box_bytes > target.shared_limit:
+            message = f"A tensor map has a box of {each.box_bytes} bytes; a block can have {target.shared_limit}."
+            raise fault("launch_error", message)
     cluster = _cluster(kernel, geometry.cluster, grid, target)
     return Launch(kernel=kernel, grid=grid, block=block, args=tuple(args), shared_mem=int(shared_mem), cluster=cluster)
 
@@ -149,11 +149,16 @@ def _argument(label: str, parameter: Parameter, value: object, locate: Locate) -
     if parameter.is_tensor_map and not parameter.pointer:
         if not isinstance(value, MappedTensor):
             advice = "Make one with kernels.tensor_map(tensor, box), and check the order of the arguments."
+            advice = "For a list of maps, declare `const CUtensorMap* maps`." if mapped_tensors(value) else advice
             raise fault(
                 "launch_error", f"{label} is a CUtensorMap, and the launch passes no tensor map.", advice=advice
             )
         return tensor_map(value, locate)
-    if isinstance(value, MappedTensor):
+    if maps := mapped_tensors(value):
+        if parameter.is_tensor_map:
+            if len(maps) > MAX_MAPS:
+                raise fault("launch_error", f"{label} is given {len(maps)} tensor maps; the limit is {MAX_MAPS}.")
+            return TensorMapArray(maps=tuple(tensor_map(each, locate) for each in maps))
         advice = "Declare it as `const __grid_constant__ CUtensorMap map`, with <cuda.h>, and give TMA `&map`."
         raise fault("launch_error", f"{label} is no CUtensorMap, and the launch passes a tensor map.", advice=advice)
     array = locate(value)

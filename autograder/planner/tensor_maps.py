@@ -28,6 +28,12 @@ class MappedTensor:
         return f"<tensor map of {self.layout.sizes[::-1]} in boxes of {self.layout.box[::-1]}>"
 
 
+def mapped_tensors(argument: object) -> list[MappedTensor]:
+    """Return the maps in a launch's argument: itself, the members of a list of maps, or none."""
+    members = argument if isinstance(argument, tuple | list) else [argument]
+    return list(members) if all(isinstance(each, MappedTensor) for each in members) else []
+
+
 def map_tensor(tensor: Any, box: Any, element: str | None, element_strides: Any = None, **options: Any) -> MappedTensor:
     """Describe a torch tensor or a NumPy array. The box and the element strides are in the order of its shape."""
     if isinstance(tensor, np.ndarray):

@@ -22,6 +22,7 @@ from triton.runtime.jit import JITFunction
 from autograder.findings import AnswerError, Finding, Site, fault
 from autograder.plan import MAX_THREADS, Kernel, Target
 from autograder.planner import assembler, stopwatch, triton_arguments
+from autograder.planner.gluon_features import require_features
 from autograder.planner.launches import Geometry, make_launch
 from autograder.planner.protocol import MAX_CONFIGS
 from autograder.planner.recorder import Recorder
@@ -29,6 +30,7 @@ from autograder.planner.torch_card import WARP_SIZE
 
 _compile_only = JITFunction.run
 _make_cubin = CUDABackend.make_cubin
+_lower_gluon = CUDABackend.gluon_to_ttgir
 
 
 class _StandInDriver:
@@ -73,6 +75,12 @@ def warm_up() -> None:
 def aim_at(target: Target) -> None:
     triton.runtime.driver.set_active(_StandInDriver(target))
     CUDABackend.make_cubin = _only_check if target.simulated else _assemble
+    CUDABackend.gluon_to_ttgir = _check_and_lower
+
+
+def _check_and_lower(backend: CUDABackend, module: Any, *rest: Any) -> Any:
+    require_features(str(module), backend.target.arch)
+    return _lower_gluon(backend, module, *rest)
 
 
 def _only_check(backend: CUDABackend, ptx: str, *rest: Any) -> bytes:

@@ -97,6 +97,19 @@ def _three_sizes(sizes: typing.Any) -> list[int]:
     return [*_sizes(sizes), 1, 1][:3]
 
 
+def _address(argument: typing.Any) -> int:
+    """Return where a tensor is on the card, or a tensor map or a list of them."""
+    if not isinstance(argument, torch.Tensor):
+        maps = argument if isinstance(argument, tuple | list) else [argument]
+        argument = _maps_on_card(b"".join(map(bytes, maps)))
+    return int(argument.data_ptr())
+
+
+@functools.lru_cache(maxsize=1024)
+def _maps_on_card(maps: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(maps), dtype=torch.uint8).cuda()
+
+
 class _LoadedKernel:
     """`kernel(grid, block, args, shared_mem=0, cluster=None)`. It joins the GPU's default queue, like torch."""
 
@@ -130,7 +143,7 @@ class _LoadedKernel:
             _cuda_call("cuFuncSetAttribute", self._function, _MAX_DYNAMIC_SHARED_SIZE, int(shared_mem))
             self._shared_mem = shared_mem
         values = (
-            arg if code < _TENSOR_MAP else 0 if arg is None or code == _TENSOR_MAP else arg.data_ptr()
+            arg if code < _TENSOR_MAP else 0 if arg is None or code == _TENSOR_MAP else _address(arg)
             for code, arg in zip(self._codes, args, strict=True)
         )
         self._layout.pack_into(self._slots, 0, *values)

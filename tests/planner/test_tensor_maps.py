@@ -5,7 +5,16 @@ import re
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from hopper_answers import ACCEPTED, ANSWERS, HOST_DESCRIPTORS, REFUSED, TMA_KERNEL, device_descriptors, layout
+from hopper_answers import (
+    ACCEPTED,
+    ANSWERS,
+    HOST_DESCRIPTORS,
+    MAPS_IN_MEMORY,
+    REFUSED,
+    TMA_KERNEL,
+    device_descriptors,
+    layout,
+)
 
 from autograder import kernels
 from autograder.answer import Answer
@@ -14,7 +23,7 @@ from autograder.devices.arrays import in_place
 from autograder.devices.gpu.driver_calls import CUDA_MAP_ELEMENTS
 from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError
-from autograder.plan import MAP_ELEMENTS, Pointer, Scalar, TensorMap
+from autograder.plan import MAP_ELEMENTS, Scalar, TensorMap
 from autograder.planner.direct import plan_launch
 from autograder.planner.launches import Geometry
 from autograder.planner.protocol import describe
@@ -59,7 +68,7 @@ def test_each_argument_is_as_wide_as_its_parameter(judge, name):
     launch = launch_of(judge, ANSWERS[name])
     header = launch.kernel.ptx.partition(f".entry {launch.kernel.entry}(")[2].partition(")")[0]
     declared = re.findall(r"\.param[^,]*?\.[a-z](\d+) [^,\[]*(?:\[(\d+)\])?", header)
-    passed = [len(x.data) if isinstance(x, Scalar) else 8 if isinstance(x, Pointer) else 128 for x in launch.args]
+    passed = [len(x.data) if isinstance(x, Scalar) else 128 if isinstance(x, TensorMap) else 8 for x in launch.args]
     assert passed == [int(bits) // 8 * int(count or 1) for bits, count in declared]
 
 
@@ -117,7 +126,7 @@ def test_a_bad_map_names_the_launchers_line(judge):
     ("parameter", "box", "target", "words"),
     [
         ("const __grid_constant__ CUtensorMap m", None, H100, "passes no tensor map"),
-        ("const CUtensorMap* m", (8, 32), H100, "is no CUtensorMap"),
+        ("const CUtensorMap* m", (8, 32), A100, "need sm_90"),
         ("float* m", (8, 32), H100, "is no CUtensorMap"),
         ("const __grid_constant__ CUtensorMap m", (256, 256), H100, "box of 262144 bytes"),
         ("const __grid_constant__ CUtensorMap m", (8, 32), A100, "need sm_90"),
@@ -165,6 +174,22 @@ def test_host_descriptors_become_plain_loads_on_a_card_without_tma(judge):
     with in_place(plan, {"x": X, "out": out}) as memory:
         Simulator(card=CARDS["a100"]).run(plan, memory)
     assert np.array_equal(out, 2 * X)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_notebooks_kernel_takes_maps_by_pointer(count):
+    out, maps = np.zeros_like(X), [kernels.tensor_map(part, (8, 32), swizzle=128) for part in (X, X[:, 32:])]
+    source, maps = (MAPS_IN_MEMORY.cuda, maps) if count > 1 else (MAPS_IN_MEMORY.cuda.replace("% 2", "% 1"), maps[0])
+    plan, arrays = plan_launch(source, "twice", Geometry((4, 5), 256), (40, maps, out, 100), H100)
+    with in_place(plan, arrays) as memory:
+        Simulator().run(plan, memory)
+    assert np.array_equal(out, 2 * X)
+
+
+def test_gluon_on_a_card_without_tma_names_the_line_and_the_card(judge):
+    finding = planned(judge, ANSWERS["gluon"], A100).finding
+    assert (finding.kind, finding.line) == ("compile_error", 13)
+    assert finding.message == "This card is sm_80, and the Gluon kernel uses TMA."
 
 
 def test_an_allocator_must_give_enough(judge):

@@ -13,7 +13,7 @@ import numpy as np
 from cupy.cuda import runtime
 
 from autograder.devices.base import NAN_BYTE, as_bytes
-from autograder.devices.gpu.executor import card, enqueue, kernel_faults_as_findings, stream, wait
+from autograder.devices.gpu.executor import card, enqueue, kernel_faults_as_findings, stream, upload_maps, wait
 from autograder.plan import Plan
 from autograder.timing import Argument, Bare, Baseline, BenchmarkJob, Library, Measurements, Output, bytes_moved
 
@@ -103,7 +103,13 @@ def _prepare(candidate: Plan | Baseline, arguments: Mapping[str, Argument], sets
 
 
 def _planned(plan: Plan, buffers: Buffers) -> Replay:
-    return lambda: enqueue(plan, {name: data.data.ptr for name, data in buffers.items()})
+    addresses = {name: data.data.ptr for name, data in buffers.items()}
+    upload_maps(plan, addresses)
+
+    def replay(buffers_kept_alive_by: object = buffers) -> None:
+        enqueue(plan, addresses)
+
+    return replay
 
 
 def _bare(baseline: Bare, buffers: Buffers) -> Replay:

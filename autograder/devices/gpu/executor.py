@@ -17,7 +17,7 @@ from autograder.devices.gpu.driver_calls import cuda_launch_kernel, cuda_tensor_
 from autograder.devices.gpu.variables import Variable, hand_over, variables_of
 from autograder.devices.simulator.parser import Declaration
 from autograder.findings import Kind, fault
-from autograder.plan import Argument, Dim3, Fill, Kernel, Launch, Plan, Pointer, Target, TensorMap
+from autograder.plan import Argument, Dim3, Fill, Kernel, Launch, Plan, Pointer, Target, TensorMap, TensorMapArray
 
 KERNEL_SECONDS = 10
 GUARD_BYTES = 1 << 16  # of NaN on each side of a buffer: a stray read poisons the result, a stray write shows
@@ -63,6 +63,7 @@ def stream() -> Any:
 
 def run(plan: Plan, memory: Memory) -> dict[str, Bytes]:
     stream()
+    _maps_on_card.cache_clear()  # an earlier kernel may have changed them
     guard = np.full(GUARD_BYTES, NAN_BYTE, np.uint8)
     padded = {name: cupy.asarray(np.concatenate([guard, data, guard])) for name, data in memory.items()}
     with kernel_faults_as_findings():
@@ -90,6 +91,12 @@ def enqueue(plan: Plan, addresses: Mapping[str, int], timed: bool = True) -> Non
             variables = [variable for variable in _load(step.kernel)[1] if not (timed and variable.may_be_a_table)]
             hand_over(variables, latest, stream().ptr)
             _launch(step, addresses)
+
+
+def upload_maps(plan: Plan, addresses: Mapping[str, int]) -> None:
+    """Put a plan's arrays of tensor maps on the card, which cannot happen while a graph is captured."""
+    for arg in (arg for launch in plan.launches for arg in launch.args if isinstance(arg, TensorMapArray)):
+        _argument(arg, addresses)
 
 
 def wait() -> None:
@@ -148,6 +155,8 @@ def _argument(arg: Argument, addresses: Mapping[str, int]) -> Any:
     """Encode a kernel's argument. A tensor map holds its buffer's address, so each set of buffers gets its own."""
     if isinstance(arg, TensorMap):
         return cuda_tensor_map(_call_driver, addresses[arg.start.buffer] + arg.start.offset, arg)
+    if isinstance(arg, TensorMapArray):
+        return ctypes.c_uint64(_maps_on_card(b"".join(bytes(_argument(x, addresses)) for x in arg.maps)).data.ptr)
     if isinstance(arg, Pointer):
         return ctypes.c_uint64(addresses[arg.buffer] + arg.offset)
     return ctypes.create_string_buffer(arg.data, len(arg.data))
@@ -180,6 +189,11 @@ def _fill(fill: Fill, address: int) -> None:
 def _on_card(table: bytes) -> Any:
     """Upload a table once and keep it, since a captured graph copies from it at every replay."""
     return cupy.asarray(np.frombuffer(table, np.uint8))
+
+
+@cache
+def _maps_on_card(maps: bytes) -> Any:
+    return cupy.asarray(np.frombuffer(maps, np.uint8))
 
 
 @lru_cache(maxsize=1024)

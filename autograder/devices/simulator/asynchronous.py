@@ -59,9 +59,18 @@ class Extent:
         width = self.access.width
         return self.access.storage.view(np.dtype(np.uint8), width).take(self.positions() // width, axis=0)
 
-    def store(self, data: Value) -> None:
+    def store(self, data: Value, combine: Callable[[Value, Value], Value] | None = None) -> None:
+        """Write bytes, or `combine` those held with them. Pieces that share a place are combined one after another."""
         width = self.access.width
-        self.access.storage.view(np.dtype(np.uint8), width)[self.positions() // width] = data
+        memory, places = self.access.storage.view(np.dtype(np.uint8), width), self.positions() // width
+        if not combine:
+            memory[places] = data
+            return
+        places, data = places.ravel(), data.reshape(-1, width)
+        while len(places):
+            distinct, firsts = np.unique(places, return_index=True)
+            memory[distinct] = combine(memory[distinct], data[firsts])
+            places, data = np.delete(places, firsts), np.delete(data, firsts, axis=0)
 
 
 @dataclass(frozen=True)
@@ -86,6 +95,7 @@ class AsyncOperation:
     advice: str = ""  # how to wait for it
     party: int = 1  # a wait by any of so many neighbouring threads covers it: 128 for a warpgroup's operation
     needs_proxy_fence: bool = True  # to see what threads have stored in shared memory
+    reduces: bool = False  # its writes combine with memory, so they need no order among themselves
     loaded_bytes: int = 0  # from global memory, over the whole grid
     pipeline: Value | None = None  # for each lane, an agent whose later times show its end, as any later commit does
     # Set by the queue:

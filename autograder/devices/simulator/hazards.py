@@ -37,6 +37,7 @@ class AsyncHazards(Observer):
         self._lines: dict[int, int] = {}  # of the threads' own accesses, by time
         self._copied = np.zeros(places, bool)  # the latest write was a cp.async, which needs no proxy fence
         self._swizzles = np.zeros(places, np.uint8)  # of the latest write, if a tensor map made it
+        self._reduced = np.zeros(places, bool)  # the latest asynchronous write was a reduction
         self._fenced = VectorClock(batch.rows)  # by a cluster's first row: the writes that a proxy fence follows
 
     def on_load(self, access: Access, values: list[Value]) -> None:
@@ -66,7 +67,7 @@ class AsyncHazards(Observer):
             self._check_threads(extent, places, verb, operation)
             if verb == "writes":
                 self._async_writes[places], self._writes[places] = tickets[:, None], 0
-                self._swizzles[places] = extent.swizzle or 0
+                self._swizzles[places], self._reduced[places] = extent.swizzle or 0, operation.reduces
             else:
                 self._check_swizzle(extent, places, operation)
                 self._check_pattern(extent, places, operation)
@@ -126,6 +127,8 @@ class AsyncHazards(Observer):
         tables += [("reads", self._async_reads[warp]) for warp in self._async_reading_warps if verb != "reads"]
         for other_verb, table in tables:
             tickets = table.take(places)
+            if operation and operation.reduces and other_verb == "writes":
+                tickets *= ~self._reduced.take(places)
             if (tickets == tickets[:, :1]).all():
                 tickets = tickets[:, :1]
             self._machine.charge(_CHECK, tickets.size)

@@ -84,7 +84,7 @@ _ROWS = {
     "cp.async.bulk.tensor cp.reduce.async.bulk.tensor": Spec("SLB", "tma", 90),
     "cp.async.bulk.commit_group cp.async.bulk.wait_group": Spec("", "control", 90, _ORDERS),
     "cp.async.bulk.prefetch": Spec("", "tma", 90),
-    "st.async": Spec("SrB", "memory", 90),
+    "st.async red.async": Spec("SrB", "memory", 90),
     "tensormap.replace": Spec("S", "memory", 90),
     "tensormap.cp_fenceproxy": Spec("SL", "memory", 90, _CONVERGES),
     "fence.proxy": Spec("", "control"),
@@ -98,7 +98,8 @@ _ROWS = {
     "wgmma.mma_async": Spec("x", "tensor", 90, _BLOCKS | Trait.READS_SHARED, last_arch=90),
     "wgmma.wait_group": Spec("", "control", 90, _BLOCKS | _ORDERS, last_arch=90),
     "wgmma.fence wgmma.commit_group": Spec("", "control", 90, _ORDERS, last_arch=90),
-    "wgmma.touch setmaxnreg": Spec("", "control", 90),
+    "wgmma.touch wgmma.unfenced setmaxnreg.dec": Spec("", "control", 90),
+    "setmaxnreg.inc": Spec("", "control", 90, _BLOCKS),
     # Tensor memory
     "tcgen05.alloc": Spec("S", "control", 100, _BLOCKS | _CONVERGES | _ORDERS, last_arch=100),
     "tcgen05.dealloc": Spec("", "control", 100, _BLOCKS | _CONVERGES | _ORDERS, last_arch=100),

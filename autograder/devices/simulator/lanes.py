@@ -91,7 +91,7 @@ class Batch:
             return _coordinate(linear.reshape(-1, 1), self._sizes(family), axis)
         if family == "cluster_ctarank":
             return self.rank.astype(np.uint32)
-        if family == "globaltimer":  # time stands still, so the waits of libcu++ never begin to sleep
+        if family in ("globaltimer", "clock64"):  # time stands still, so the waits of libcu++ never begin to sleep
             return scalar(np.uint64(0))
         if family in ("dynamic_smem_size", "cluster_nctarank"):
             return scalar(np.uint32(self.launch.shared_mem if family == "dynamic_smem_size" else self.cluster_size))

@@ -41,6 +41,7 @@ from autograder.plan import (
     MAX_BLOCK,
     MAX_GRID,
     MAX_THREADS,
+    TENSOR_MAP_BYTES,
     Argument,
     Fill,
     Launch,
@@ -49,6 +50,7 @@ from autograder.plan import (
     Scalar,
     Target,
     TensorMap,
+    TensorMapArray,
 )
 
 _BATCH_LANES = 1 << 15  # enough to hide NumPy's overhead, and few enough to stay in the cache
@@ -69,6 +71,7 @@ class Session:
     buffers: dict[str, tuple[Region, Storage]]
     # By name and first content, as each kernel of an answer is compiled into a module of its own.
     variables: dict[tuple[str, bytes], Storage] = field(default_factory=dict)
+    map_arrays: dict[TensorMapArray, tuple[Region, Storage]] = field(default_factory=dict)
     counts: defaultdict[int, Counts] = field(default_factory=lambda: defaultdict(Counts))
     requests: Requests = field(default_factory=dict)
     output: Output = field(default_factory=Output)
@@ -89,9 +92,19 @@ class Session:
         """Return what a kernel's parameter holds."""
         if isinstance(argument, Scalar):
             return argument.data
+        if isinstance(argument, TensorMapArray):
+            return self._placed(argument).address.to_bytes(8, "little")
         pointer = argument if isinstance(argument, Pointer) else argument.start
         address = self.buffers[pointer.buffer][0].address + pointer.offset
         return encode(argument, address) if isinstance(argument, TensorMap) else address.to_bytes(8, "little")
+
+    def _placed(self, array: TensorMapArray) -> Region:
+        if array not in self.map_arrays:
+            data = np.frombuffer(b"".join(map(self.bytes_of, array.maps)), np.uint8).copy()
+            address = buffer_address(len(self.buffers) + len(self.map_arrays))
+            region = Region("CUtensorMap[]", "global", address, len(data), TENSOR_MAP_BYTES)
+            self.map_arrays[array] = region, Storage(data)
+        return self.map_arrays[array][0]
 
     def fill(self, fill: Fill) -> None:
         """Carry out a fill, wrapping around in a pattern that stands for a longer buffer."""
@@ -187,6 +200,7 @@ class Grid:
         for region, argument in zip(program.parameters, launch.args, strict=True):
             data = session.bytes_of(argument)
             mapped.append((region, Storage(np.frombuffer(data, np.uint8).copy())))
+        mapped += session.map_arrays.values()
         for region in program.layout.regions:
             if region.space in ("global", "const"):
                 data = program.initial.get(region, b"").ljust(region.nbytes, b"\0")

@@ -25,7 +25,9 @@ SPECIAL_REGISTERS = frozenset(
     + [f"%{name}.{axis}" for name in ("clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid") for axis in "xyz"]
     + [f"%lanemask_{relation}" for relation in ("eq", "lt", "le", "gt", "ge")]
     + ["%laneid", "%warpid", "%dynamic_smem_size", "%cluster_ctarank", "%cluster_nctarank", "%globaltimer"]
+    + ["%clock64"]
 )
+_CLOCKS, _TICK = ("%clock", "%clock64"), 1000
 _BUILT_IN_CALLS = ("vprintf", "__assertfail")
 _CARRYING = re.compile(r"(addc|subc|madc)\.|.*\.cc\.")
 _MAX_INSTRUCTIONS = 200_000  # inlining can grow a program exponentially
@@ -119,6 +121,8 @@ class Linker:
         try:
             if name == "call":
                 self._call(statement, names, replace(frame, line=instruction.line))
+            elif name == "mov" and texts[-1] in _CLOCKS:
+                self._read_clock(replace(instruction, guard=guard), self._operand(texts[0], names), names)
             elif name == "ret" and frame.return_label is not None:
                 self._jump(frame.return_label, instruction.line)
             else:
@@ -133,6 +137,12 @@ class Linker:
         except UnsupportedError as error:
             self.instructions.append(Instruction("unsupported", (), guard, instruction.line, lacking=str(error)))
         self._mark(skip)
+
+    def _read_clock(self, move: Instruction, result: Operand, names: _Names) -> None:
+        """Each thread has a clock of its own, which moves only when it is read. So a loop that waits for it ends."""
+        clock = self._register("%clock64", names)
+        self.instructions.append(replace(move, opcode="add.u64", operands=(clock, clock, Constant(_TICK))))
+        self.instructions.append(replace(move, operands=(result, clock)))
 
     def _call(self, statement: Statement, names: _Names, frame: _Frame) -> None:
         texts = statement.operands
@@ -178,7 +188,7 @@ class Linker:
             return register
         family = _meaning(name.rstrip("0123456789") + "<", names)
         if name in SPECIAL_REGISTERS:
-            family = _Family("u64" if name == "%globaltimer" else "u32", self.special)
+            family = _Family("u64" if name in ("%globaltimer", "%clock64") else "u32", self.special)
         if not isinstance(family, _Family):
             return None
         if name not in family.members:

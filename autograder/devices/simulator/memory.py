@@ -1,7 +1,7 @@
 """From the addresses that lanes compute to checked accesses of buffers and variables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,19 @@ class AddressSpace:
         if self._batch.cluster_size > 1 and reference.space in ("shared", "cluster", "generic"):
             return self._in_cluster(reference, base, lanes)
         return self._locate(reference, base, lanes)
+
+    def access_near(self, anchor: Value, reference: Reference, base: Value, lanes: Lanes) -> list[Access]:
+        """Like `access`, but a lane whose `anchor` points into a shared array, or to its end, must stay in that one."""
+        accesses, rest = list[Access](), lanes
+        if lanes.where(anchor >> SLOT_BITS == SHARED_SLOT):
+            own = anchor & ~np.uint64(0xFF << RANK_SHIFT)
+            for number, array in enumerate(self.shared):
+                if part := rest.where(inside := own - np.uint64(array.address) <= array.nbytes):
+                    accesses += self.access(replace(reference, arrays=(number,)), base, part)
+                    if not (others := rest.where(~inside)):
+                        return accesses
+                    rest = others
+        return accesses + self.access(reference, base, rest)
 
     def require_inside(self, reference: Reference, access: Access, offsets: Value, lanes: Lanes) -> None:
         """Check further pieces of an access's region: `offsets` has a row of them for each of the lanes."""

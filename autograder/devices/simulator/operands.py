@@ -37,6 +37,7 @@ class Address:
     offset: int
     arrays: tuple[int, ...] = ()  # the shared arrays that it is known to point into, by their numbers in the layout
     coordinates: tuple["Operand", ...] = ()  # of [map, {x, y}]
+    anchor: Register | None = None  # the pointer, loaded from memory, that it was computed from
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def _indices(operands: tuple[Operand, ...]) -> list[int]:
         if isinstance(operand, Register):
             found.append(operand.index)
         elif isinstance(operand, Address):
-            found += _indices((operand.base, *operand.coordinates))
+            found += _indices((operand.base, operand.anchor, *operand.coordinates))
         elif isinstance(operand, Group):
             found += _indices(operand.items)
     return found

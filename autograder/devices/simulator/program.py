@@ -9,6 +9,7 @@ import numpy as np
 from autograder.devices.simulator.flow import Node, analyse, ranked_blocks
 from autograder.devices.simulator.instructions import decode
 from autograder.devices.simulator.instructions.decoder import Reader, reader
+from autograder.devices.simulator.instructions.wgmma_fence import add_fence_checks
 from autograder.devices.simulator.lanes import Batch
 from autograder.devices.simulator.layout import RANK_SHIFT, ROW_ALIGNMENT, WINDOWS, Layout, Region
 from autograder.devices.simulator.linker import Linker
@@ -97,6 +98,8 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
     else:
         analyse(nodes)
         add_register_checks(nodes)
+        if part == "cuda":  # Triton's compiler places its own
+            add_fence_checks(nodes)
     given = {register.index for register in (*linked.special.values(), *linked.shared_symbols.values())}
     doubtful = doubtful_registers(nodes, linked.register_kinds, given) if part == "cuda" and not criterion else {}
     builder = _Builder({node: rank for rank, node in enumerate(nodes)}, arch)

@@ -1,18 +1,20 @@
 """Works out which shared arrays each address can have come from.
 
 Shared arrays lie close together, as on a GPU, so an index that is far off lands in a neighbour. The address is checked
-against the arrays that it was computed from instead. Registers are followed without regard to order, and an address
-that may have come from anywhere else, such as memory, is checked against all of them.
+against the arrays that it was computed from instead. Registers are followed without regard to order. A pointer
+that was loaded from memory is the anchor of the addresses computed from it, and its value names their array. An address
+that may have come from anywhere else is checked against all arrays.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from autograder.devices.simulator.operands import Address, Constant, Instruction, Operand, Register
+from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand, Register
 
 _COPIES = {"mov": (1,), "cvt": (1,), "cvta": (1,), "mapa": (1,), "shfl": (1,), "selp": (1, 2)}  # by operand position
 _SUMS = {"add": (1, 2), "or": (1, 2), "xor": (1, 2), "mad": (3,), "sub": (1,), "and": (1,)}
+_STEPS = dict.fromkeys(("mov", "cvt", "cvta", "sub"), slice(1, 2)) | {"add": slice(1, 3), "mad": slice(3, 4)}
 _Key = int | tuple[int]  # a register, or the address of a function's parameter
 
 
@@ -42,14 +44,36 @@ def trace_arrays(instructions: list[Instruction], symbols: Mapping[int, int]) ->
                 if (joined := origins[key] | origin) != origins[key]:
                     origins[key], changed = joined, True
 
+    anchors = _anchors(instructions)
+
     def traced(operand: Operand) -> Operand:
-        if isinstance(operand, Address) and not (origin := _origin(operand.base, origins)).is_foreign:
+        if not isinstance(operand, Address):
+            return operand
+        if not (origin := _origin(operand.base, origins)).is_foreign:
             return replace(operand, arrays=tuple(sorted(origin.arrays)))
-        return operand
+        return replace(operand, anchor=anchors.get(operand.base))
 
     return [
         replace(each, operands=tuple(map(traced, each.operands))) if each.addresses else each for each in instructions
     ]
+
+
+def _anchors(instructions: list[Instruction]) -> dict[Operand, Register]:
+    """Return the loaded pointer behind each register that has just one. All on the way must be written only once."""
+    writers = Counter(register for each in instructions for register in each.registers()[1])
+    anchors: dict[Operand, Register] = {}
+    for each in instructions:
+        if each.guard or not (writes := each.registers()[1]) or any(writers[register] > 1 for register in writes):
+            continue
+        result = each.operands[0]
+        if each.name == "ld" and not each.reads_kernel_parameter:
+            loaded = result.items if isinstance(result, Group) else (result,)
+            anchors.update({x: x for x in loaded if isinstance(x, Register) and x.size == 8})
+        elif each.name in _STEPS and ".global" not in each.opcode:
+            sources = [anchors[x] for x in each.operands[_STEPS[each.name]] if x in anchors]
+            if len(sources) == 1:
+                anchors[result] = sources[0]
+    return anchors
 
 
 def _origin(operand: Operand, origins: Mapping[_Key, _Origin]) -> _Origin:

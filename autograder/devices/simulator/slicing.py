@@ -19,8 +19,9 @@ Criterion = Literal["stores", "loads", "branches", "accesses"]
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _ATOMICS = ("atom", "red")
+_REMOTE = ("st.async", "red.async")
 # These neither load nor store global memory, whatever their addresses may look like.
-_NEVER_GLOBAL = ("prefetch", "prefetchu", "cp.async.bulk.prefetch", "fence", "ldmatrix", "stmatrix", "st.async")
+_NEVER_GLOBAL = ("prefetch", "prefetchu", "cp.async.bulk.prefetch", "fence", "ldmatrix", "stmatrix", *_REMOTE)
 _MAPS = "tensor maps"  # stands beside the state spaces, for what `tensormap` instructions write
 _TENSOR_MEMORY = "tensor memory"
 _SUMS = ("wgmma.mma_async", "tcgen05.ld")  # these give registers the sums of large products
@@ -249,7 +250,7 @@ class _Closure:
             if (
                 instruction.has(Trait.ORDERS)
                 or (instruction.name == "cp" and space != "global")
-                or instruction.key == "st.async"
+                or instruction.key in _REMOTE
             ):
                 self._writers["shared"].append(place)
             elif instruction.writes_memory:

@@ -67,7 +67,9 @@ def test_a_notebooks_kernel_takes_a_map_of_a_view(hopper):
     assert np.array_equal(out, 2 * view)
 
 
-@pytest.mark.parametrize("name", ["tensor_map", "cluster_of_2", "host_descriptors", "device_descriptors"])
+@pytest.mark.parametrize(
+    "name", ["tensor_map", "maps_in_memory", "cluster_of_2", "host_descriptors", "device_descriptors"]
+)
 def test_the_torch_wrapper_follows_new_tensors(judge, hopper, name):
     launcher = TensorLauncher(judge, "f", ANSWERS[name])
     inputs = [torch.from_numpy(X + shift).cuda() for shift in (0, 1)]
@@ -77,7 +79,7 @@ def test_the_torch_wrapper_follows_new_tensors(judge, hopper, name):
     assert torch.equal(torch.stack(outputs), 2 * torch.stack(inputs))
 
 
-@pytest.mark.parametrize("name", ["tensor_map", "cluster_of_16", "cluster_dims", "no_allocator"])
+@pytest.mark.parametrize("name", ["tensor_map", "maps_in_memory", "cluster_of_16", "cluster_dims", "no_allocator"])
 def test_an_exported_file_runs(hopper, name, tmp_path):
     path, board = tmp_path / "submission.py", Board("twice", ("H100",), True, EXPORTED_CHECK, (), ())
     path.write_text(export("f", ANSWERS[name], board, "H100"), encoding="utf-8")

@@ -5,7 +5,7 @@ import pytest
 
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.findings import AnswerError
-from autograder.plan import Buffer, Launch, Plan, Pointer, Scalar, TensorMap
+from autograder.plan import Buffer, Launch, Plan, Pointer, Scalar, TensorMap, TensorMapArray
 from autograder.planner.nvrtc import compile_kernel
 
 
@@ -39,8 +39,9 @@ def plan_for(kernel, grid, block, args, shared_mem=0, cluster=1, maps=None):
     return Plan(buffers=buffers, steps=(launch,))
 
 
-def tensor_map(buffer, **fields):
-    return TensorMap(start=Pointer(buffer=buffer), **{"element_strides": [1] * len(fields["box"])} | fields)
+def tensor_map(buffer, by_pointer=False, **fields):
+    made = TensorMap(start=Pointer(buffer=buffer), **{"element_strides": [1] * len(fields["box"])} | fields)
+    return TensorMapArray(maps=[made]) if by_pointer else made
 
 
 def memory_of(args):

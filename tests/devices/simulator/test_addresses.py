@@ -15,6 +15,8 @@ STORES = {
     "direct": "first[i] = 1;",
     "through_a_call": "put(first, i);",
     "stepped": 'float* p = first; _Pragma("unroll 1") for (int j = 0; j < i; j++) p += 1 + second; *p = 1;',
+    "from_memory": "float* volatile both[] = {first, last}; both[second][i] = 1;",
+    "from_shared_memory": "__shared__ float* volatile p; p = second ? last : first; p[i] = 1;",
     "one_of_two": "(second ? last : first)[i] = 1;",
 }
 
@@ -26,10 +28,18 @@ def test_an_index_that_lands_in_a_neighbour(store, index):
     assert found.message == "A thread writes past the end of `first`, which has 64 elements."
 
 
-def test_a_pointer_from_memory_may_reach_any_array_but_no_gap():
-    source = SOURCE.replace("STORE", "float* volatile both[] = {first, last}; both[second][i] = 1;")
-    run(source, 1, 1, out=zeros(1), i=600, second=1)
-    assert "`first`" in finding(source, 1, 1, out=zeros(1), i=64, second=0).message
+def test_pointers_from_memory_reach_their_own_arrays_even_from_the_end():
+    source = """__global__ void k(int* out) {
+        __shared__ int even[32], odd[32];
+        int t = threadIdx.x;
+        int* volatile ends[] = {even + 32, odd + 32, out + 128};
+        ends[t % 3][t / 3 - 32] = t;
+        __syncthreads();
+        out[t] = odd[t / 3] - even[t / 3];
+    }"""
+    out = zeros(128, dtype=np.int32)
+    run(source, 1, 96, out=out)
+    assert out.tolist() == [1] * 96 + list(range(2, 96, 3))
 
 
 def test_one_instruction_reaches_two_arrays():

@@ -241,7 +241,7 @@ def test_a_costly_grid_is_refused_in_its_second_batch_and_the_size_named_does_fi
     [
         ('asm volatile("pmevent 1;");', "`pmevent`"),
         ('asm("prmt.b32.f4e %0, %0, %0, %0;" : "+r"(t));', "`prmt.b32.f4e`"),
-        ("t = clock();", "`%clock64`"),
+        ('asm volatile("mov.u32 %0, %%pm0;" : "=r"(t));', "`%pm0`"),
         ("t = (long)malloc(8);", "`malloc`"),
         ("t = fibonacci(t);", "calls itself"),
     ],

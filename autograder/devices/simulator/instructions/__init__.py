@@ -16,6 +16,7 @@ from autograder.devices.simulator.instructions import (  # noqa: F401  (importin
     integer,
     matrix_moves,
     mbarrier,
+    register_pool,
     tcgen05,
     tensor,
     tensor_map,

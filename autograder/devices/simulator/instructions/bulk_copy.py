@@ -1,4 +1,4 @@
-"""The TMA unit's copies: cp.async.bulk and cp.reduce.async.bulk, with or without a tensor map, and st.async.
+"""The TMA unit's copies: cp.async.bulk and cp.reduce.async.bulk, with or without a map, st.async and red.async.
 
 Shared memory is read and written when a copy starts, and `hazards` reports whatever could tell that from a later time.
 A store to global memory is put off until its thread waits for it in full, or the batch ends.
@@ -27,6 +27,7 @@ from autograder.findings import fault
 
 _SOURCES, _STORES = "bulk.read", "bulk"  # the kinds of commit group: a store's reading ends before its writing does
 _SIGNALS = "mbarrier::complete_tx::bytes"
+_OPERATIONS = (*REDUCTIONS, "inc", "dec")
 _TILE_ALIGNMENT = 128
 _WAIT_FOR_PHASE = "Wait for the phase of the mbarrier that the copy signals, before this access."
 _WAIT_FOR_GROUP = "Commit the copy, and run cp.async.bulk.wait_group.read in the thread that started it."
@@ -69,11 +70,12 @@ def _copy(decoder: Decoder) -> Step:
     if target == "global":
         decoder.one_of("bulk_group")
         return _store(decoder, operands)
-    decoder.one_of(_SIGNALS)  # a reduction's operation is left over here, so that form is unsupported
+    decoder.one_of(_SIGNALS)
+    combine = combiner(decoder.one_of(*_OPERATIONS), decoder.kind()) if decoder.name.startswith("cp.reduce") else None
     mask = None
     if decoder.flag("multicast::cluster"):
         mask, operands = reader(operands[-1], "u16"), operands[:-1]
-    destination = _Destination(decoder, target, operands[0], operands[-1], mask)
+    destination = _Destination(decoder, target, operands[0], operands[-1], mask, combine)
     return (
         _load(decoder, operands, destination) if source == "global" else _between_blocks(decoder, operands, destination)
     )
@@ -135,13 +137,20 @@ class _Destination:
     """Shared memory that a copy fills, in one block or in several, and the mbarrier that it signals there."""
 
     def __init__(
-        self, decoder: Decoder, space: str, address: Operand, barrier: Operand, mask: Reader | None, width: int = PIECE
+        self,
+        decoder: Decoder,
+        space: str,
+        address: Operand,
+        barrier: Operand,
+        mask: Reader | None,
+        combine: Combine | None,
+        width: int = PIECE,
     ) -> None:
         self._locate = locator(decoder, address, space, min(width, 4), width, "writes")
         self._group = 2 if decoder.choice("cta_group::1", "cta_group::2") == "cta_group::2" else 1
         reach = "cluster" if self._group == 2 else space
         self._locate_barrier = locator(decoder, barrier, reach, MBARRIER_BYTES, MBARRIER_BYTES, "uses")
-        self._mask, self._line = mask, decoder.line
+        self._mask, self._combine, self._line = mask, combine, decoder.line
 
     def fill(
         self,
@@ -160,8 +169,9 @@ class _Destination:
             reads = (Extent(replace(source.access, lanes=start.lanes), source.offsets[own]),) if source else ()
             copy = AsyncOperation("copy", self._line, start.lanes, "", reads, (tile,), advice=_WAIT_FOR_PHASE)
             copy.loaded_bytes, loaded_bytes = loaded_bytes, 0  # a multicast loads once
+            copy.reduces = self._combine is not None
             machine.queue.start(copy)
-            tile.store(data[own])
+            tile.store(data[own], self._combine)
             for barrier, access in machine.state(Mbarriers).find(self._barriers(machine, start)):
                 machine.queue.signal(copy, access.lanes, barrier.agents[access.owner_rows()])
                 barrier.deliver(access, scalar(np.int64(data.shape[1] * min(data.shape[2], piece_bytes))))
@@ -230,14 +240,15 @@ def _between_blocks(decoder: Decoder, operands: tuple[Operand, ...], destination
     return step
 
 
-@decodes("st.async", cost=(300_000, 0))
+@decodes("st.async", "red.async", cost=(300_000, 0))
 def _store_remotely(decoder: Decoder) -> Step:
     space, kind = state_space(decoder), decoder.kind()
     decoder.one_of(_SIGNALS)
-    decoder.ignore("weak", "v2", "v4")
+    decoder.ignore("weak", "relaxed", "cluster", "v2", "v4")
+    combine = combiner(decoder.one_of(*_OPERATIONS), kind) if decoder.name == "red.async" else None
     sources = [reader(item, kind) for item in items(decoder.operands[1])]
     width = len(sources) * DTYPES[kind].itemsize
-    destination = _Destination(decoder, space, decoder.operands[0], decoder.operands[2], None, width)
+    destination = _Destination(decoder, space, decoder.operands[0], decoder.operands[2], None, combine, width)
     decoder.async_widths = (width,)
 
     def step(machine: Machine) -> None:
@@ -250,7 +261,7 @@ def _store_remotely(decoder: Decoder) -> Step:
 def _store(decoder: Decoder, operands: tuple[Operand, ...]) -> Step:
     is_tensor, line, operation, kind = decoder.name.endswith("tensor"), decoder.line, "", ""
     if decoder.name.startswith("cp.reduce"):
-        operation, kind = decoder.one_of(*REDUCTIONS, "inc", "dec"), "" if is_tensor else decoder.kind()
+        operation, kind = decoder.one_of(*_OPERATIONS), "" if is_tensor else decoder.kind()
         decoder.flag("noftz")
     find = global_finder(decoder, operands[0], operands[-1], is_tensor, "writes")
     locate = locator(decoder, operands[1], "shared", 4, PIECE, "reads")

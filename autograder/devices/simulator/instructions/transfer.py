@@ -41,7 +41,11 @@ def locator(
     base = reader(operand.base, "u32" if is_narrow else "u64")
     reference = Reference(space, operand.offset, itemsize, width, verb, decoder.line, operand.arrays, semantics)
 
+    anchor = reader(operand.anchor, "u64") if operand.anchor and space in ("shared", "generic") else None
+
     def locate(machine: Machine, lanes: Lanes) -> list[Access]:
+        if anchor:
+            return machine.memory.access_near(anchor(machine.registers), reference, base(machine.registers), lanes)
         return machine.memory.access(reference, base(machine.registers), lanes)
 
     def locate_global(machine: Machine, lanes: Lanes) -> list[Access]:

@@ -17,6 +17,7 @@ from autograder.devices.simulator.fragments import TILE_ROWS, accumulator, bits_
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader, writer
 from autograder.devices.simulator.instructions.integer import clamp
 from autograder.devices.simulator.instructions.tensor import require_types, take_shape, unpack
+from autograder.devices.simulator.instructions.wgmma_fence import Fenced
 from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.operands import Group, Operand
@@ -203,6 +204,7 @@ def _start_product(decoder: Decoder) -> Step:
 
     def step(machine: Machine) -> None:
         leaders, tiles = _leaders(machine, line), []
+        machine.state(Fenced).require_any(machine, line)
         held = None if a_is_shared else stacked(machine, of_a)
         for operand in shared:
             extents = operand.locate(machine, leaders)
@@ -248,15 +250,9 @@ def _wait(decoder: Decoder) -> Step:
 
     def step(machine: Machine) -> None:
         machine.queue.wait(_KIND, machine.lanes, allowed, line)
+        machine.state(Fenced).lapse(machine)
 
     return step
-
-
-@decodes("wgmma.fence", "setmaxnreg")
-def _for_the_register_file(decoder: Decoder) -> Step:
-    """Both concern the real registers, which only ptxas knows."""
-    decoder.ignore("sync", "aligned", "inc", "dec", "u32")
-    return lambda machine: None
 
 
 @decodes("wgmma.touch", cost=(5_000, 0))

@@ -28,7 +28,7 @@ class MappedTensor:
         return f"<tensor map of {self.layout.sizes[::-1]} in boxes of {self.layout.box[::-1]}>"
 
 
-def mapped_tensors(argument: object) -> list[MappedTensor]:
+def mapped_tensors(argument: Any) -> list[MappedTensor]:
     """Return the maps in a launch's argument: itself, the members of a list of maps, or none."""
     members = argument if isinstance(argument, tuple | list) else [argument]
     return list(members) if all(isinstance(each, MappedTensor) for each in members) else []

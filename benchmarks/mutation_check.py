@@ -27,7 +27,7 @@ from autograder.devices.simulator import TARGET
 from autograder.exercises import find_exercise
 from autograder.exercises.cases import Case
 from autograder.findings import AnswerError
-from autograder.judge.choosing import random_point
+from autograder.judge.random_shapes import random_point
 from autograder.judge.diagnosis import kernels as diagnosis
 from autograder.judge.judge import Judge
 from autograder.judge.trial import Trial

@@ -9,13 +9,14 @@ from nbgrader.utils import is_grade
 from autograder.classroom.cells import grade_id, is_test, marks_of
 from autograder.classroom.records.folder import Classroom
 from autograder.classroom.status import Status, noted, save_status, worst
+from autograder.notebook.showing import records_in
 
 
 class SaveMarks(SaveAutoGrades):
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
         self._recovery = Status.of(nb)
         nb, resources = super().preprocess(nb, resources)
-        status = worst([self._recovery, *(_regrade(cell) for cell in nb.cells if is_test(cell))])
+        status = worst([self._recovery, *(_of_test(cell) for cell in nb.cells if is_test(cell))])
         status = self._recovery if self._recovery.refused else status
         status = status.model_copy(update={"work": self._recovery.work, "tests": self._recovery.tests})
         save_status(Classroom(self.config).root, self.student_id, self.assignment_id, self.notebook_id, status)
@@ -27,7 +28,7 @@ class SaveMarks(SaveAutoGrades):
             return super().preprocess_cell(cell, resources, cell_index)
         grade = self.gradebook.find_grade(name, self.notebook_id, self.assignment_id, self.student_id)
         grade.auto_score = None if self._recovery.refused else marks_of(cell)
-        doubtful = name.rpartition("-")[0] in self._recovery.doubtful
+        doubtful = name.rpartition("-")[0] in self._recovery.doubtful or bool(_unchecked(cell))
         grade.needs_manual_grade = grade.auto_score is None or grade.manual_score is not None or doubtful
         self.gradebook.db.commit()
         if grade.auto_score is None:
@@ -35,8 +36,13 @@ class SaveMarks(SaveAutoGrades):
         return cell, resources
 
 
-def _regrade(test: NotebookNode) -> Status:
+def _unchecked(test: NotebookNode) -> str:
+    return next((record["unchecked"] for record in records_in(test) if "unchecked" in record), "")
+
+
+def _of_test(test: NotebookNode) -> Status:
     if marks_of(test) is not None:
-        return Status()
+        note = f"{grade_id(test)} passed on the GPU, but needs a reading for races and stray reads."
+        return noted("unchecked", f"{note} {reason}") if (reason := _unchecked(test)) else Status()
     reasons = (f"{output.ename}: {output.evalue[:300]}" for output in test.outputs if output.output_type == "error")
     return noted("regrade", f"{grade_id(test)} reached no verdict ({next(reasons, 'it did not end in its marks')}).")

@@ -9,7 +9,16 @@ from nbformat import NotebookNode
 from autograder.stored import Stored
 
 State = Literal[
-    "graded", "recovered", "incomplete", "missing", "ambiguous", "unreadable", "too_large", "regrade", "unfinished"
+    "graded",
+    "recovered",
+    "incomplete",
+    "missing",
+    "ambiguous",
+    "unchecked",
+    "unreadable",
+    "too_large",
+    "regrade",
+    "unfinished",
 ]
 STATES: tuple[State, ...] = get_args(State)  # mildest first
 _METADATA_KEY = "kernel_course_status"

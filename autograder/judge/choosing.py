@@ -1,4 +1,4 @@
-"""Choose shapes among those that an exercise allows: large ones, smaller ones like them, and random ones."""
+"""Choose shapes among those that an exercise allows: large ones, smaller ones like them, and those at an edge."""
 
 import inspect
 import math
@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from autograder.exercises.cases import Case
 from autograder.exercises.model import KernelExercise
@@ -34,6 +32,12 @@ class Point:
     @property
     def case(self) -> Case:
         return self.shapes.case(self.values, self.own)
+
+    @property
+    def specialization(self) -> object:
+        """What Triton compiles anew for: each listed value, and whether each other size is 1 or aligned."""
+        ranges = self.shapes.ranges
+        return tuple((x == 1, x % ALIGNMENT == 0) if name in ranges else x for name, x in self.case.sizes.items())
 
     def resized(self, **sizes: int) -> "Point":
         return replace(self, own={**self.own, **sizes})
@@ -213,20 +217,3 @@ def _top(size: Size) -> int:
 
 def _distinct(points: list[Point]) -> list[Point]:
     return list({str(point.case): point for point in points}.values())
-
-
-def random_point(exercise: KernelExercise, rng: np.random.Generator, room: int) -> Point:
-    """Each size is spread evenly over its powers of two, and is often at or beside one. Their product fits `room`."""
-    shapes = exercise.shapes[rng.integers(len(exercise.shapes))]
-    own: dict[str, Any] = {
-        name: rule if isinstance(rule, Size) else rule[rng.integers(len(rule))] for name, rule in shapes.sizes.items()
-    }
-    for name in rng.permutation(list(shapes.ranges)):
-        size = shapes.ranges[name]
-        most = max(min(size.most, room) // size.step, 1)
-        steps = int((most + 1) ** rng.random())
-        if rng.random() < 0.5:
-            steps = (1 << steps.bit_length() - 1) * int(rng.choice([1, 1, 3])) + int(rng.integers(-1, 2))
-        own[name] = max(min(max(steps, 1), most) * size.step, size.least)
-        room //= own[name]
-    return Point(shapes, own, shapes.values[rng.integers(len(shapes.values))])

@@ -29,6 +29,10 @@ _NOT_ATTEMPTED: _Outcome = (
     0,
     Failure(Finding(kind="not_attempted", message="Write your answer above and run its cells, then run this check.")),
 )
+_UNCHECKED = (
+    "So nothing has looked for the races and stray reads that a GPU often forgives. "
+    "In a class, these marks wait for the instructor."
+)
 # The large shapes never change, so a text that has passed them is not run on them again, whoever hands it in.
 _PASSED_LARGE: dict[object, KernelExercise] = {}
 
@@ -95,9 +99,7 @@ class Judge:
         else:
             outcome = self._run_cases(exercise, answer, cases, seed)
             if outcome[1] is None:
-                failure = self._run_large_cases(exercise, answer, seed)
-                verdict = self._verdict(exercise, answer, seed, (outcome[0], failure))
-                return verdict if failure else replace(verdict, large_shapes=len(large_points(exercise)))
+                return self._on_large_shapes(exercise, self._verdict(exercise, answer, seed, outcome))
         return self._verdict(exercise, answer, seed, outcome)
 
     def check(self, exercise: Exercise, answer: Answer, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
@@ -122,16 +124,19 @@ class Judge:
             self.sandbox, self._gpu_for(exercise), self.card(exercise), exercise, answer, ordered, seed
         )
 
-    def _run_large_cases(self, exercise: KernelExercise, answer: Answer, seed: int) -> Failure | None:
-        """Return the first failure on the large shapes."""
-        gpu, card = self._gpu_for(exercise), self.card(exercise)
+    def _on_large_shapes(self, exercise: KernelExercise, verdict: Verdict) -> Verdict:
+        """Carry on from the verdict of an answer that has passed its cases."""
+        gpu, card, answer = self._gpu_for(exercise), self.card(exercise), verdict.answer
         key = (exercise.id, answer.python, answer.cuda, card.target, gpu and gpu.name)
+        passed = replace(verdict, large_shapes=len(large_points(exercise)))
         if _PASSED_LARGE.get(key) is not exercise:
-            large = LargeCases(self.sandbox, gpu, card, exercise, answer, seed)
+            large = LargeCases(self.sandbox, gpu, card, exercise, answer, verdict.seed)
             if found := large.first_failure():
-                return large.explained(*found)
+                return replace(verdict, failure=large.explained(*found))
+            if large.unchecked:
+                return replace(passed, unchecked=large.unchecked, note=f"{large.unchecked} {_UNCHECKED}")
             _PASSED_LARGE[key] = exercise
-        return None
+        return passed
 
     def _verdict(self, exercise: Exercise, answer: Answer, seed: int, outcome: _Outcome) -> Verdict:
         device = self._gpu_for(exercise) or Simulator()

@@ -5,18 +5,15 @@ cost too much, the shape shrinks, but only as far as it still runs the same line
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 from autograder.answer import Answer
 from autograder.cards import Card
 from autograder.devices.gpu import Gpu
-from autograder.devices.simulator import Simulator
-from autograder.devices.simulator.footprint import UnknownFootprintError
-from autograder.devices.simulator.forecast import Covered, Forecast, design, forecast
-from autograder.devices.simulator.sampling import SparseMemory, Survey, Surveyor
+from autograder.devices.simulator.forecast import Covered, design
 from autograder.exercises.model import KernelExercise
 from autograder.findings import ENDLESS_LOOP, AnswerError, Finding
 from autograder.judge import choosing, sampled
@@ -26,6 +23,8 @@ from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.launching import unwritten_pattern
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, other_language, require_same_buffers
 from autograder.judge.other_cards import REFUSALS, with_other_card
+from autograder.judge.probes import FailedError, Ladder, Probe
+from autograder.judge.random_shapes import mixed_points
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.verdict import Failure
 from autograder.plan import Launch, Plan, Target
@@ -36,86 +35,18 @@ from autograder.timing import bytes_moved
 USUAL_BUDGET = 4e8
 SEARCH_BUDGET = 5e9  # for a shape that a learner asks for
 LAST_BUDGET = 1.5e10  # for a shape whose lines or loops no cheaper one reaches
-WHOLE_BYTES = 4 << 20  # a case of this size is run whole, if the budget allows
+_MIXED_BUDGET = 1e8  # for one mixed shape
+_ALL_MIXED_BUDGET = 6e8  # or a share of what the other shapes took, if that is more
+_MIXED_SHARE = 0.15
+_MIXED_DRAWS = 48
+_PROBE_COST = 2.5e7  # of planning and forecasting
+_COMPILATION_COST = 1e9
 _DIAGNOSED_BYTES = 1 << 16
-_BYTE_COST = 8  # of drawing an input, or of the oracle's result
-_GLANCE_BUDGET, _GLANCE_BYTES = 1e8, 32 << 20
-_FORECAST_MARGIN = 4
 _WORTH_SHRINKING = 0.75  # of the cost before
 
 
 class _BeyondLimitsError(Exception):
     """The plan for a shape passes a limit of the grader's, which a card does not have."""
-
-
-class _FailedError(Exception):
-    def __init__(self, point: Point, failure: Failure) -> None:
-        self.point, self.failure = point, failure
-
-
-@dataclass
-class _Probe:
-    """One plan for one shape. What is known of it is worked out when it is first asked for."""
-
-    trial: TiledTrial
-    plan: Plan
-    card: Card
-
-    @cached_property
-    def memory(self) -> SparseMemory:
-        return SparseMemory(self.plan, self.trial.patterns)
-
-    @cached_property
-    def surveyor(self) -> Surveyor:
-        return Surveyor(self.memory, self.card.target)
-
-    @cached_property
-    def forecast(self) -> Forecast:
-        return forecast(self.plan, self.memory.fresh(), self.memory.inputs, self.card.target)
-
-    @cached_property
-    def survey(self) -> Survey | None:
-        """None where slices cannot tell what the plan stores. Raises _FailedError if it misses some output."""
-        try:
-            survey = self.surveyor.survey(sampled.targets(self.trial))
-        except UnknownFootprintError:
-            return None
-        self.fail(sampled.unwritten(self.trial, self.surveyor, survey))
-        return survey
-
-    def fits_whole(self, budget: float) -> bool:
-        return bytes_moved(self.trial.layout.arguments) <= WHOLE_BYTES and self.forecast.cost() <= budget
-
-    def cost(self, budget: float) -> float:
-        if self.fits_whole(budget):
-            return self.forecast.cost()
-        if not self.survey:
-            return self.forecast.cost() + _BYTE_COST * bytes_moved(self.trial.layout.arguments)
-        work = self.forecast.cost([len(blocks) for blocks in self.survey.blocks])
-        return work + _BYTE_COST * max(0, self.trial.tile_bytes - WHOLE_BYTES)
-
-    def run(self, budget: float) -> None:
-        if self.fits_whole(budget) or not self.survey:
-            self.fail(self.trial.whole().run(self.plan, Simulator(counting=False, card=self.card)))
-        else:
-            room = _FORECAST_MARGIN * max(budget, self.cost(budget))
-            self.fail(sampled.wrong_values(self.trial, self.surveyor, self.survey, room))
-
-    def glance(self) -> None:
-        """For a shape that costs too much to run: check its loads, and run its blocks for a short while."""
-        if self.survey is None:
-            return
-        with suppress(UnknownFootprintError):
-            self.fail(sampled.unread(self.trial, self.surveyor, self.survey))
-        if self.trial.tile_bytes <= _GLANCE_BYTES:
-            try:
-                self.surveyor.begin(self.survey, _GLANCE_BUDGET)
-            except AnswerError as error:
-                self.fail(Failure(error.finding, printed=error.printed))
-
-    def fail(self, failure: Failure | None) -> None:
-        if failure and not failure.finding.is_a_limit:
-            raise _FailedError(self.trial.point, failure)
 
 
 class LargeCases:
@@ -125,19 +56,35 @@ class LargeCases:
         self._sandbox, self._gpu, self._exercise, self._answer, self._seed = sandbox, gpu, exercise, answer, seed
         self._card = card
         self._covered = set[Covered]()
-        self._tried = set[str]()
+        self._tried: dict[str, Point] = {}
+        self._work = 0.0  # as forecast, so that every host tries the same shapes
+        self._compiled = set[str]()
         self.run_in_part = set[str]()  # the cases that were not simulated whole
+        self.unchecked = ""  # what the simulator said, if it could not follow an answer that the GPU ran
 
     def first_failure(self) -> tuple[Point, Failure] | None:
-        points = choosing.large_points(self._exercise)
-        return self._search(points) or self._search(boundaries(self._exercise, self._paths))
+        return (
+            self._search(choosing.large_points(self._exercise))
+            or self._search(boundaries(self._exercise, self._paths))
+            or self._search(self._mixed_points(), _MIXED_BUDGET)
+        )
 
-    def _search(self, points: Iterable[Point]) -> tuple[Point, Failure] | None:
+    def _search(self, points: Iterable[Point], budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
         for point in points:
-            if str(point.case) not in self._tried and (found := self.failure_at(point)):
+            if str(point.case) not in self._tried and (found := self.failure_at(point, budget)):
                 return self._smallest(*found)
-            self._tried.add(str(point.case))
+            self._tried[str(point.case)] = point
         return None
+
+    def _mixed_points(self) -> Iterator[Point]:
+        """Yield mixed shapes while their budget lasts: for Triton, only of the kinds that it has compiled for."""
+        limit = self._work + max(_ALL_MIXED_BUDGET, _MIXED_SHARE * self._work)
+        known = {point.specialization for point in self._tried.values()}
+        for point in mixed_points(self._exercise, _MIXED_DRAWS):
+            if self._work > limit:
+                return
+            if self._exercise.language == "cuda" or point.specialization in known:
+                yield point
 
     def failure_at(self, point: Point, budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
         """The failure at this shape or at a smaller one that stands for it, with that shape."""
@@ -147,6 +94,8 @@ class LargeCases:
             return simulated
         # A GPU names no line, and often lets a race or a stray read go unpunished. The simulator does both.
         finding = simulated[1].finding if simulated else None
+        if finding and finding.kind == "unsupported":
+            self.unchecked = finding.message
         return simulated if finding and (finding.kind in PROOF_OF_A_BUG or finding.cause == ENDLESS_LOOP) else on_card
 
     def explained(self, point: Point, failure: Failure) -> Failure:
@@ -179,7 +128,7 @@ class LargeCases:
     def _caught(self, point: Point, check: Callable[[Point], None]) -> tuple[Point, Failure] | None:
         try:
             check(point)
-        except _FailedError as error:
+        except FailedError as error:
             return error.point, error.failure
         except _BeyondLimitsError:
             smaller = point.halved(serial_first=False)
@@ -193,10 +142,10 @@ class LargeCases:
         for plan in plans:
             failure = whole.run(plan, self._gpu)
             if failure and failure.finding.kind != "timeout":  # it may only be slow; the simulator can tell
-                raise _FailedError(point, failure)
+                raise FailedError(point, failure)
 
     def _simulate(self, point: Point, budget: float) -> None:
-        ladder = _Ladder(point, self._probes)
+        ladder = Ladder(point, self._probes)
         for variant in range(len(ladder.probes(0))):
             try:
                 probe = self._affordable(ladder, variant, budget)
@@ -204,12 +153,13 @@ class LargeCases:
                     self.run_in_part.add(str(point.case))
                 if probe.cost(budget) <= LAST_BUDGET:
                     probe.run(budget)
+                    self._work += probe.cost(budget)
                     self._covered |= probe.forecast.coverage
             except AnswerError as error:
                 if not error.finding.is_a_limit:
-                    raise _FailedError(ladder.latest, Failure(error.finding, printed=error.printed)) from None
+                    raise FailedError(ladder.latest, Failure(error.finding)) from None
 
-    def _affordable(self, ladder: "_Ladder", variant: int, budget: float) -> _Probe:
+    def _affordable(self, ladder: Ladder, variant: int, budget: float) -> Probe:
         """The probe of the shape itself or, if that costs too much, of a smaller one that covers as much."""
         full, rung = ladder.probe(0, variant), 0
         if full.cost(budget) > budget:
@@ -232,9 +182,7 @@ class LargeCases:
         reply = self._sandbox.plan(self._answer, self._exercise.id, self._card.target, [x.call for x in trials])
         found = []
         for trial, variants in zip(trials, reply.plans, strict=False):
-            probes = [_Probe(trial, plan, self._card) for plan in variants if not plan.is_tuning]
-            for probe in probes:
-                require_same_buffers(trial.layout, probe.plan)
+            probes = [Probe(trial, plan, self._card) for plan in _settled(trial, variants)]
             launches = [launch for probe in probes for launch in probe.plan.launches]
             grids = frozenset(size for launch in launches for size in (*launch.grid, math.prod(launch.grid)))
             designs, code = frozenset(_design(x.plan) for x in probes), frozenset(x.kernel.ptx for x in launches)
@@ -244,42 +192,30 @@ class LargeCases:
     def _trial(self, point: Point) -> TiledTrial:
         return TiledTrial(self._exercise, point, [self._seed])
 
-    def _probes(self, point: Point) -> list[_Probe]:
+    def _probes(self, point: Point) -> list[Probe]:
         trial = self._trial(point)
-        return [_Probe(trial, plan, self._card) for plan in self._plans(trial, self._card.target)]
+        plans = self._plans(trial, self._card.target)
+        code = {launch.kernel.ptx for plan in plans for launch in plan.launches}
+        self._work += _PROBE_COST * len(plans) + _COMPILATION_COST * len(code - self._compiled)
+        self._compiled |= code
+        return [Probe(trial, plan, self._card) for plan in plans]
 
     def _plans(self, trial: TiledTrial, target: Target) -> list[Plan]:
         reply = self._sandbox.plan(self._answer, self._exercise.id, target, [trial.call])
         if reply.finding and reply.finding.is_a_limit:
             raise _BeyondLimitsError
-        plans = [plan for plan in reply.plans[0] if not plan.is_tuning] if reply.plans else []
+        plans = _settled(trial, reply.plans[0] if reply.plans else ())
         findings: list[Finding | None] = [reply.finding, *(other_language(self._exercise, plan) for plan in plans)]
         if finding := next(filter(None, findings), None):
-            raise _FailedError(trial.point, Failure(finding, printed=reply.printed))
-        for plan in plans:
-            require_same_buffers(trial.layout, plan)
+            raise FailedError(trial.point, Failure(finding, printed=reply.printed))
         return plans
 
 
-class _Ladder:
-    """A shape and its halves, each planned when it is first asked for."""
-
-    def __init__(self, point: Point, make: Callable[[Point], list[_Probe]]) -> None:
-        self._points, self._make, self._probes = point.ladder(), make, dict[int, list[_Probe]]()
-        self.last = len(self._points) - 1
-        parallel = [[x.own[name] for name, size in x.shapes.ranges.items() if size.period] for x in self._points]
-        self.last_serial = parallel.count(parallel[0]) - 1  # the rungs down to here differ only in serial sizes
-        self.latest = point  # that was asked for
-
-    def probes(self, rung: int) -> list[_Probe]:
-        self.latest = self._points[rung]
-        if rung not in self._probes:
-            self._probes[rung] = self._make(self.latest)
-        return self._probes[rung]
-
-    def probe(self, rung: int, variant: int) -> _Probe:
-        probes = self.probes(rung)
-        return probes[variant % len(probes)]
+def _settled(trial: TiledTrial, variants: Sequence[Plan]) -> list[Plan]:
+    """Return the plans of the calls after tuning, having checked that they are for the trial's arguments."""
+    for plan in variants:
+        require_same_buffers(trial.layout, plan)
+    return [plan for plan in variants if not plan.is_tuning]
 
 
 def _advised(failure: Failure) -> Finding:
@@ -291,7 +227,7 @@ def _advised(failure: Failure) -> Finding:
     return finding.model_copy(update={"advice": advice}) if finding.kind == "wrong_value" else finding
 
 
-def _lines(probes: Sequence[_Probe]) -> object:
+def _lines(probes: Sequence[Probe]) -> object:
     """The lines that the plans run, whatever the number of turns of their loops. None if a forecast faults."""
     with suppress(AnswerError):
         return frozenset(x for probe in probes for x in probe.forecast.coverage if isinstance(x[-1], str))

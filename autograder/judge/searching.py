@@ -11,7 +11,8 @@ import numpy as np
 
 from autograder.course import CourseError
 from autograder.exercises.model import Exercise, KernelExercise
-from autograder.judge.choosing import Point, locate, random_point
+from autograder.judge.choosing import Point, locate
+from autograder.judge.random_shapes import random_point
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.timing import bytes_moved

@@ -42,6 +42,7 @@ class Verdict:
     cases_passed: int = 0
     large_shapes: int = 0  # that passed after the cases
     note: str = ""
+    unchecked: str = ""  # why an answer that passed on a GPU could not be searched for races and stray reads
     failure: Failure | None = None
 
     @property

@@ -17,6 +17,8 @@ def as_data(verdict: Verdict, speed: SpeedVerdict | None = None) -> dict[str, An
         "seed": verdict.seed,
         "findings": [],
     }
+    if verdict.unchecked:
+        data["unchecked"] = verdict.unchecked
     if failure:
         finding = failure.finding
         details = {"case": failure.case, **finding.model_dump(mode="json", include={"cause", "advice", "sites"})}

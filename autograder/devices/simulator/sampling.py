@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograder.devices.base import NAN_BYTE, Bytes
+from autograder.devices.simulator.block_kinds import BlockKinds
 from autograder.devices.simulator.device import run_steps
 from autograder.devices.simulator.footprint import Footprint, Marks, UnknownFootprintError
-from autograder.devices.simulator.launch import Grid, Session
+from autograder.devices.simulator.launch import Grid, Session, Watch
 from autograder.devices.simulator.layout import WIDEST_ACCESS
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.slicing import Criterion
@@ -27,6 +28,7 @@ Places = NDArray[np.int64]  # flat indices of elements
 SLICE_BUDGET = 4e9  # for one slice on a whole grid, in the units of Machine.work
 _MANY_THREADS = 1 << 14  # fewer get less of it: they spend it on long loops, which a smaller shape has too
 _GOLDEN_RATIO = 0.6180339887
+_FURTHER_KINDS = 6  # of blocks, in each launch
 
 
 class _Pattern(Storage):
@@ -74,22 +76,36 @@ class Surveyor:
         self._launches = [index for index, step in enumerate(self._plan.steps) if isinstance(step, Launch)]
 
     def survey(self, targets: Mapping[str, Places]) -> Survey:
-        """Work back from the last launch to the blocks behind these output elements, and behind those of two blocks.
+        """Choose the blocks behind these output elements, and a block of every other kind that a launch has.
 
         Raises UnknownFootprintError where slices cannot tell, and AnswerError for a stray store.
         """
+        survey, further = self._work_back(targets, _FURTHER_KINDS)
+        # An element that such a block only adds to needs the other blocks that add to it.
+        missed = {name: np.setdiff1d(places, survey.settled[name]) for name, places in further.items()}
+        if any(map(len, missed.values())):
+            survey, _ = self._work_back({name: np.union1d(targets[name], missed[name]) for name in targets}, 0)
+        return survey
+
+    def _work_back(self, targets: Mapping[str, Places], further_kinds: int) -> tuple[Survey, dict[str, Places]]:
+        """Survey from the last launch to the first. Return too the elements that the further kinds of block store."""
+        further = {name: np.empty(0, np.int64) for name in targets}
         written, wanted, settled, reached = Marks(), Marks(), Marks(), Marks()
         for name, places in targets.items():
             self._flags(settled, name)[places] = self._flags(wanted, name)[places] = True
         touches, chosen = dict.fromkeys(targets, 0), list[Blocks]()
         for index in reversed(self._launches):
-            grid = self._grid(index, "stores")
-            for name, places in self._seeded(index, grid.size, targets).items():
+            grid, kinds = self._grid(index, "stores"), BlockKinds()
+            for name, places in self._stored(index, {grid.size - 1, int(grid.size * _GOLDEN_RATIO)}, targets).items():
                 places = places[~self._flags(written, name)[places]]  # or a later launch has the last word
                 self._flags(settled, name)[places] = self._flags(wanted, name)[places] = True
-            footprint = self._mark_stores(index, None, written, wanted)
-            reaching = range(grid.size) if grid.program.blocks_interact else sorted(footprint.reaching)
-            chosen.insert(0, blocks := np.array(reaching, np.int64))
+            footprint = Footprint(written, self._unknown(index), wanted)
+            self._mark(index, "stores", None, footprint, kinds.watch)
+            reaching = range(grid.size) if grid.program.blocks_interact else footprint.reaching
+            others = kinds.unlike(reaching, further_kinds)
+            for name, places in self._stored(index, others, targets).items():
+                further[name] = np.union1d(further[name], places)
+            chosen.insert(0, blocks := np.array(sorted([*reaching, *others]), np.int64))
             touches = {name: count + footprint.touches.get(name, 0) for name, count in touches.items()}
             if index > self._launches[0]:
                 self._mark_loads(index, blocks, wanted, ignored=self._memory.inputs)
@@ -103,7 +119,8 @@ class Surveyor:
         for fill in (step for step in self._plan.steps if isinstance(step, Fill)):
             itemsize = self._plan.buffers[fill.start.buffer].itemsize
             self._flags(written, fill.start.buffer)[fill.start.offset // itemsize :][: fill.nbytes // itemsize] = True
-        return Survey(written, chosen, {name: np.flatnonzero(self._flags(settled, name)) for name in targets}, wanted)
+        final = {name: np.flatnonzero(self._flags(settled, name)) for name in targets}
+        return Survey(written, chosen, final, wanted), further
 
     def loaded(self, survey: Survey) -> dict[str, NDArray[np.bool_]]:
         """Return the elements of each input that the survey's blocks load. Raises AnswerError for a stray load."""
@@ -172,31 +189,32 @@ class Surveyor:
         variables = {region.name for each in earlier for region in self._grid(each, "stores").program.layout.regions}
         return variables.union(*map(self._buffers, earlier)) - self._memory.inputs.keys()
 
-    def _grid(self, index: int, criterion: Criterion, footprint: Footprint | None = None) -> Grid:
+    def _grid(self, index: int, criterion: Criterion, *observers: Watch) -> Grid:
         session = Session.on(self._plan, self._memory.fresh(), self._target)
-        session.observers = [lambda _: footprint] if footprint else []
-        for step in self._plan.steps[: index if footprint else 0]:
+        session.observers = observers
+        for step in self._plan.steps[: index if observers else 0]:
             if isinstance(step, Fill):
                 session.fill(step)
         return Grid(self._launch(index), session, criterion)
 
-    def _seeded(self, index: int, size: int, outputs: Collection[str]) -> dict[str, Places]:
-        """Return the output elements that the last block of a launch, and one within it, store."""
-        names = self._buffers(index).intersection(outputs)
-        marks = self._mark_stores(index, {size - 1, int(size * _GOLDEN_RATIO)} if names else (), Marks()).marks
+    def _stored(self, index: int, blocks: Collection[int], outputs: Collection[str]) -> dict[str, Places]:
+        """Return the output elements that these blocks of a launch store."""
+        names, marks = self._buffers(index).intersection(outputs if blocks else ()), Marks()
+        if names:
+            self._mark_stores(index, blocks, marks)
         return {name: np.flatnonzero(self._flags(marks, name)) for name in names}
 
-    def _mark_stores(
-        self, index: int, blocks: Iterable[int] | None, marks: Marks, wanted: Marks | None = None
-    ) -> Footprint:
-        return self._mark(index, "stores", blocks, Footprint(marks, self._unknown(index), wanted))
+    def _mark_stores(self, index: int, blocks: Iterable[int], marks: Marks) -> None:
+        self._mark(index, "stores", blocks, Footprint(marks, self._unknown(index)))
 
     def _mark_loads(self, index: int, blocks: Blocks, marks: Marks, ignored: Collection[str]) -> None:
         stored = self._buffers(index) - self._memory.inputs.keys()  # this slice does not see the launch's own stores
         self._mark(index, "loads", blocks, Footprint(marks, self._unknown(index) | stored, ignored=ignored))
 
-    def _mark(self, index: int, criterion: Criterion, blocks: Iterable[int] | None, footprint: Footprint) -> Footprint:
-        grid = self._grid(index, criterion, footprint)
+    def _mark(
+        self, index: int, criterion: Criterion, blocks: Iterable[int] | None, footprint: Footprint, *others: Watch
+    ) -> None:
+        grid = self._grid(index, criterion, lambda _: footprint, *others)
         chosen = range(grid.size) if blocks is None else list(blocks)
         starts, spent = range(0, len(chosen), grid.batch_size), 0.0
         threads = prod(self._launch(index).block) * prod(self._launch(index).cluster)
@@ -209,4 +227,3 @@ class Surveyor:
                 raise UnknownFootprintError from None
             if spent / done * len(starts) > budget:
                 raise UnknownFootprintError
-        return footprint

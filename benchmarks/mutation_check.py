@@ -27,9 +27,9 @@ from autograder.devices.simulator import TARGET
 from autograder.exercises import find_exercise
 from autograder.exercises.cases import Case
 from autograder.findings import AnswerError
-from autograder.judge.random_shapes import random_point
 from autograder.judge.diagnosis import kernels as diagnosis
 from autograder.judge.judge import Judge
+from autograder.judge.random_shapes import random_point
 from autograder.judge.trial import Trial
 from autograder.plan import Launch, Plan
 from autograder.timing import bytes_moved

@@ -22,7 +22,7 @@ def terms(exercise: Exercise) -> str:
 
 def _shape_terms(exercise: KernelExercise) -> str:
     sizes = "; ".join(f"`{name}` {size}" for name, size in exercise.shapes[0].ranges.items())
-    return f"**Shapes:** the check also tries large and ragged ones, with {sizes}."
+    return f"**Shapes:** the check also tries large and ragged ones, with {sizes}. No array has 2³¹ elements."
 
 
 def _speed_terms(speed: Speed) -> str:

@@ -50,6 +50,7 @@ class Shapes:
 
     sizes: Mapping[str, Size | tuple[Any, ...]]
     values: tuple[str, ...] = ("normal",)  # families that keep an error visible in a long sum
+    extremes: tuple[str, ...] = ()  # families that strain precision or range, and are legal on any of these shapes
 
     @property
     def ranges(self) -> dict[str, Size]:
@@ -78,9 +79,9 @@ class Shapes:
         return own
 
 
-def shapes(*values: str, **sizes: Size | tuple[Any, ...]) -> Shapes:
+def shapes(*values: str, extremes: tuple[str, ...] = (), **sizes: Size | tuple[Any, ...]) -> Shapes:
     """Declare the families of values, then each size: `shapes("integer", m=parallel(10_000), k=serial(10_000))`."""
-    return Shapes(sizes, values or ("normal",))
+    return Shapes(sizes, values or ("normal",), extremes)
 
 
 def wording(rule: Size | tuple[Any, ...]) -> str:

@@ -128,7 +128,8 @@ def large_points(exercise: KernelExercise) -> list[Point]:
         aligned = {
             name: _ragged(x, x.large // by, True) for by, (name, x) in zip(divisors, ranges.items(), strict=False)
         }
-        long = [name for name, size in ranges.items() if _can_be_long(size) and len(ranges) > 1 and not points]
+        # A later family of shapes differs in a layout or a mask, which matters along the sums.
+        long = [x for x, size in long_sizes(shapes).items() if len(ranges) > 1 and not (points and size.period)]
         thin = [_thin(shapes) | {name: _ragged(ranges[name], ranges[name].most)} for name in long]
         wanted = [aligned, *thin, {name: _ragged(size, size.large) for name, size in ranges.items()}]
         points += [_point(shapes, len(wanted) - 1 - index, sizes) for index, sizes in enumerate(wanted)]

@@ -21,6 +21,7 @@ from autograder.judge.boundaries import Path, boundaries
 from autograder.judge.choosing import Point
 from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.launching import unwritten_pattern
+from autograder.judge.extreme_values import Passed, extreme_rounds
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, other_language, require_same_buffers
 from autograder.judge.other_cards import REFUSALS, with_other_card
 from autograder.judge.probes import FailedError, Ladder, Probe
@@ -36,8 +37,7 @@ USUAL_BUDGET = 4e8
 SEARCH_BUDGET = 5e9  # for a shape that a learner asks for
 LAST_BUDGET = 1.5e10  # for a shape whose lines or loops no cheaper one reaches
 _MIXED_BUDGET = 1e8  # for one mixed shape
-_ALL_MIXED_BUDGET = 6e8  # or a share of what the other shapes took, if that is more
-_MIXED_SHARE = 0.15
+_STAGE_BUDGET, _STAGE_SHARE = 6e8, 0.1  # for them all, or this share of the work before them if that is more
 _MIXED_DRAWS = 48
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
@@ -59,6 +59,7 @@ class LargeCases:
         self._tried: dict[str, Point] = {}
         self._work = 0.0  # as forecast, so that every host tries the same shapes
         self._compiled = set[str]()
+        self._passed = list[Passed]()
         self.run_in_part = set[str]()  # the cases that were not simulated whole
         self.unchecked = ""  # what the simulator said, if it could not follow an answer that the GPU ran
 
@@ -67,6 +68,7 @@ class LargeCases:
             self._search(choosing.large_points(self._exercise))
             or self._search(boundaries(self._exercise, self._paths))
             or self._search(self._mixed_points(), _MIXED_BUDGET)
+            or self._search(self._extreme_points())
         )
 
     def _search(self, points: Iterable[Point], budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
@@ -78,13 +80,24 @@ class LargeCases:
 
     def _mixed_points(self) -> Iterator[Point]:
         """Yield mixed shapes while their budget lasts: for Triton, only of the kinds that it has compiled for."""
-        limit = self._work + max(_ALL_MIXED_BUDGET, _MIXED_SHARE * self._work)
+        limit = self._stage_limit()
         known = {point.specialization for point in self._tried.values()}
         for point in mixed_points(self._exercise, _MIXED_DRAWS):
             if self._work > limit:
                 return
             if self._exercise.language == "cuda" or point.specialization in known:
                 yield point
+
+    def _extreme_points(self) -> Iterator[Point]:
+        """Yield a round of shapes with extreme values, and more rounds while their budget lasts."""
+        limit = self._stage_limit()
+        for points in extreme_rounds(tuple(self._passed)):
+            yield from points
+            if self._work > limit:
+                return
+
+    def _stage_limit(self) -> float:
+        return self._work + max(_STAGE_BUDGET, _STAGE_SHARE * self._work)
 
     def failure_at(self, point: Point, budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
         """The failure at this shape or at a smaller one that stands for it, with that shape."""
@@ -154,6 +167,7 @@ class LargeCases:
                 if probe.cost(budget) <= LAST_BUDGET:
                     probe.run(budget)
                     self._work += probe.cost(budget)
+                    self._passed.append(Passed(probe.trial.point, probe.cost(budget), probe.lines))
                     self._covered |= probe.forecast.coverage
             except AnswerError as error:
                 if not error.finding.is_a_limit:
@@ -170,7 +184,7 @@ class LargeCases:
                 break
             rung = lower
         # A loop need not turn often again, but a path must be taken again: this shape may be where it is wrong.
-        needed = {each for each in full.forecast.coverage if isinstance(each[-1], str) or each not in self._covered}
+        needed = full.lines | (full.forecast.coverage - self._covered)
         while rung and not needed <= ladder.probe(rung, variant).forecast.coverage:
             if ladder.probe(rung - 1, variant).cost(budget) > LAST_BUDGET:
                 break
@@ -228,9 +242,9 @@ def _advised(failure: Failure) -> Finding:
 
 
 def _lines(probes: Sequence[Probe]) -> object:
-    """The lines that the plans run, whatever the number of turns of their loops. None if a forecast faults."""
+    """Return the lines that the plans run, or None if a forecast faults."""
     with suppress(AnswerError):
-        return frozenset(x for probe in probes for x in probe.forecast.coverage if isinstance(x[-1], str))
+        return frozenset(line for probe in probes for line in probe.lines)
     return None
 
 

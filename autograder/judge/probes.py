@@ -8,7 +8,7 @@ from functools import cached_property
 from autograder.cards import Card
 from autograder.devices.simulator import Simulator
 from autograder.devices.simulator.footprint import UnknownFootprintError
-from autograder.devices.simulator.forecast import Forecast, forecast
+from autograder.devices.simulator.forecast import Covered, Forecast, forecast
 from autograder.devices.simulator.sampling import SparseMemory, Survey, Surveyor
 from autograder.findings import AnswerError
 from autograder.judge import sampled
@@ -48,6 +48,11 @@ class Probe:
     @cached_property
     def forecast(self) -> Forecast:
         return forecast(self.plan, self.memory.fresh(), self.memory.inputs, self.card.target)
+
+    @property
+    def lines(self) -> frozenset[Covered]:
+        """The lines that run, whatever the number of turns of their loops."""
+        return frozenset(each for each in self.forecast.coverage if isinstance(each[-1], str))
 
     @cached_property
     def survey(self) -> Survey | None:

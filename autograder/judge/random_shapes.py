@@ -16,6 +16,7 @@ from autograder.timing import bytes_moved
 _MIXED_BYTES = 1 << 20
 _MIXED_BITS = (11, 19)  # a mixed shape's wide sizes multiply to two to a power in this range
 _MOST_OF_A_NARROW_SIZE = 3  # in steps: heads and batches
+_EXTREME_SHARE = 0.4
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 16, 32, 128)
 
 
@@ -31,7 +32,7 @@ def random_point(exercise: KernelExercise, rng: np.random.Generator, room: int) 
             steps = (1 << steps.bit_length() - 1) * int(rng.choice([1, 1, 3])) + int(rng.integers(-1, 2))
         own[name] = max(min(max(steps, 1), most) * size.step, size.least)
         room //= own[name]
-    return Point(shapes, own, shapes.values[rng.integers(len(shapes.values))])
+    return Point(shapes, own, _family(shapes, rng))
 
 
 def mixed_points(exercise: KernelExercise, count: int) -> Iterator[Point]:
@@ -57,7 +58,7 @@ def _mixed_point(shapes: Shapes, rng: np.random.Generator) -> Point:
             about, unit = size.step * int(rng.integers(1, _MOST_OF_A_NARROW_SIZE + 1)), size.step
         value = max(about // unit, 1) * unit
         own[name] = max(min(value, size.most - size.most % size.step), size.least)
-    return Point(shapes, own, shapes.values[rng.integers(len(shapes.values))])
+    return Point(shapes, own, _family(shapes, rng))
 
 
 def _listed(shapes: Shapes, rng: np.random.Generator) -> dict[str, Any]:
@@ -65,3 +66,8 @@ def _listed(shapes: Shapes, rng: np.random.Generator) -> dict[str, Any]:
     return {
         name: rule if isinstance(rule, Size) else rule[rng.integers(len(rule))] for name, rule in shapes.sizes.items()
     }
+
+
+def _family(shapes: Shapes, rng: np.random.Generator) -> str:
+    families = shapes.extremes if shapes.extremes and rng.random() < _EXTREME_SHARE else shapes.values
+    return families[rng.integers(len(families))]

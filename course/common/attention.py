@@ -25,11 +25,17 @@ _SHIFTS: dict[str, Callable[[np.ndarray, float], np.ndarray | float]] = {
 
 def draw_inputs(draw: Draw, q_shape: Shape, kv_shape: Shape, dtype: DTypeLike) -> Inputs:
     q, k, v = (draw(*shape, dtype=dtype, family="normal") for shape in (q_shape, kv_shape, kv_shape))
+    place, far = np.linspace(0, 1, k.shape[-2]), 2 * float(np.log(np.finfo(np.promote_types(dtype, np.float32)).max))
     if draw.family in _SHIFTS and not draw.shapes_only:
-        far = 2 * float(np.log(np.finfo(np.promote_types(dtype, np.float32)).max))
         q[..., 0] = LEVER
-        k[..., 0] = _SHIFTS[draw.family](np.linspace(0, 1, k.shape[-2]), far) * np.sqrt(k.shape[-1]) / LEVER
+        k[..., 0] = _SHIFTS[draw.family](place, far) * np.sqrt(k.shape[-1]) / LEVER
         v = draw(*kv_shape, dtype=dtype, family="positive")  # no output is near 0, so its relative error is small
+    elif draw.family == "extreme" and not draw.shapes_only:  # queries take turns at each shift, and at none
+        turns = np.arange(q[..., 0].size).reshape(q.shape[:-1]) % (len(_SHIFTS) + 1)
+        for lever, shift in enumerate(_SHIFTS.values()):
+            q[..., lever] = LEVER * (turns == lever)
+            k[..., lever] = shift(place, far) * np.sqrt(k.shape[-1]) / LEVER
+        v = 20_000 * draw(*kv_shape, dtype=dtype, family="positive")
     elif draw.family == "large":  # their weighted mean fits in FP16, and their weighted sum does not
         v = 20_000 * draw(*kv_shape, dtype=dtype, family="positive")
     return q, k, v

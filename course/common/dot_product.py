@@ -31,4 +31,4 @@ def torch_dot(a: Any, b: Any, out: Any) -> None:
 
 TORCH_DOT = Library("torch.dot", torch_dot)
 
-SHAPES = (shapes("integer", n=serial(70_000_000, 20_000_000)),)
+SHAPES = (shapes("integer", extremes=("wide-range", "positive"), n=serial(70_000_000, 20_000_000)),)

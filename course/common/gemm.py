@@ -22,4 +22,12 @@ def gemm(a: np.ndarray, b: np.ndarray) -> dict[str, Expected]:
     return {"c": sum_of_products(a, b)}
 
 
-GEMM_SHAPES = (shapes("integer", m=parallel(100_000, 4700), n=parallel(100_000, 4400), k=serial(70_000, 1100)),)
+GEMM_SHAPES = (
+    shapes(
+        "integer",
+        extremes=("wide-range", "positive"),
+        m=parallel(100_000, 4700),
+        n=parallel(100_000, 4400),
+        k=serial(70_000, 1100),
+    ),
+)

@@ -21,4 +21,6 @@ def gemv(a: np.ndarray, x: np.ndarray) -> dict[str, Expected]:
     return {"y": sum_of_products(a, x)}
 
 
-GEMV_SHAPES = (shapes("integer", m=parallel(300_000, 9000), k=serial(300_000, 5000)),)
+GEMV_SHAPES = (
+    shapes("integer", extremes=("wide-range", "positive"), m=parallel(300_000, 9000), k=serial(300_000, 5000)),
+)

@@ -36,4 +36,4 @@ def torch_transpose(x: Any, out: Any) -> None:
 
 TORCH_TRANSPOSE = Library("torch's transpose", torch_transpose)
 
-SHAPES = (shapes(rows=parallel(10_000, 6000), cols=parallel(10_000, 5000)),)
+SHAPES = (shapes(extremes=("wide-range",), rows=parallel(10_000, 6000), cols=parallel(10_000, 5000)),)

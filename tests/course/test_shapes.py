@@ -11,6 +11,7 @@ from autograder.cli import app
 from autograder.course import CourseError
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge import choosing
+from autograder.judge.random_shapes import mixed_points
 from autograder.judge.searching import chosen_points
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.trial import outside_bound
@@ -26,6 +27,7 @@ def test_every_case_is_among_the_shapes(exercise):
     chains = [choosing.large_points(exercise), *choosing.size_chains(exercise), choosing.listed_chain(first)]
     chains += [choosing.alignment_chain(first, name, 256, (24, 256)) for name in choosing.long_sizes(first)]
     chains += [choosing.short_points(first, (1, 2)), *map(choosing.offset_points, exercise.shapes)]
+    chains.append(list(mixed_points(exercise, 12)))
     points = [point for chain in chains for point in chain]
     chosen = [point.case for point in points + [x for point in points for x in choosing.just_above(point)]]
     for case in [case for case in cases if "lengths" not in case.sizes] + chosen:
@@ -37,7 +39,7 @@ def test_outputs_repeat_along_the_parallel_sizes(exercise, monkeypatch):
     """The oracle's results for one repeat, written out, are its results for the whole inputs."""
     monkeypatch.setattr("autograder.judge.tiled_trial._PRIMES", ())
     for shapes in exercise.shapes:
-        for turn, values in enumerate(shapes.values):
+        for turn, values in enumerate((*shapes.values, *shapes.extremes)):
             own = {name: rule[turn % len(rule)] for name, rule in shapes.sizes.items() if isinstance(rule, tuple)}
             own |= {name: 4 * x.period + x.step if x.period else 2 * x.step for name, x in shapes.ranges.items()}
             trial = TiledTrial(exercise, choosing.Point(shapes, own, values), [1])
@@ -46,6 +48,18 @@ def test_outputs_repeat_along_the_parallel_sizes(exercise, monkeypatch):
                 assert not outside_bound(whole.expected[name].value.reshape(expected.value.shape), expected).any()
             for name, make in trial.patterns.items():
                 assert np.resize(make(), whole.inputs[name].nbytes).tobytes() == whole.inputs[name].tobytes()
+
+
+@each_kernel
+def test_extreme_values_leave_room_in_the_output_on_the_shortest_and_longest_sums(exercise):
+    for shapes, values in ((shapes, values) for shapes in exercise.shapes for values in shapes.extremes):
+        least = {name: x[0] if isinstance(x, tuple) else max(x.least, x.step) for name, x in shapes.sizes.items()}
+        sums = {name: min(x.most, 28_000) // x.step * x.step for name, x in shapes.ranges.items() if not x.period}
+        for own in (least, least | dict(list(sums.items())[-1:])):
+            trial = TiledTrial(exercise, choosing.Point(shapes, own, values), [1]).whole()
+            for name, expected in trial.expected.items():
+                reach = np.abs(expected.value) + expected.bound
+                assert (reach[np.isfinite(reach)] <= np.finfo(trial.outputs[name].dtype).max).all(), (values, own)
 
 
 @each_kernel

@@ -80,16 +80,14 @@ class Surveyor:
 
         Raises UnknownFootprintError where slices cannot tell, and AnswerError for a stray store.
         """
-        survey, further = self._work_back(targets, _FURTHER_KINDS)
-        # An element that such a block only adds to needs the other blocks that add to it.
-        missed = {name: np.setdiff1d(places, survey.settled[name]) for name, places in further.items()}
-        if any(map(len, missed.values())):
-            survey, _ = self._work_back({name: np.union1d(targets[name], missed[name]) for name in targets}, 0)
+        survey, missed = self._work_back(targets, _FURTHER_KINDS)
+        if any(map(len, missed.values())):  # what such a block only adds to needs the others that add to it
+            survey, _ = self._work_back({name: np.array([*targets[name], *missed[name]]) for name in targets}, 0)
         return survey
 
-    def _work_back(self, targets: Mapping[str, Places], further_kinds: int) -> tuple[Survey, dict[str, Places]]:
-        """Survey from the last launch to the first. Return too the elements that the further kinds of block store."""
-        further = {name: np.empty(0, np.int64) for name in targets}
+    def _work_back(self, targets: Mapping[str, Places], further_kinds: int) -> tuple[Survey, dict[str, list[int]]]:
+        """Survey from the last launch back. Return too a few unsettled elements of the further kinds of block."""
+        further: dict[str, list[int]] = {name: [] for name in targets}
         written, wanted, settled, reached = Marks(), Marks(), Marks(), Marks()
         for name, places in targets.items():
             self._flags(settled, name)[places] = self._flags(wanted, name)[places] = True
@@ -104,7 +102,7 @@ class Surveyor:
             reaching = range(grid.size) if grid.program.blocks_interact else footprint.reaching
             others = kinds.unlike(reaching, further_kinds)
             for name, places in self._stored(index, others, targets).items():
-                further[name] = np.union1d(further[name], places)
+                further[name] += places[:: len(places) // (2 * _FURTHER_KINDS) + 1].tolist()
             chosen.insert(0, blocks := np.array(sorted([*reaching, *others]), np.int64))
             touches = {name: count + footprint.touches.get(name, 0) for name, count in touches.items()}
             if index > self._launches[0]:
@@ -120,7 +118,8 @@ class Surveyor:
             itemsize = self._plan.buffers[fill.start.buffer].itemsize
             self._flags(written, fill.start.buffer)[fill.start.offset // itemsize :][: fill.nbytes // itemsize] = True
         final = {name: np.flatnonzero(self._flags(settled, name)) for name in targets}
-        return Survey(written, chosen, final, wanted), further
+        missed = {name: [x for x in places if not self._flags(settled, name)[x]] for name, places in further.items()}
+        return Survey(written, chosen, final, wanted), missed
 
     def loaded(self, survey: Survey) -> dict[str, NDArray[np.bool_]]:
         """Return the elements of each input that the survey's blocks load. Raises AnswerError for a stray load."""

@@ -62,7 +62,7 @@ SILU_MISTAKES = (
     ),
 )
 
-SHAPES = (shapes(n=parallel(70_000_000, 20_000_000)),)
+SHAPES = (shapes(extremes=("wide-range", "large"), n=parallel(70_000_000, 20_000_000)),)
 
 EXERCISES = (
     KernelExercise(

@@ -83,7 +83,9 @@ EXERCISES = (
         marks=4,
         arguments=lambda draw, rows, cols: {"x": draw(rows, cols), "out": output(rows, cols)},
         oracle=running_totals,
-        shapes=(shapes("integer", rows=parallel(100_000, 20_000), cols=serial(256)),),
+        shapes=(
+            shapes("integer", extremes=("wide-range", "positive"), rows=parallel(100_000, 20_000), cols=serial(256)),
+        ),
         cases=(case(rows=1, cols=1), case(rows=1, cols=5), case(rows=2, cols=100), case(rows=3, cols=256)),
         hints=(
             "Take the rules one at a time. Who wrote the element that a thread reads in the first round? Who else "

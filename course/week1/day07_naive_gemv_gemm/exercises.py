@@ -20,7 +20,7 @@ EXERCISES = (
         marks=4,
         arguments=gemv_arguments,
         oracle=gemv,
-        shapes=(shapes("integer", m=parallel(10_000), k=serial(10_000, 5000)),),
+        shapes=(shapes("integer", extremes=("wide-range", "positive"), m=parallel(10_000), k=serial(10_000, 5000)),),
         cases=GEMV_CASES,
         speed=Speed(
             marks=0,
@@ -45,7 +45,15 @@ EXERCISES = (
         marks=5,
         arguments=gemm_arguments,
         oracle=gemm,
-        shapes=(shapes("integer", m=parallel(10_000, 4700), n=parallel(10_000, 4400), k=serial(10_000, 1100)),),
+        shapes=(
+            shapes(
+                "integer",
+                extremes=("wide-range", "positive"),
+                m=parallel(10_000, 4700),
+                n=parallel(10_000, 4400),
+                k=serial(10_000, 1100),
+            ),
+        ),
         cases=GEMM_CASES,
         speed=Speed(
             marks=0,

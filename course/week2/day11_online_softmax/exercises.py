@@ -71,6 +71,8 @@ _LOGITS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "masked": _masked,
     "spiked": _spiked,
     "towering": _towering,
+    "lowest": lambda x, rng: _masked(np.abs(x) - LARGEST_LOGIT, rng),
+    "highest": lambda x, rng: _towering(_masked(x, rng), rng) + np.float32(LARGEST_LOGIT - 200),
 }
 
 
@@ -193,6 +195,7 @@ MERGE_MISTAKES = (
 )
 
 LARGE_LOGITS = ("spiked", "masked", "rising", "negative")
+EXTREME_LOGITS = ("lowest", "highest")
 
 EXERCISES = (
     KernelExercise(
@@ -202,7 +205,9 @@ EXERCISES = (
         marks=4,
         arguments=softmax_arguments,
         oracle=softmax,
-        shapes=(shapes(*LARGE_LOGITS, rows=parallel(100_000, 5000), cols=serial(16_384, 6000)),),
+        shapes=(
+            shapes(*LARGE_LOGITS, extremes=EXTREME_LOGITS, rows=parallel(100_000, 5000), cols=serial(16_384, 6000)),
+        ),
         cases=CASES,
         speed=Speed(
             marks=2,
@@ -251,7 +256,11 @@ EXERCISES = (
         marks=5,
         arguments=softmax_arguments,
         oracle=softmax,
-        shapes=(shapes(*LARGE_LOGITS, rows=parallel(100_000, 2400), cols=serial(1_100_000, 20_000)),),
+        shapes=(
+            shapes(
+                *LARGE_LOGITS, extremes=EXTREME_LOGITS, rows=parallel(100_000, 2400), cols=serial(1_100_000, 20_000)
+            ),
+        ),
         cases=(*CASES, case("rising", rows=2, cols=2500), case("masked", rows=2, cols=60_001)),
         speed=Speed(
             marks=3,

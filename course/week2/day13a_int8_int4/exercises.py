@@ -137,7 +137,7 @@ EXERCISES = (
         marks=4,
         arguments=int8_operands,
         oracle=int8_product,
-        shapes=(shapes("normal", m=parallel(300_000, 9000), k=serial(131_056, 5000, step=16)),),
+        shapes=(shapes("normal", extremes=("extreme",), m=parallel(300_000, 9000), k=serial(131_056, 5000, step=16)),),
         cases=(case(m=1, k=16), case(m=5, k=48), case(m=33, k=1040), case("extreme", m=3, k=2048)),
         speed=Speed(
             marks=3,
@@ -165,7 +165,14 @@ EXERCISES = (
         marks=5,
         arguments=int4_operands,
         oracle=int4_product,
-        shapes=(shapes("integer", m=parallel(300_000, 9000), k=serial(300_000, 5000, step=GROUP)),),
+        shapes=(
+            shapes(
+                "integer",
+                extremes=("wide-range", "normal"),
+                m=parallel(300_000, 9000),
+                k=serial(300_000, 5000, step=GROUP),
+            ),
+        ),
         cases=(case("one-hot", m=1, k=32), case("integer", m=3, k=64), case(m=9, k=96), case("integer", m=17, k=1056)),
         speed=Speed(marks=0, case=case("integer", m=SIZE, k=SIZE), baseline=BARE_READ, flops=2 * SIZE**2),
         hints=(

@@ -167,7 +167,9 @@ EXERCISES = (
         marks=4,
         arguments=quantized,
         oracle=dequantized,
-        shapes=(shapes(rows=parallel(300_000, 9000), k=parallel(300_000, 7000, step=BLOCK)),),
+        shapes=(
+            shapes(extremes=("tiny", "exact"), rows=parallel(300_000, 9000), k=parallel(300_000, 7000, step=BLOCK)),
+        ),
         cases=(case("counting", rows=1, k=16), case(rows=3, k=48), case("tiny", rows=5, k=208), case(rows=33, k=272)),
         speed=Speed(
             marks=3,

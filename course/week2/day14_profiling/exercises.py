@@ -84,7 +84,13 @@ EXERCISES = (
         arguments=nvfp4_gemv_arguments,
         oracle=nvfp4_gemv,
         shapes=(
-            shapes("summable", m=parallel(100_000, 7500), k=serial(28_000, 4500, step=16), batches=parallel(300, 3)),
+            shapes(
+                "summable",
+                extremes=("large-scale", "subnormal-scale"),
+                m=parallel(100_000, 7500),
+                k=serial(28_000, 4500, step=16),
+                batches=parallel(300, 3),
+            ),
         ),
         cases=(
             case(m=1, k=16, batches=1),

@@ -54,7 +54,7 @@ def gemv_arguments(draw: Draw, m: int, k: int, batches: int, layout: str = "plai
     arguments: dict[str, Any] = nvfp4_gemv_arguments(ordinary, m, k, batches)
     if layout == "blocked":
         arguments["sfa"] = nvfp4.in_tiles(draw_gemv_scales(ordinary, batches, m + -m % 128, k, operand=0), m)
-    if huge:
+    if huge and not draw.shapes_only:
         _plant_huge_product(draw, **arguments)
     return arguments
 
@@ -88,6 +88,7 @@ SHUFFLE_MISTAKES = (
 GEMV_SHAPES = tuple(
     shapes(
         "summable",
+        extremes=("large-scale", "subnormal-scale", "huge-product"),
         m=parallel(100_000, 7500, period=rows),
         k=serial(28_000, 4500, step=64),
         batches=parallel(65_535, 5),
@@ -104,7 +105,14 @@ EXERCISES = (
         marks=3,
         arguments=warp_reduce_arguments,
         oracle=warp_reduce,
-        shapes=(shapes("integer", n=serial(70_000_000, 20_000_000), width=(1, 2, 4, 16, 8, 32)),),
+        shapes=(
+            shapes(
+                "integer",
+                extremes=("wide-range", "positive"),
+                n=serial(70_000_000, 20_000_000),
+                width=(1, 2, 4, 16, 8, 32),
+            ),
+        ),
         cases=(
             case(n=1, width=1),
             case("counting", n=32, width=2),

@@ -99,7 +99,7 @@ def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...], pro
 
 def gemm_shapes(m_step: int, n_step: int, k_step: int) -> tuple[Shapes]:
     m, n = parallel(100_000, 4700, step=m_step), parallel(100_000, 4400, step=n_step)
-    return (shapes("integer", m=m, n=n, k=serial(70_000, 1100, step=k_step)),)
+    return (shapes("integer", extremes=("normal",), m=m, n=n, k=serial(70_000, 1100, step=k_step)),)
 
 
 EXERCISES = (

@@ -44,7 +44,8 @@ SUMMABLE_TERMS = 2**24 // 576
 ORDINARY, SMALL, SUBNORMAL = (0.25, 2.0), (2.0**-6, 2.0**-4), (0.0, 2.0**-6)
 LARGE, LEAST = (32.0, 448.0), (0.0, 2.0**-9)
 # The ranges of the scales of (a, b1, b2) in even groups of 16, then in odd ones. They keep the outputs finite in FP16
-# up to K = 4096, or to K = 256 with large scales.
+# up to K = 4096, or to K = 256 with large scales. In a longer sum, b1 and b2 have scales of 0 for the excess.
+LONGEST_SUM, LONGEST_LARGE_SUM = 4096, 256
 SCALE_RANGES = {
     "normal": ((ORDINARY, SMALL, SMALL), (SMALL, ORDINARY, ORDINARY)),
     "subnormal-scale": ((ORDINARY, SUBNORMAL, SUBNORMAL), (SUBNORMAL, ORDINARY, ORDINARY)),
@@ -62,6 +63,9 @@ def _scales(draw: Draw, batches: int, rows: int, k: int, operand: int, layout: s
         ranges = (each[operand] for each in SCALE_RANGES[draw.family])
         even, odd = (nvfp4.draw_scales(draw, *shape, low=low, high=high) for low, high in ranges)
         plain = np.where(np.arange(even.shape[-1]) % 2 == 0, even, odd)
+        longest = LONGEST_LARGE_SUM if draw.family == "large-scale" else LONGEST_SUM
+        if operand and k > longest and not draw.shapes_only:
+            plain[draw.rng.random(plain.shape) > longest / k] = 0
     return nvfp4.in_tiles(plain, rows) if layout == "blocked" else plain
 
 
@@ -151,7 +155,8 @@ DUAL_MISTAKES = (
 def gemm_shapes(rows: int = 1, **layout: tuple[str]) -> Shapes:
     """The scales repeat after so many `rows`."""
     m, n = parallel(70_000, 2400, period=rows), parallel(70_000, 2900, period=rows)
-    return shapes("summable", m=m, n=n, k=serial(28_000, 1800, step=256), batches=parallel(300, 3), **layout)
+    k, extremes = serial(28_000, 1800, step=256), ("large-scale", "subnormal-scale", "large-gate", "small-gate")
+    return shapes("summable", extremes=extremes, m=m, n=n, k=k, batches=parallel(300, 3), **layout)
 
 
 DUAL_SHAPES = (gemm_shapes(layout=("plain",)), gemm_shapes(128, layout=("blocked",)))

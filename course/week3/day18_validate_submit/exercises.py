@@ -51,8 +51,8 @@ def edges_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, Argum
         a[:, 0] = 0  # 0 x Inf
         sfa[:, -1, 0] = NAN_SCALES[0]  # NaN x 0
     if draw.family == "nan-scale":
-        sfa[0, 0, -1], sfa[0, 2, 0] = NAN_SCALES
-        a[0, 2, : nvfp4.BLOCK // 2] = 0
+        sfa[0, 0, -1], sfa[0, 2 % m, 0] = NAN_SCALES
+        a[0, 2 % m, : nvfp4.BLOCK // 2] = 0
         sfb[2:, draw.rng.integers(groups)] = draw.rng.choice(NAN_SCALES)
     c = output(batches, m, dtype=np.float16)
     return {"a": a, "b": b, "sfa": sfa, "sfb": sfb, "alpha": alpha.astype(np.float32), "k": k, "c": c}
@@ -127,7 +127,15 @@ EXERCISES = (
         marks=8,
         arguments=edges_arguments,
         oracle=nvfp4_gemv_edges,
-        shapes=(shapes("summable", m=parallel(100_000, 7500), k=serial(28_000, 2300), batches=parallel(300, 3)),),
+        shapes=(
+            shapes(
+                "summable",
+                extremes=("nan-scale", "overflowing", "special-alpha", "large-scale", "subnormal-scale"),
+                m=parallel(100_000, 7500),
+                k=serial(28_000, 2300),
+                batches=parallel(300, 3),
+            ),
+        ),
         cases=(
             case(m=2, k=16, batches=1),
             case(m=3, k=18, batches=1),

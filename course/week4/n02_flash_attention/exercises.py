@@ -230,7 +230,9 @@ INSTRUCTIONS = Metric(
 
 def _shapes(causal: bool, queries: Size, keys: Size) -> Shapes:
     heads = {"batch": parallel(8, 4), "kv_heads": parallel(32, 5), "heads": serial(8, 3, times="kv_heads")}
-    return shapes("normal", "rising", **heads, queries=queries, keys=keys, dim=(64, 128), causal=(causal,))
+    return shapes(
+        "normal", "rising", extremes=("extreme",), **heads, queries=queries, keys=keys, dim=(64, 128), causal=(causal,)
+    )
 
 
 SHAPES = (

@@ -59,9 +59,10 @@ def arguments(
         for head in k.reshape(-1, capacity, dim):
             head &= key_bits
             head -= (head | 0x80) == NAN_CODE
-        if draw.family in SHIFTS:
+        if draw.family in SHIFTS or draw.family == "shifted":  # in which the query heads take turns, down and up
+            shift = SHIFTS.get(draw.family) or np.resize([SHIFTS["negative"], SHIFTS["huge"]], q.shape[:2])
             k[..., 0] = np.linspace(0x60, 0x7E, capacity) if draw.family == "rising" else 0x7E
-            q[..., 0] = np.repeat(SHIFTS[draw.family] * math.sqrt(dim) / (448 * k_scale), heads // kv_heads)
+            q[..., 0] = shift * np.repeat(math.sqrt(dim) / (448 * k_scale), heads // kv_heads)
         if draw.family == "large":  # equal weights and no negative values: their mean fits in FP16, and not their sum
             q[...], v[...] = q / 64, v & 0x77
         for sequence, length in enumerate(lengths):
@@ -166,10 +167,12 @@ MISTAKES = (
     ),
 )
 
+EXTREMES = ("shifted", "large", "subnormal")
 SHAPES = (
     shapes(
         "normal",
         "rising",
+        extremes=EXTREMES,
         batch=parallel(300, 9),
         kv_heads=parallel(32, 5),
         heads=serial(8, times="kv_heads"),
@@ -177,6 +180,7 @@ SHAPES = (
         dim=(64, 128),
     ),
     shapes(
+        extremes=EXTREMES,
         batch=serial(32, 5),
         kv_heads=parallel(32, 3),
         heads=serial(8, 5, times="kv_heads"),

@@ -169,7 +169,13 @@ EXERCISES = (
         marks=5,
         arguments=dequantize_arguments,
         oracle=dequantized,
-        shapes=(shapes(m=parallel(100_000, 5000), k=parallel(300_000, 7000, step=q4k.BLOCK)),),
+        shapes=(
+            shapes(
+                extremes=("any-factor", "subnormal"),
+                m=parallel(100_000, 5000),
+                k=parallel(300_000, 7000, step=q4k.BLOCK),
+            ),
+        ),
         mistakes=format_mistakes(dequantized),
         cases=(
             case("nibbles", m=1, k=256),
@@ -198,6 +204,7 @@ EXERCISES = (
         shapes=(
             shapes(
                 "summable",
+                extremes=("extreme", "any-factor", "subnormal"),
                 m=parallel(100_000, 7500),
                 k=serial(28_000, 4900, step=q4k.BLOCK),
                 n=(2, 3, 4, 6, 1, 5, 8, 7),

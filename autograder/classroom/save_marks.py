@@ -16,7 +16,7 @@ class SaveMarks(SaveAutoGrades):
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
         self._recovery = Status.of(nb)
         nb, resources = super().preprocess(nb, resources)
-        status = worst([self._recovery, *(_of_test(cell) for cell in nb.cells if is_test(cell))])
+        status = worst([self._recovery, *(status_of_test(cell) for cell in nb.cells if is_test(cell))])
         status = self._recovery if self._recovery.refused else status
         status = status.model_copy(update={"work": self._recovery.work, "tests": self._recovery.tests})
         save_status(Classroom(self.config).root, self.student_id, self.assignment_id, self.notebook_id, status)
@@ -40,7 +40,7 @@ def _unchecked(test: NotebookNode) -> str:
     return next((record["unchecked"] for record in records_in(test) if "unchecked" in record), "")
 
 
-def _of_test(test: NotebookNode) -> Status:
+def status_of_test(test: NotebookNode) -> Status:
     if marks_of(test) is not None:
         note = f"{grade_id(test)} passed on the GPU, but needs a reading for races and stray reads."
         return noted("unchecked", f"{note} {reason}") if (reason := _unchecked(test)) else Status()

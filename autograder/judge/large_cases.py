@@ -171,7 +171,7 @@ class LargeCases:
                     self._covered |= probe.forecast.coverage
             except AnswerError as error:
                 if not error.finding.is_a_limit:
-                    raise FailedError(ladder.latest, Failure(error.finding)) from None
+                    raise FailedError(ladder.latest, Failure(error.finding, printed=error.printed)) from None
 
     def _affordable(self, ladder: Ladder, variant: int, budget: float) -> Probe:
         """The probe of the shape itself or, if that costs too much, of a smaller one that covers as much."""

@@ -92,7 +92,7 @@ class Probe:
             try:
                 self.surveyor.begin(self.survey, _GLANCE_BUDGET)
             except AnswerError as error:
-                self.fail(Failure(error.finding))
+                self.fail(Failure(error.finding, printed=error.printed))
 
     def fail(self, failure: Failure | None) -> None:
         if failure and not failure.finding.is_a_limit:

@@ -52,7 +52,7 @@ def test_outputs_repeat_along_the_parallel_sizes(exercise, monkeypatch):
 
 @each_kernel
 def test_extreme_values_leave_room_in_the_output_on_the_shortest_and_longest_sums(exercise):
-    for shapes, values in ((shapes, values) for shapes in exercise.shapes for values in shapes.extremes):
+    for shapes, values in ((each, values) for each in exercise.shapes for values in each.extremes):
         least = {name: x[0] if isinstance(x, tuple) else max(x.least, x.step) for name, x in shapes.sizes.items()}
         sums = {name: min(x.most, 28_000) // x.step * x.step for name, x in shapes.ranges.items() if not x.period}
         for own in (least, least | dict(list(sums.items())[-1:])):

@@ -47,10 +47,10 @@ def edges_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, Argum
         (low, high), alphas = RANGES[draw.family]
         sfa, sfb = (nvfp4.draw_scales(draw, *x.shape[:-1], groups * nvfp4.BLOCK, low=low, high=high) for x in (a, b))
         alpha = draw.rng.uniform(*alphas, batches)
-    if draw.family == "special-alpha":
+    if draw.family == "special-alpha" and not draw.shapes_only:
         a[:, 0] = 0  # 0 x Inf
         sfa[:, -1, 0] = NAN_SCALES[0]  # NaN x 0
-    if draw.family == "nan-scale":
+    if draw.family == "nan-scale" and not draw.shapes_only:
         sfa[0, 0, -1], sfa[0, 2 % m, 0] = NAN_SCALES
         a[0, 2 % m, : nvfp4.BLOCK // 2] = 0
         sfb[2:, draw.rng.integers(groups)] = draw.rng.choice(NAN_SCALES)

@@ -1,0 +1,87 @@
+"""What the large shapes find beyond the proofs: rare kinds of block, and answers that the simulator cannot run."""
+
+from dataclasses import replace
+
+import nbformat
+import pytest
+from proof_files import COURSE, Attempt
+
+from autograder.answer import Answer
+from autograder.cards import card_named
+from autograder.classroom.save_marks import status_of_test
+from autograder.exercises import find_exercise
+from autograder.judge.choosing import locate
+from autograder.judge.judge import Judge
+from autograder.judge.large_cases import LargeCases
+from autograder.report.data import as_data
+
+# A block adds up 2,048 elements of the flat matrix. Where rows are a little shorter, one block in 100 meets three.
+SPANS = """
+extern "C" __global__ void spans(const float* a, const float* x, float* y, int m, int k) {
+    int first = blockIdx.x * 2048, end = min(first + 2048, m * k), row = first / k, cut = min(end, (row + 1) * k);
+    float sum = 0;
+    for (int i = first + threadIdx.x; i < cut; i += 32) sum += a[i] * x[i - row * k];
+    atomicAdd(y + row, sum);
+    for (; cut < end; cut += k) {
+        sum = START;
+        ++row;
+        for (int i = cut + threadIdx.x; i < min(end, cut + k); i += 32) sum += a[i] * x[i - cut];
+        atomicAdd(y + row, sum);
+    }
+}
+"""
+SPANS_LAUNCHER = """
+from autograder import kernels
+
+def gemv_coalesced(a, x, y):
+    m, k = a.shape
+    y.zero_()
+    kernels.spans((-(-m * k // 2048),), (32,), (a, x, y, m, k))
+"""
+
+
+def failure_at(judge, exercise_id, answer, values=None, **sizes):
+    exercise = find_exercise(exercise_id)
+    point = locate(exercise, sizes)
+    found = LargeCases(judge.sandbox, None, card_named(), exercise, answer, 0).failure_at(
+        replace(point, values=values or point.values)
+    )
+    return found and found[1].finding.kind
+
+
+@pytest.mark.parametrize(("start", "kind"), [("0", None), ("row == first / k ? 0 : sum", "wrong_value")])
+def test_the_few_blocks_that_take_another_way_are_run(judge, start, kind):
+    answer = Answer(cuda=SPANS.replace("START", start), python=SPANS_LAUNCHER)
+    assert failure_at(judge, "gemv_coalesced", answer, m=3000, k=2029) == kind
+
+
+def test_padding_that_joins_a_maximum_shows_on_low_scores(judge):
+    edit = ('mask=real, other=-float("inf")', "mask=real, other=0.0")
+    answer = Attempt("quantized_decode_attention", "padding", edits=[edit]).answer
+    assert failure_at(judge, "quantized_decode_attention", answer, "shifted", capacity=70, dim=64) == "wrong_value"
+
+
+class Forgiving:
+    """A GPU on which every answer is right."""
+
+    kind, name, target = "gpu", "mock", card_named().target
+
+
+def test_marks_that_the_simulator_could_not_check_wait_for_the_instructor(judge, monkeypatch):
+    reference = COURSE.solution("vector_add")
+    allocating = reference.cuda.replace("{", "{ if (threadIdx.x == 0) atomicAdd((int*)malloc(4), 1);", 1)
+    monkeypatch.setattr(Judge, "_gpu_for", lambda *_: Forgiving())
+    monkeypatch.setattr(Judge, "_run_cases", lambda *_: (1, None))
+    monkeypatch.setattr(LargeCases, "_run_on_gpu", lambda *_: None)
+    states = []
+    for answer in (reference, reference.model_copy(update={"cuda": allocating})):
+        verdict = judge.correctness(find_exercise("vector_add"), answer)
+        outputs = [
+            nbformat.v4.new_output("display_data", {}, metadata={"kernel_course": as_data(verdict)}),
+            nbformat.v4.new_output("execute_result", {"text/plain": str(verdict.marks)}, execution_count=1),
+        ]
+        metadata = {"nbgrader": {"grade_id": "vector_add-test", "points": verdict.exercise.marks}}
+        states.append(
+            (verdict.passed, status_of_test(nbformat.v4.new_code_cell(outputs=outputs, metadata=metadata)).state)
+        )
+    assert states == [(True, "graded"), (True, "unchecked")]

@@ -31,6 +31,7 @@ class Extent:
     access: Access  # gives the region, the lanes and, in a cluster, whose shared memory it is
     offsets: Value  # (active lanes, pieces): bytes from the region's start
     swizzle: int | None = None  # the bytes that it spans, 0 for none; None where any layout will do
+    kind: str = ""  # of its elements, if a tensor map or a product names them
 
     @classmethod
     def of(cls, access: Access) -> "Extent":

@@ -54,7 +54,7 @@ class Tile:
                 addresses = (access.lanes.select(access.offset)[0] + origin)[:, None] + _distances(self, layout)
                 offsets = swizzled(addresses, swizzle) - origin
                 machine.memory.require_inside(reference, access, offsets, access.lanes)
-                yield Extent(access, offsets, swizzle)
+                yield Extent(access, offsets, swizzle, self.kind)
 
     def matrices(self, elements: Value) -> Value:
         """Arrange what the extents hold, (lanes, pieces, elements), as (lanes, rows, K)."""

@@ -95,6 +95,18 @@ def wrong_swizzle(
     )
 
 
+def wrong_kind(machine: Machine, access: Access, operation: AsyncOperation, other: Party, kind: str) -> AnswerError:
+    read, written = ("FP16", "BF16") if kind == "f16" else ("BF16", "FP16")
+    return fault(
+        "device_fault",
+        f"A {operation.name} reads {name_region(access.region)} as {read}, but the tile holds {written}.",
+        _first_site(machine, access, "reads", operation),
+        machine.batch.site(other.line, f"this copy wrote it from a tensor of {written}"),
+        advice="Give the product the tensor's type. A wgmma names it. In tcgen05's instruction descriptor, bits 7 "
+        "and 10 are 0 for an A and a B in FP16, and 1 in BF16.",
+    )
+
+
 def off_pattern(machine: Machine, access: Access, operation: AsyncOperation, line: int, swizzle: int) -> AnswerError:
     return fault(
         "misaligned",

@@ -11,7 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, Extent, ThreadCopy
-from autograder.devices.simulator.hazard_reports import Party, missing_fence, off_pattern, unordered, wrong_swizzle
+from autograder.devices.simulator.hazard_reports import (
+    Party,
+    missing_fence,
+    off_pattern,
+    unordered,
+    wrong_kind,
+    wrong_swizzle,
+)
 from autograder.devices.simulator.lanes import Lanes, first_lane
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.observers import Observer
@@ -21,6 +28,7 @@ from autograder.devices.simulator.tickets import Tickets
 from autograder.devices.simulator.values import WARP, Value
 
 _AGENT_BITS = 14  # a stamp is time | agent, and 0 is none
+_HALVES = {"f16": 1, "bf16": 2}  # maps of other types often just move bytes
 _CHECK: Cost = (40_000, 8)
 
 
@@ -38,6 +46,7 @@ class AsyncHazards(Observer):
         self._copied = np.zeros(places, bool)  # the latest write was a cp.async, which needs no proxy fence
         self._swizzles = np.zeros(places, np.uint8)  # of the latest write, if a tensor map made it
         self._reduced = np.zeros(places, bool)  # the latest asynchronous write was a reduction
+        self._halves = np.zeros(places, np.uint8)  # the code in _HALVES of the latest one's tensor map
         self._fenced = VectorClock(batch.rows)  # by a cluster's first row: the writes that a proxy fence follows
 
     def on_load(self, access: Access, values: list[Value]) -> None:
@@ -68,8 +77,10 @@ class AsyncHazards(Observer):
             if verb == "writes":
                 self._async_writes[places], self._writes[places] = tickets[:, None], 0
                 self._swizzles[places], self._reduced[places] = extent.swizzle or 0, operation.reduces
+                self._halves[places] = _HALVES.get(extent.kind, 0)
             else:
                 self._check_swizzle(extent, places, operation)
+                self._check_kind(extent, places, operation)
                 self._check_pattern(extent, places, operation)
                 self._async_reads[self._warps(operation.lanes, self._async_reading_warps), places] = tickets[:, None]
 
@@ -171,14 +182,26 @@ class AsyncHazards(Observer):
         """Raise a fault if a tile is read with another swizzle than its copy's. One with none may hold any layout."""
         if extent.swizzle is not None:
             written = self._swizzles.take(places)
-            if (differs := (written != 0) & (written != extent.swizzle)).any() and (
-                differs := differs & (self._writes.take(places) == 0)
-            ).any():
-                at = first_lane(differs)
-                other = self._tickets.party(int(self._async_writes[places[at]]), "writes")
+            if found := self._copied_otherwise(places, written, extent.swizzle):
+                at, other = found
                 raise wrong_swizzle(
                     self._machine, self._piece(extent, at), operation, other, extent.swizzle, written[at]
                 )
+
+    def _check_kind(self, extent: Extent, places: Value, operation: AsyncOperation) -> None:
+        """Raise a fault if a product takes what a copy brought as FP16 for BF16, or the reverse."""
+        if (code := _HALVES.get(extent.kind)) and (
+            found := self._copied_otherwise(places, self._halves.take(places), code)
+        ):
+            raise wrong_kind(self._machine, self._piece(extent, found[0]), operation, found[1], extent.kind)
+
+    def _copied_otherwise(self, places: Value, written: Value, read: int) -> tuple[tuple[int, int], Party] | None:
+        """Return the first place whose latest write is a copy with a setting that is neither 0 nor `read`."""
+        differs = (written != 0) & (written != read)
+        if not differs.any() or not (differs := differs & (self._writes.take(places) == 0)).any():
+            return None
+        at = first_lane(differs)
+        return at, self._tickets.party(int(self._async_writes[places[at]]), "writes")
 
     def _check_pattern(self, extent: Extent, places: Value, operation: AsyncOperation) -> None:
         """A swizzle follows addresses, and threads follow indices. They agree if the tile starts with the pattern."""

@@ -179,11 +179,24 @@ class Mbarrier:
             return Stall(
                 (wait,), f"Phase {phase - 1} has ended, and this thread never waited for it. {PARITY_ADVICE}", 2
             )
+        return self._explain_no_arrival(wait, row)
+
+    def _explain_no_arrival(self, wait: Site, row: int) -> Stall:
+        machine, batch = self._machine, self._machine.batch
+        cluster = slice(first := row - row % batch.cluster_size, first + batch.cluster_size)
+        if not self.phase[row] and self.phase[cluster].any():
+            ahead = batch.block_name(first + int(self.phase[cluster].argmax()))
+            advice = f"Only the {self.name} of {ahead} gets arrivals. To signal several blocks, give a multicast's mask"
+            return Stall((wait,), f"{advice} a bit for each; otherwise let only that block wait.", suspicion=3)
+        sites, advice = [wait], "Check that some thread arrives once for each wait"
+        if line := int(machine.state(Mbarriers).uncommitted_on[cluster].max()):
+            sites.append(batch.site(line, "no tcgen05.commit follows this"))
+            advice = "An MMA arrives at an mbarrier only through tcgen05.commit. Check that one follows for each wait"
         return Stall(
-            (wait,),
-            f"Check that some thread arrives once for each wait, and the parity. {PARITY_ADVICE} "
+            tuple(sites),
+            f"{advice}, and the parity. {PARITY_ADVICE} "
             "A producer's first wait for a free stage needs parity 1, which passes at once.",
-            suspicion=int(2 * self._machine.lanes.size < self._machine.alive.size),  # the few are the producers
+            suspicion=int(2 * machine.lanes.size < machine.alive.size),  # the few are the producers
         )
 
     def _by_row(self, access: Access, amount: Value) -> Value:
@@ -245,6 +258,7 @@ class Mbarriers:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._barriers: dict[int, Mbarrier] = {}  # by address
+        self.uncommitted_on = np.zeros(machine.batch.rows, np.int64)  # the line of an MMA that no commit has followed
 
     def __iter__(self) -> Iterator[Mbarrier]:
         return iter(self._barriers.values())

@@ -21,6 +21,7 @@ SLICED = [
     *("zeros_beyond_the_edges", "five_dimensions_to_one", "ragged_tile_store", "bulk_reductions", "multicast_halves"),
     *("map_made_in_the_kernel", "descriptor_transpose", "descriptor_pipeline"),
     *("wgmma_ring", "wgmma_pipelined", "wgmma_descriptors", "wgmma_from_registers", "matrices_stored_and_moved"),
+    *("tcgen05_tile", "tcgen05_ring", "tcgen05_pair", "tcgen05_narrow_floats"),
 ]
 
 
@@ -45,9 +46,9 @@ def storages(memory):
 
 
 def slice_marks(case, criterion, with_data=False):
-    (plan, memory), footprint = case.plan(H100.target), Footprint(Marks(), ())
+    (plan, memory), footprint = case.plan(target := CARDS[case.card].target), Footprint(Marks(), ())
     memory = memory if with_data else {name: np.zeros_like(data) for name, data in memory.items()}
-    session = Session.on(plan, storages(memory), H100.target)
+    session = Session.on(plan, storages(memory), target)
     session.observers = [lambda _: footprint]
     grid = Grid(plan.steps[0], session, criterion)
     grid.run(np.arange(grid.size), np.ones(grid.size, np.int64), 1e9, checked=False)
@@ -61,7 +62,7 @@ def marked(marks, case):
 @pytest.mark.parametrize("name", SLICED)
 def test_slices_mark_what_the_kernel_touches(name):
     case, touches = CASES[name], Touches()
-    Simulator(card=H100, observers=[lambda _: touches]).run(*case.plan(H100.target))
+    Simulator(card=CARDS[case.card], observers=[lambda _: touches]).run(*case.plan(CARDS[case.card].target))
     for criterion, whole in touches.found.items():
         assert marked(slice_marks(case, criterion), case) == marked(whole.marks, case), criterion
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import triton
-from simulator.simulating import memory_of, plan_for
+from simulator.simulating import dim3, memory_of, plan_for
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
@@ -15,6 +15,7 @@ from autograder.devices.simulator import TARGET, Simulator
 from autograder.plan import FILE_NAMES, Buffer, Kernel
 
 ELEMENTS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int8": "i8", "uint8": "u8"}
+ELEMENTS["float8_e4m3fn"] = "fp8e4nv"
 
 
 @cache
@@ -45,9 +46,11 @@ def triton_plan(function, grid, args, options=None, target=TARGET):
         function, tuple(signature.items()), tuple(constants.items()), tuple(aligned), chosen, target
     )
     passed |= {"global_scratch": np.uint64(0), "profile_scratch": np.uint64(0)}
+    first, *others = dim3(grid)
+    grid = first * metadata.num_ctas, *others
     if nbytes := metadata.global_scratch_size * int(np.prod(grid)):  # where the kernel makes its tensor maps
         passed["global_scratch"] = Buffer(nbytes=nbytes, itemsize=1, scratch=True)
-    return plan_for(kernel, grid, 32 * metadata.num_warps, passed, metadata.shared)
+    return plan_for(kernel, grid, 32 * metadata.num_warps, passed, metadata.shared, metadata.num_ctas)
 
 
 def run_triton(function, grid, options=None, **args):

@@ -113,11 +113,11 @@ def _by_size(machine: Machine, size: Reader, line: int) -> Iterator[tuple[Lanes,
             yield lanes, np.arange(0, min(nbytes, 1 << 20), PIECE)
 
 
-def _tile(machine: Machine, start: Access, pieces: int, verb: str, swizzle: int | None = None) -> Extent:
-    """Return so many pieces of shared memory from `start` on. `swizzle` is None for a copy with no tensor map."""
+def _tile(machine: Machine, start: Access, pieces: int, verb: str, boxes: Boxes | None = None) -> Extent:
+    """Return so many pieces of shared memory from `start` on. `boxes` is None for a copy with no tensor map."""
     lanes, region = start.lanes, start.region
     addresses = lanes.select(start.offset)[0][:, None] + region.address % (1 << 32)
-    if swizzle is not None and (odd := addresses % _TILE_ALIGNMENT != 0).any():
+    if boxes and (odd := addresses % _TILE_ALIGNMENT != 0).any():
         number = int(odd.argmax())
         raise fault(
             "misaligned",
@@ -126,11 +126,13 @@ def _tile(machine: Machine, start: Access, pieces: int, verb: str, swizzle: int 
             advice="Declare the array with __align__(128), or with __align__(1024) if the map swizzles, "
             "and keep each tile's offset a multiple of that.",
         )
-    offsets = swizzled(addresses + PIECE * np.arange(pieces), swizzle or 0) - region.address % (1 << 32)
+    offsets = swizzled(addresses + PIECE * np.arange(pieces), boxes.swizzle if boxes else 0) - region.address % (
+        1 << 32
+    )
     machine.memory.require_inside(
         Reference("shared", 0, min(region.itemsize, 4), PIECE, verb, start.line), start, offsets, lanes
     )
-    return Extent(start, offsets, swizzle if verb == "writes" else None)
+    return Extent(start, offsets, boxes.swizzle, boxes.kind) if boxes and verb == "writes" else Extent(start, offsets)
 
 
 class _Destination:
@@ -157,15 +159,15 @@ class _Destination:
         machine: Machine,
         lanes: Lanes,
         data: Value,
-        swizzle: int | None = None,
+        boxes: Boxes | None = None,
         source: Extent | None = None,
         loaded_bytes: int = 0,
-        piece_bytes: int = PIECE,
     ) -> None:
-        """Start the lanes' copies of (lanes, pieces, width) bytes."""
+        """Start the lanes' copies of (lanes, pieces, width) bytes. `boxes` are those of a tensor map."""
+        nbytes = scalar(np.int64(data.shape[1] * boxes.piece_bytes if boxes else data[0].size))
         for start in self._targets(machine, lanes):
             own = lanes.positions_of(start.lanes)
-            tile = _tile(machine, start, data.shape[1], "writes", swizzle) if start.width == PIECE else Extent.of(start)
+            tile = _tile(machine, start, data.shape[1], "writes", boxes) if start.width == PIECE else Extent.of(start)
             reads = (Extent(replace(source.access, lanes=start.lanes), source.offsets[own]),) if source else ()
             copy = AsyncOperation("copy", self._line, start.lanes, "", reads, (tile,), advice=_WAIT_FOR_PHASE)
             copy.loaded_bytes, loaded_bytes = loaded_bytes, 0  # a multicast loads once
@@ -174,7 +176,7 @@ class _Destination:
             tile.store(data[own], self._combine)
             for barrier, access in machine.state(Mbarriers).find(self._barriers(machine, start)):
                 machine.queue.signal(copy, access.lanes, barrier.agents[access.owner_rows()])
-                barrier.deliver(access, scalar(np.int64(data.shape[1] * min(data.shape[2], piece_bytes))))
+                barrier.deliver(access, nbytes)
 
     def _targets(self, machine: Machine, lanes: Lanes) -> Iterator[Access]:
         if not self._mask:
@@ -217,8 +219,7 @@ def _load(decoder: Decoder, operands: tuple[Operand, ...], destination: _Destina
             if boxes.kind == "tf32":
                 data = _rounded_to_tf32(data.view(np.uint32)).view(np.uint8)
             loaded = machine.counts[line].global_load_bytes - before
-            swizzle = boxes.swizzle if is_tensor else None
-            destination.fill(machine, boxes.lanes, data, swizzle, loaded_bytes=loaded, piece_bytes=boxes.piece_bytes)
+            destination.fill(machine, boxes.lanes, data, boxes if is_tensor else None, loaded_bytes=loaded)
 
     return step
 
@@ -272,7 +273,7 @@ def _store(decoder: Decoder, operands: tuple[Operand, ...]) -> Step:
                 own = boxes.lanes.positions_of(start.lanes)
                 part = replace(boxes, start=replace(boxes.start, lanes=start.lanes))
                 part = replace(part, offsets=boxes.offsets[own], inside=boxes.inside[own])
-                tile = _tile(machine, start, part.offsets.shape[1], "reads", boxes.swizzle if is_tensor else None)
+                tile = _tile(machine, start, part.offsets.shape[1], "reads", boxes if is_tensor else None)
                 machine.queue.start(
                     AsyncOperation("copy", line, start.lanes, _SOURCES, (tile,), advice=_WAIT_FOR_GROUP)
                 )

@@ -40,6 +40,7 @@ _SHAPES: dict[str, tuple[Shape, ...]] = {
 _SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "tf32": ("f32",), "f64": ("f64",)}  # integers sum in s32
 _SUMS |= dict.fromkeys(VALUES, ("f16", "f32"))
 _TF32_BITS = 0xFFFFE000
+_PAD_WITH_ZEROS = "Let every thread run it, with zeros for data outside the matrix, and guard only loads and stores."
 _OPERANDS_KEPT = 24
 
 
@@ -179,12 +180,12 @@ def unpack(words: Value, kind: str) -> Value:
     return widen(elements, kind)
 
 
-def require_whole_warps(machine: Machine, line: int) -> None:
+def require_whole_warps(machine: Machine, line: int, advice: str = _PAD_WITH_ZEROS) -> None:
     lanes = machine.lanes
     if not lanes.full and (partial := (lanes.ballots != 0) & (~lanes.ballots != 0)).any():
         raise fault(
             "barrier_divergence",
             "Only part of a warp reaches a tensor-core instruction, which needs all 32 threads.",
             machine.site(line, first_lane(lanes.on & partial.repeat(WARP, axis=1)), "arrives without its whole warp"),
-            advice="Let every thread run it, with zeros for data outside the matrix, and guard only loads and stores.",
+            advice=advice,
         )

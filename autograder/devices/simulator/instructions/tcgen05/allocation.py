@@ -6,7 +6,7 @@ import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, decodes, reader
 from autograder.devices.simulator.instructions.tcgen05.pipeline import ALL_BANDS, alike, require_pairs, take_group
-from autograder.devices.simulator.instructions.tcgen05.registers import warp_leaders
+from autograder.devices.simulator.instructions.tcgen05.registers import WHOLE_WARPS, warp_leaders
 from autograder.devices.simulator.instructions.tensor import require_whole_warps
 from autograder.devices.simulator.instructions.transfer import locator, state_space
 from autograder.devices.simulator.lanes import Lane, Lanes
@@ -200,7 +200,7 @@ def _relinquish(decoder: Decoder) -> Step:
     line = decoder.line
 
     def step(machine: Machine) -> None:
-        require_whole_warps(machine, line)
+        require_whole_warps(machine, line, WHOLE_WARPS)
         machine.state(_Turns).relinquished_on.update(dict.fromkeys(machine.lanes.indices[0][::WARP].tolist(), line))
 
     return step

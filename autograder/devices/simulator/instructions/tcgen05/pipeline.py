@@ -103,7 +103,18 @@ class Issuers:
                 f"passes one with {descriptor >> _SWIZZLE_AT} in bits 61 to 63",
                 "Those bits are 0 for no swizzle, 2 for 128 bytes, 4 for 64 and 6 for 32.",
             )
-        (extent,) = tile.extents(self.machine, scalar(np.uint64(descriptor)), self.lanes, self.line)
+        try:
+            (extent,) = tile.extents(self.machine, scalar(np.uint64(descriptor)), self.lanes, self.line)
+        except AnswerError as error:
+            if error.finding.kind != "out_of_bounds":
+                raise
+            raise fault(
+                "out_of_bounds",
+                f"A {self.name} reads a tile of {tile.rows} rows that does not lie within a shared array.",
+                *error.finding.sites,
+                advice="Check the rows, which are M or N in an MMA's instruction descriptor. Check the matrix "
+                "descriptor too: its start and both strides count units of 16 bytes.",
+            ) from None
         if self.group == 1:
             return (extent,)
         even = self.machine.batch.row & ~1
@@ -116,6 +127,7 @@ class Issuers:
         operation = TensorOperation(self.name, self.line, self.lanes, reads=reads, areas=tuple(areas))
         operation.advice, operation.pipeline = _HOW_TO_WAIT, pipelines[self.thread][self.lanes.indices[0]]
         machine.state(TensorMemory).start(operation)
+        machine.state(Mbarriers).uncommitted_on[self.lanes.indices[0]] = self.line
         return operation
 
     def invalid(self, message: str, note: str, advice: str) -> AnswerError:
@@ -171,6 +183,7 @@ def _commit(decoder: Decoder) -> Step:
     def step(machine: Machine) -> None:
         if group == 2:
             require_pairs(machine, line)
+        machine.state(Mbarriers).uncommitted_on[machine.lanes.indices[0]] = 0
         targets = multicast_targets(machine, machine.lanes, mask, line) if mask else [(machine.lanes, None)]
         for lanes, owner in targets:
             accesses = [replace(each, owner=owner) if mask else each for each in locate(machine, lanes)]

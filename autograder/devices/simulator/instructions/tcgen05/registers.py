@@ -30,12 +30,15 @@ _AFTER_LOAD = (
     "Let every warp that reads these columns run tcgen05.wait::ld, and then reach a barrier or arrive at an mbarrier "
     "that this thread waits for."
 )
+WHOLE_WARPS = (
+    "Branch on the warp, as in `threadIdx.x < 32`. Only tcgen05.mma, tcgen05.cp and tcgen05.commit are for one thread."
+)
 _AFTER_STORE = "Run tcgen05.wait::st after the store, and then a barrier if another warp comes next."
 
 
 def warp_leaders(machine: Machine, line: int, value: Value, what: str) -> Lanes:
     """Return the first thread of each active warp, all of which must be whole and agree on a value."""
-    require_whole_warps(machine, line)
+    require_whole_warps(machine, line, WHOLE_WARPS)
     lanes = machine.lanes
     if value.ndim and value.shape[1] > 1:
         held = lanes.select(value)[0].reshape(-1, WARP)
@@ -159,7 +162,7 @@ def _wait(decoder: Decoder) -> Step:
     line, is_for_stores = decoder.line, decoder.name.endswith("st")
 
     def step(machine: Machine) -> None:
-        require_whole_warps(machine, line)
+        require_whole_warps(machine, line, WHOLE_WARPS)
         if is_for_stores:
             machine.queue.wait(_STORES, machine.lanes, -1, line)
 

@@ -56,7 +56,7 @@ def _shuffle(decoder: Decoder) -> Step:
         value, selector, control, members = (source(machine.registers) for source in sources)
         _meet(machine, members, line)
         thread = machine.batch.thread
-        lane, valid = _source_lane(mode, (thread % WARP).astype(np.uint32), selector & 31, control)
+        lane, valid = source_lane(mode, (thread % WARP).astype(np.uint32), selector & 31, control)
         source = thread - thread % WARP + lane
         shuffled = _gather(value, source)
         if not machine.lanes.full or members.ndim or members != _WHOLE_WARP:
@@ -86,7 +86,7 @@ def _absent_source(machine: Machine, line: int, unsupplied: Value, source: Value
     )
 
 
-def _source_lane(mode: str, lane: Value, selector: Value, control: Value) -> tuple[Value, Value]:
+def source_lane(mode: str, lane: Value, selector: Value, control: Value) -> tuple[Value, Value]:
     """Return each lane's source, and whether it is in range. `control` holds a segment's mask and its last lane."""
     segment = control >> 8 & 31
     limit = lane & segment | control & 31 & ~segment

@@ -44,7 +44,7 @@ def _wmma(decoder: Decoder) -> Step:
     return _multiply(decoder) if action == "mma" else _load(decoder) if action == "load" else _store(decoder)
 
 
-def _fragment(role: str, kind: str, shape: Shape) -> Fragment:
+def fragment_of(role: str, kind: str, shape: Shape) -> Fragment:
     m, n, k = shape
     if shape not in _SHAPES[kind]:
         raise UnsupportedError
@@ -59,7 +59,7 @@ def _multiply(decoder: Decoder) -> Step:
     kinds = list(iter(lambda: decoder.choice(*_SHAPES), ""))
     d, a, b, c = kinds if len(kinds) != 2 else (kinds[0], "f16", "f16", kinds[1])
     shape = take_shape(decoder, _SHAPES[a])
-    fragments = [_fragment(role, kind, shape) for role, kind in zip("dabc", (d, a, b, c), strict=True)]
+    fragments = [fragment_of(role, kind, shape) for role, kind in zip("dabc", (d, a, b, c), strict=True)]
     registers = [items(group)[: part.registers] for group, part in zip(decoder.operands, fragments, strict=True)]
     return product_step(decoder, fragments, registers)
 
@@ -98,7 +98,7 @@ class Tile:
     def __init__(self, decoder: Decoder, address: Operand, verb: str) -> None:
         role, layout, self._space = decoder.one_of(*"abcd"), decoder.one_of("row", "col"), state_space(decoder)
         kind = decoder.one_of(*_SHAPES)
-        fragment = _fragment(role, kind, take_shape(decoder, _SHAPES[kind]))
+        fragment = fragment_of(role, kind, take_shape(decoder, _SHAPES[kind]))
         self.fragment = fragment if (layout == "row") != (role == "b") else fragment.transposed()
         self.columns, self.itemsize = self.fragment.shape[2], DTYPES[kind].itemsize
         self.repeats = _HALF_REGISTERS // fragment.registers if kind == "f16" and role in "ab" else 1

@@ -30,6 +30,11 @@ class Failure:
     inputs: Callable[[], Mapping[str, Any]] | None = field(default=None, compare=False)  # makes the case's arguments
     needs_card: str | None = None  # one of CARDS, which has what the card in use refused
 
+    @property
+    def element(self) -> int | None:
+        """The flat index in `output` of the first element that is unwritten or, if there is none, wrong."""
+        return None if self.output_map is None else int(np.argmax(self.output_map))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:

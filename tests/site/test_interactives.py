@@ -196,7 +196,7 @@ def test_softmax_breaks_where_numpys_does(facts, name, dtype):
         ("hierarchy-explorer", {"blocks": 200, "threads": 97}, {"warps": 800, "idle": 6200, "busy": 132}),
         ("warp-visualizer", {"condition": "thread < n", "n": 32}, {"issued": 5, "used": 100}),
         ("warp-visualizer", {"condition": "thread < n", "n": 33}, {"issued": 8}),
-        ("memory-tier-explorer", {"side": 8192}, {"megabytes": 256, "micros": 2**28 / 3.35e6}),
+        ("memory-tier-explorer", {"side": 8192}, {"megabytes": 2**28 / 1e6, "micros": 2**28 / 3.35e6}),
         ("index-calculator", {"n": 97, "threads": 32}, {"spare": 31, "blocks": 4, "block": 2, "thread": 11}),
         ("matrix-mult-viz", {"y": 0, "x": 0}, {"value": -2 * -1 + 1 * 2 + 4 * 2, "flops": 120}),
         ("tile-coord-viz", {"down": 0}, {"masked": 12, "programs": 6, "corner": 8}),

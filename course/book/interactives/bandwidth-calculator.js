@@ -11,7 +11,7 @@ export default interactive({
     card: choice("Card", Object.keys(cards), "H100"),
     units: choice("Arithmetic", ["FP32", "FP16 tensor cores"]),
     megabytes: real("Millions of bytes", 268, 0.001, 1e6),
-    megaflops: real("Millions of FLOPs", 134, 0.001, 1e9),
+    megaflops: real("Millions of FLOPs", 134, 0, 1e9),
     micros: real("Its time, µs", 400, 0.001, 1e7),
   },
   compute({ card, units, megabytes, megaflops, micros }) {

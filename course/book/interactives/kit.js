@@ -47,9 +47,23 @@ export function choice(label, options, first = options[0]) {
   return { label, input, read: (field) => options[field.selectedIndex] };
 }
 
+const THOUSANDS = /^[+−-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
+
+// In "1,000, 1,001" a comma with no space after it marks thousands, and in "1,2,3" it parts numbers.
+function numbersIn(label, text) {
+  const words = text.split(/,?[\s;[\]()]+/).filter(Boolean);
+  return words.flatMap((word) => {
+    const isPadded = /,0\d/.test(word), isOne = THOUSANDS.test(word);
+    if (isOne && (words.length > 1 || isPadded)) return [word.replaceAll(",", "")];
+    const isUnclear = isOne || isPadded || (words.length > 1 && /\d,\d/.test(word) && !/,\s/.test(text));
+    demand(!isUnclear, `${label}: "${word}" could be one number or several. Put a space after a comma between numbers, and use a point for decimals.`);
+    return word.split(",").filter(Boolean);
+  }).map(toNumber);
+}
+
 export function list(label, value, most) {
   const read = (field) => {
-    const values = field.value.split(/[\s,;[\]()]+/).filter(Boolean).map(toNumber);
+    const values = numbersIn(label, field.value);
     if (values.length >= 1 && values.length <= most && values.every((x) => Math.abs(x) <= 1e30)) return values;
     throw new BadInput(`${label} must be 1 to ${most} finite numbers, with commas between them and a point for decimals.`);
   };

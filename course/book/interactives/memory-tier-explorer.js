@@ -1,7 +1,7 @@
 import { bars, choice, interactive, note, real, shown, whole } from "./kit.js";
 import cards from "./cards.json" with { type: "json" };
 
-const MB = 2 ** 20;
+const MIB = 2 ** 20; // a memory's size is a power of two, though data sheets write MB and GB
 
 export default interactive({
   title: "Where does your array fit?",
@@ -17,10 +17,10 @@ export default interactive({
       "one SM's shared memory": shared_kb * 1024,
       "one SM's registers": 65536 * 4,
       "all shared memory": sms * shared_kb * 1024,
-      "L2 cache": l2_mb * MB,
-      "global memory": memory_gb * 1024 * MB,
+      "L2 cache": l2_mb * MIB,
+      "global memory": memory_gb * 1024 * MIB,
     };
-    return { bytes, tiers, megabytes: bytes / MB, micros: bytes / gb_per_s / 1e3, inFlight: (gb_per_s * latency) / sms / 1024 };
+    return { bytes, tiers, megabytes: bytes / 1e6, micros: bytes / gb_per_s / 1e3, inFlight: (gb_per_s * latency) / sms / 1024 };
   },
   given: ({ card }) => note(`The data sheet gives global memory ${shown(cards[card].gb_per_s)} GB/s.`),
   ask: () => "at that rate, how many microseconds does it take to read the matrix once? Within 20% counts.",

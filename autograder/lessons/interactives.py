@@ -1,4 +1,4 @@
-"""The interactives. Each NAME.js is an ES module in anywidget's form, which the site and the notebooks both show."""
+"""The interactives. Each NAME.js is an ES module, which the site and the notebooks both show."""
 
 import json
 import re
@@ -9,6 +9,18 @@ from autograder.course import Course
 FOLDER = Course.shipped().lessons / "book/interactives"
 STYLE = FOLDER / "kit.css"
 _IMPORT = re.compile(r'^import (?P<names>.+) from "\./(?P<file>[\w.]+)".*;$', re.MULTILINE)
+# A custom element finds its own place, however many copies of an output a page holds.
+_EMBEDDED = """<kc-{name} id="{name}" class="kc-interactive">
+This interactive's script has not run. In a notebook, run its cell again.
+</kc-{name}><script type="module">{module}
+if (!customElements.get("kc-{name}")) customElements.define("kc-{name}", class extends HTMLElement {{
+  connectedCallback() {{
+    if (this.querySelector(".kci")) return;
+    this.replaceChildren();
+    widget.render({{ el: this }});
+  }}
+}});
+</script>"""
 
 
 def names() -> list[str]:
@@ -22,10 +34,16 @@ def cards() -> dict[str, dict[str, Any]]:
 
 
 def bundle(name: str) -> str:
-    """Return an interactive with its imports inlined, since neither anywidget nor a page on disk can fetch them."""
+    """Return an interactive with its imports inlined, since neither a notebook nor a page on disk can fetch them."""
     if name not in names():
         raise ValueError(f"There is no interactive {name!r}. There are: {', '.join(names())}.")
     return _IMPORT.sub(_imported, _text(f"{name}.js"))
+
+
+def embedded(name: str) -> str:
+    """Return HTML that shows an interactive. It needs no kernel, so in a saved notebook it outlasts a restart."""
+    module = bundle(name).replace("export default ", "const widget = ")
+    return _EMBEDDED.format(name=name, module=module)
 
 
 def _imported(statement: re.Match[str]) -> str:

@@ -7,13 +7,6 @@ from autograder.lessons import interactives
 
 def explore(name: str) -> None:
     """Show an interactive, which asks for a prediction and then works it out from your inputs."""
-    from anywidget import AnyWidget  # slow to import, and grading does without it
-
-    class Interactive(AnyWidget):
-        _esm = interactives.bundle(name)
-        _css = interactives.STYLE.read_text(encoding="utf-8")
-
-        def __repr__(self) -> str:
-            return f"The interactive {name} needs a running JupyterLab. It is on the course's site too."
-
-    display(Interactive())
+    page = f"<style>{interactives.STYLE.read_text(encoding='utf-8')}</style>{interactives.embedded(name)}"
+    text = f"The interactive {name} needs a browser. It is on the course's site too."
+    display({"text/plain": text, "text/html": page}, raw=True)

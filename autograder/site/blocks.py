@@ -1,6 +1,5 @@
 """The recurring blocks of a chapter: {quiz}, {interactive}, {spec}, {result} and {progress}."""
 
-import base64
 from html import escape
 from typing import Any
 
@@ -33,14 +32,7 @@ class Interactive(_Folding):
     """The argument names it, and the content is its expert note."""
 
     def run(self) -> list[nodes.Node]:
-        name = self.arguments[0]
-        module = base64.b64encode(interactives.bundle(name).encode()).decode()
-        script = (
-            f'import widget from "data:text/javascript;base64,{module}";'
-            f'widget.render({{ el: document.getElementById("{name}") }});'
-        )
-        shown = raw(f'<div id="{name}" class="kc-interactive"></div><script type="module">{script}</script>')
-        return [shown, *self.folded("expert", "Expert note")]
+        return [raw(interactives.embedded(self.arguments[0])), *self.folded("expert", "Expert note")]
 
 
 class Spec(_Folding):
@@ -62,8 +54,7 @@ class Quiz(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         address = self.arguments[0]
-        questions = render("quiz.html", questions=find_quiz(address))
-        return [raw(f'<div class="kc-quiz" data-quiz="{escape(address)}">{questions}</div>')]
+        return [raw(render("quiz.html", address=address, questions=find_quiz(address)))]
 
 
 class Progress(SphinxDirective):

@@ -1,5 +1,6 @@
 """What `kernel-course build` records of each exercise, so that checks work without the solutions."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,8 @@ from autograder import values
 from autograder.answer import Answer
 from autograder.course import Course, CourseError
 from autograder.lessons.catalog import courses
+
+_PLACEHOLDER = re.compile(r"YOUR \w+ HERE|NotImplementedError")
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,9 @@ def read_recording(path: Path) -> Recording:
 def is_untouched(exercise_id: str, answer: Answer) -> bool:
     """Return whether an answer is empty, or still the stub."""
     return answer.fingerprint() in (load_recording(exercise_id).stub, Answer().fingerprint())
+
+
+def is_unwritten(exercise_id: str, answer: Answer) -> bool:
+    """Return whether an answer is untouched and has nothing to run. A stub that is given to be mended is whole code."""
+    text = answer.cuda + answer.python
+    return is_untouched(exercise_id, answer) and (not text.strip() or bool(_PLACEHOLDER.search(text)))

@@ -13,7 +13,7 @@ from autograder.devices.gpu import Gpu
 from autograder.devices.simulator import Simulator
 from autograder.exercises.cases import Case
 from autograder.exercises.model import Exercise, KernelExercise, PythonExercise
-from autograder.exercises.recordings import is_untouched
+from autograder.exercises.recordings import is_untouched, is_unwritten
 from autograder.findings import Finding
 from autograder.judge import kernel_cases, python_cases
 from autograder.judge.choosing import Point, large_points
@@ -103,7 +103,14 @@ class Judge:
         return self._verdict(exercise, answer, seed, outcome)
 
     def check(self, exercise: Exercise, answer: Answer, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
-        """Run a learner's check: on the shapes that they chose or, with none, as `correctness` does."""
+        """Run a learner's check: on the shapes that they chose or, with none, as `correctness` does.
+
+        A kernel that is given to be mended shows its first fault, though it is untouched.
+        """
+        is_to_mend = is_untouched(exercise.id, answer) and not is_unwritten(exercise.id, answer)
+        if is_to_mend and isinstance(exercise, KernelExercise):
+            outcome = self._run_cases(exercise, answer, exercise.cases, seed)
+            return self._verdict(exercise, answer, seed, outcome if outcome[1] else _NOT_ATTEMPTED)
         if not points or not isinstance(exercise, KernelExercise) or is_untouched(exercise.id, answer):
             return self.correctness(exercise, answer, seed=seed)
         large = LargeCases(self.sandbox, self._gpu_for(exercise), self.card(exercise), exercise, answer, seed)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from autograder.course import Course
+from autograder.exercises.recordings import is_untouched
 from autograder.judge.verdict import SpeedVerdict, Verdict
 
 LOG_NAME = ".progress.jsonl"
@@ -26,9 +27,9 @@ class Entry(BaseModel, frozen=True):
     speed: float | None = None  # beside the baseline, on a GPU
 
 
-def note(verdict: Verdict, speed: SpeedVerdict | None = None) -> None:
+def note(verdict: Verdict, speed: SpeedVerdict | None = None, hidden: bool = False) -> None:
     """Record a check made in a notebook. The course's own source/ and release/ hold nobody's progress."""
-    if verdict.failure and verdict.failure.finding.kind == "not_attempted":
+    if is_untouched(verdict.exercise.id, verdict.answer):
         return
     root = Course.find().root
     if Path.cwd().parent in (root / "source", root / "release"):
@@ -37,6 +38,7 @@ def note(verdict: Verdict, speed: SpeedVerdict | None = None) -> None:
         exercise=verdict.exercise.id,
         when=datetime.now(UTC),
         passed=verdict.passed,
+        hidden=hidden,
         answer=verdict.answer.digest(),
         device=verdict.device_name,
         speed_share=speed.share if speed else None,

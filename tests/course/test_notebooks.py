@@ -18,6 +18,7 @@ from autograder.lessons.chapters import chapters
 pytestmark = pytest.mark.slow
 
 SOURCES = COURSE.notebooks("source")
+GIVEN_TO_MEND = ("fix_the_kernel", "fix_the_race")
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
 
 
@@ -37,9 +38,11 @@ def statuses(cell):
     return [record["status"] for record in records if record]
 
 
-def assert_only_intended_faults(notebook):
+def assert_only_intended_faults(notebook, failing=()):
     for cell in notebook.cells:
-        assert ("fail" in statuses(cell)) == ("shows-fault" in cell.metadata.get("tags", [])), cell
+        assert ("fail" in statuses(cell)) == ("shows-fault" in cell.metadata.get("tags", []) or cell.id in failing), (
+            cell
+        )
 
 
 @each_source
@@ -55,9 +58,10 @@ def test_a_source_notebook_earns_its_points(path, tmp_path):
 def test_an_untouched_release_notebook_runs_to_its_end(path, tmp_path, student_copy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(student_copy), os.environ.get("PYTHONPATH", "")]))
     notebook = executed(shutil.copy(path, tmp_path), tmp_path)
-    assert_only_intended_faults(notebook)
+    assert_only_intended_faults(notebook, failing=[f"{name}-correct" for name in GIVEN_TO_MEND])
     for cell in filter(is_test, notebook.cells):
-        assert "not attempted" in cell.outputs[0].data["text/plain"], cell.id
+        if not cell.id.startswith(GIVEN_TO_MEND):
+            assert "not attempted" in cell.outputs[0].data["text/plain"], cell.id
 
 
 @each_source

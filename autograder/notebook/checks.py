@@ -1,9 +1,12 @@
-"""The visible checks. They need neither source/ nor kernels_solution/."""
+"""The visible checks. Only their `hidden=True` needs source/ and kernels_solution/."""
 
 import os
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from autograder.answer import MAGICS, lines_of
 from autograder.course import CourseError
 from autograder.exercises import find_exercise
 from autograder.exercises.model import Exercise
@@ -11,11 +14,15 @@ from autograder.judge.choosing import Point
 from autograder.judge.searching import Shape, chosen_points, save_inputs
 from autograder.judge.verdict import RegradeError, Verdict
 from autograder.notebook.current import UnknownAnswerError, current_answer
+from autograder.notebook.errors import FailedCheckError
+from autograder.notebook.hidden_cells import has_hidden_tests, run_hidden_tests
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.progress.log import note
 from autograder.report.content import Report, correctness_report, speed_report
 from autograder.report.data import as_data
+from autograder.report.numbers import counted
+from autograder.report.text import as_text
 
 
 def check(
@@ -26,26 +33,38 @@ def check(
     seed: int = 0,
     save: str | Path | None = None,
     card: str | None = None,
+    hidden: bool = False,
 ) -> None:
     """Run your answer on the visible cases, smallest first, then on large shapes, and report the first that fails.
 
     `shape={"m": 33, "k": 70}` checks that shape instead, and `random=50` that many random ones. `seed` draws other
     values and shapes. `save="case.npz"` writes a failing case's inputs, for `np.load`. `card="h100"` chooses the
-    simulated card for this check.
+    simulated card for this check. `hidden=True` runs the hidden tests instead, if your copy of the course has them.
     """
     exercise = find_exercise(exercise_id)
     if workspace().submission:
         return  # the hidden tests run the visible cases too
     try:
         current_answer(exercise)
+        if hidden and (shape or random or seed or save or card):
+            raise CourseError("The hidden tests choose their own cases and card, so `hidden=True` takes nothing else.")
+        if hidden:
+            run_hidden_tests(exercise)
+            return
         points = chosen_points(exercise, shape, random, seed)
-    except CourseError as error:
+    except (CourseError, RegradeError) as error:
         _conclude(Report("waiting", f"{exercise_id}: not checked", str(error)))
         return
     with workspace().judge.on_card(card):
         verdict = _fresh_verdict(exercise, points, seed)
     saved = save_inputs(verdict.failure, Path(save)) if save else None
-    _conclude(correctness_report(verdict, saved=saved), as_data(verdict))
+    report, record = correctness_report(verdict, saved=saved), as_data(verdict) | _checksums(verdict)
+    if verdict.passed and not points:
+        record["has_hidden_tests"] = can_run = has_hidden_tests(exercise)
+        when = f', which `check("{exercise_id}", hidden=True)` runs' if can_run else ""
+        marks = f"That is {counted(exercise.marks, 'mark')}, if it also passes the hidden tests{when}."
+        report = replace(report, message=f"{report.message} {marks}".strip())
+    _conclude(report, record)
 
 
 def check_speed(exercise_id: str, *, card: str | None = None) -> None:
@@ -75,7 +94,7 @@ def _check_speed(exercise: Exercise) -> None:
         _conclude(Report("waiting", f"{exercise_id}: not measured", f"Try again: {error}"))
     else:
         note(verdict, speed)
-        _conclude(speed_report(speed), as_data(verdict, speed))
+        _conclude(speed_report(speed), as_data(verdict, speed) | _checksums(verdict))
 
 
 def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
@@ -87,8 +106,14 @@ def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int =
     return verdict
 
 
+def _checksums(verdict: Verdict) -> dict[str, list[int]]:
+    """Return the Adler-32 of each cell that was checked, by which JupyterLab knows an outdated report."""
+    texts = (getattr(verdict.answer, part) for part in MAGICS[verdict.exercise.language])
+    return {"checksums": [zlib.adler32("\n".join(lines_of(text)).encode()) for text in texts]}
+
+
 def _conclude(report: Report, record: dict[str, object] | None = None) -> None:
     """Show a check's report. A failure raises only under nbgrader's Validate, so it never stops "Run All"."""
     show(report, record)
     if os.environ.get("NBGRADER_EXECUTION") == "validate" and report.status != "pass":
-        raise AssertionError(report.title)
+        raise FailedCheckError(as_text(report))

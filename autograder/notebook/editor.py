@@ -10,7 +10,7 @@ from IPython.core.getipython import get_ipython
 
 from autograder.notebook_file import Cell, UnreadableError, read_cells
 
-_SENT_CELLS = "kernel_course_cells"  # in the shell's `meta`, where extension/src/running.ts puts them
+_SENT_CELLS = "kernel_course_cells"  # in the shell's `meta`, where web/lab/running.ts puts them
 _FILE_NAMES = ("__vsc_ipynb_file__", "__session__")  # VS Code and Jupyter put the notebook's path in these variables
 
 

@@ -8,6 +8,7 @@ from autograder.judge.verdict import Failure, RegradeError
 from autograder.notebook.current import current_answer
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
+from autograder.progress.log import note
 from autograder.report.content import correctness_report, speed_report
 from autograder.report.data import as_data
 
@@ -26,6 +27,8 @@ def grade(exercise_id: str, *cases: Case) -> float:
     show(correctness_report(verdict, graded=True), as_data(verdict))
     _leave_to_the_instructor(verdict.failure)
     state.graded[exercise_id] = verdict
+    if not state.submission:
+        note(verdict, hidden=True)
     return verdict.marks
 
 
@@ -38,6 +41,8 @@ def grade_speed(exercise_id: str) -> float:
     speed = state.judge.speed(verdict, state.reference(exercise_id))
     show(speed_report(speed), as_data(verdict, speed))
     _leave_to_the_instructor(speed.failure)
+    if not state.submission:
+        note(verdict, speed, hidden=True)
     return speed.marks
 
 

@@ -1,7 +1,6 @@
 """The parts of a notebook that are not exercises: its setup cell and its quizzes."""
 
 from IPython.core.getipython import get_ipython
-from IPython.core.interactiveshell import ExecutionResult
 from IPython.display import display
 
 from autograder.course import Course
@@ -11,10 +10,10 @@ from autograder.lessons.catalog import find_lesson, use_course
 from autograder.lessons.chapters import find_chapter
 from autograder.lessons.quiz import find_quiz
 from autograder.notebook.callables import NotebookHost
+from autograder.notebook.errors import name_the_remedy, show_interrupt
 from autograder.notebook.magics import CourseMagics
 from autograder.notebook.workspace import workspace
 from autograder.planner.kernels import serve_kernels
-from autograder.progress.migration import migrated_cell
 from autograder.report.html import render
 from autograder.results import has_recordings
 
@@ -41,7 +40,8 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
         raise RuntimeError("setup() belongs in a notebook. In a script, use autograder.simulate.")
     shell.register_magics(CourseMagics)
     shell.events.register("pre_run_cell", state.history.before_cell)
-    shell.events.register("post_run_cell", _name_the_update)
+    shell.events.register("post_run_cell", name_the_remedy)
+    shell.set_custom_exc((KeyboardInterrupt,), show_interrupt)
     serve_kernels(NotebookHost())
     if (gpu := state.judge.gpu) and gpu.target.arch < (min_arch or KernelExercise.min_arch):
         state.judge.close()
@@ -56,15 +56,8 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     display({"text/plain": device, "text/html": page}, raw=True)
 
 
-def _name_the_update(result: ExecutionResult) -> None:
-    """Under a cell that failed because it is from an earlier release, say what mends it."""
-    text = (result.info.raw_cell or "") if result.info else ""
-    if result.error_in_exec and migrated_cell(text, "") != text:
-        print("This notebook is from an earlier release. Close it and run `kernel-course update`; your work is kept.")
-
-
 def quiz(address: str) -> None:
-    """Show questions whose choices unfold into their explanations."""
+    """Show questions whose choices unfold into their explanations. The browser remembers your answers."""
     questions = find_quiz(address)
     text = "\n".join(question.ask for question in questions)
-    display({"text/plain": text, "text/html": render("quiz.html", questions=questions)}, raw=True)
+    display({"text/plain": text, "text/html": render("quiz.html", address=address, questions=questions)}, raw=True)

@@ -14,7 +14,7 @@ from autograder.cli.options import DeviceOption, FolderOption, JsonOption, Week
 from autograder.course import Course, CourseError
 from autograder.exercises import find_exercise
 from autograder.progress import log, working_copy
-from autograder.progress.standing import Standing, next_steps, standings, within
+from autograder.progress.summary import Summary, marks_of
 
 
 def status(
@@ -26,30 +26,29 @@ def status(
     if folder and not folder.is_dir():
         raise CourseError(f"There is no folder {folder}.")
     course = Course.find()
-    entries, damaged = log.read(folder or working_copy.default_folder(course))
+    folder = folder or working_copy.default_folder(course)
+    entries, damaged = log.read(folder)
     for place in damaged:
         print(f"Skipped {place}, which is damaged.", file=sys.stderr)
-    given = within(standings(entries), course.notebooks("release"))
-    steps = next_steps(given, has_hidden_tests=bool(course.notebooks("source")))
+    summary = Summary.of(course, folder, entries)
     if as_json:
-        print(json.dumps({"exercises": [_as_data(standing) for standing in given], "next": steps}))
+        print(json.dumps(summary.as_data()))
         return
+    absent = "" if folder.is_dir() else ", which does not exist yet"
+    print(f"Your progress in {summary.folder}{absent}:\n")
     console = Console(highlight=False, markup=False)
-    for week, group in groupby(given, key=lambda standing: standing.exercise.week):
+    for week, group in groupby(summary.standings, key=lambda standing: standing.exercise.week):
         rows = list(group)
         console.print(f"Week {week}: {sum(row.passed for row in rows)} of {len(rows)} passed", style="bold")
         if everything or any(row.entries for row in rows):
-            table = Table("exercise", "state", "best speed", box=None, padding=(0, 0, 0, 2))
+            table = Table("exercise", "state", "marks", "best speed", box=None, padding=(0, 0, 0, 2))
             for row in rows:
                 colour = "green" if row.passed else "red" if row.entries else "dim"
-                table.add_row(row.exercise.id, Text(row.state, colour), row.best_speed)
+                table.add_row(
+                    row.exercise.id, Text(row.state, colour), "{:g} of {}".format(*marks_of(row)), row.best_speed
+                )
             console.print(table)
-    print("\nNext:", *steps, sep="\n  ")
-
-
-def _as_data(standing: Standing) -> dict[str, object]:
-    best = standing.best.model_dump(include={"speed", "speed_share", "device"}) if standing.best else None
-    return {"id": standing.exercise.id, "state": standing.state, "passed": standing.passed, "best": best}
+    print("\nNext:", *summary.next, sep="\n  ")
 
 
 def grade(week: Week, folder: FolderOption = None, device: DeviceOption = "auto") -> None:

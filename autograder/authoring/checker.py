@@ -11,6 +11,7 @@ from pathlib import Path
 from autograder.authoring.needed import needed_files
 from autograder.authoring.scaffold import TEMPLATES
 from autograder.course import PACKAGE, Course, CourseError, files_in
+from autograder.lab import DATA
 
 _KEPT_FIELDS = ("Summary", "Requires-Python", "Requires-Dist", "Provides-Extra")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: kernel-course\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -38,6 +39,7 @@ def write_wheel(files: Mapping[str, bytes], folder: Path) -> Path:
     info = f"kernel_course-{version}.dist-info"
     contents = {
         **files,
+        **{f"kernel_course-{version}.data/data/{path.relative_to(DATA)}": path.read_bytes() for path in files_in(DATA)},
         f"{info}/METADATA": "".join(f"{name}: {value}\n" for name, value in fields).encode(),
         f"{info}/WHEEL": _WHEEL,
         f"{info}/entry_points.txt": (installed.read_text("entry_points.txt") or "").encode(),

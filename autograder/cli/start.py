@@ -1,7 +1,10 @@
 """`start`."""
 
 import os
+import shlex
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +13,7 @@ import typer
 from autograder.cli.options import FolderOption
 from autograder.cli.updating import update_course_folder, update_working_copy
 from autograder.course import Course, CourseError
+from autograder.lab import DATA
 from autograder.lessons.chapters import SITE_VARIABLE
 from autograder.progress.course_folder import old_files
 from autograder.progress.migration import is_old
@@ -17,7 +21,7 @@ from autograder.progress.working_copy import copy_missing, default_folder, outda
 from autograder.site.build import refresh_site
 from autograder.startup import module_command
 
-SITE_ADDRESS = "/static/course"  # course.js knows it too
+SITE_ADDRESS = "/static/course"  # the site's links.js and web/lab/links.ts know it too
 
 
 def start(
@@ -37,11 +41,13 @@ def start(
     print(f"Your notebooks are in {folder} ({len(added)} added).", flush=True)
     if stale := outdated(course, folder):
         print(f"The course has newer versions of {len(stale)}. `kernel-course update` merges them with your work.")
+    shell = shlex.quote(os.environ.get("SHELL") or shutil.which("bash") or "sh")
     command = [
         *module_command("jupyterlab"),
         *(f"--ServerApp.root_dir={folder}", f"--ip={ip}", f"--port={port}"),
         f"--LabApp.app_settings_dir={Path(__file__).with_name('lab_settings')}",  # line numbers, which reports cite
         "--MappingKernelManager.transport_encryption=auto",  # or any user of the machine could read every cell run
+        f"--ServerApp.terminado_settings=shell_command={shell}",  # not a login shell, which on Debian resets PATH
         "--LabApp.default_url=/lab",
     ]
     first = folder / course.notebooks("release")[0].relative_to(course.root / "release")
@@ -49,13 +55,24 @@ def start(
         command[-1] += f"/tree/{first.relative_to(folder)}"
     command += [] if browser else ["--no-browser"]
     command += ["--allow-root"] if os.geteuid() == 0 else []  # as in a container
-    environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
+    environment = _environment()
     if SITE_VARIABLE not in environment and _built_site(course, folder / ".site"):
         command.append(f"--ServerApp.extra_static_paths={folder / '.site'}")
         environment[SITE_VARIABLE] = SITE_ADDRESS
     sys.stdout.flush()
     os.chdir(folder)
     os.execve(sys.executable, command, environment)
+
+
+def _environment() -> dict[str, str]:
+    """Return JupyterLab's environment: this one, with the course's command and its extension first on their paths."""
+    first = {
+        "PATH": sysconfig.get_path("scripts"),
+        "JUPYTER_PATH": str(DATA / "share/jupyter"),  # a checkout's may be newer than the copy that pip installed
+        "JUPYTER_CONFIG_PATH": str(DATA / "etc/jupyter"),
+    }
+    paths = {name: os.pathsep.join(filter(None, [path, os.environ.get(name)])) for name, path in first.items()}
+    return os.environ | paths | {"JUPYTER_PREFER_ENV_PATH": "1"}
 
 
 def _built_site(course: Course, static: Path) -> bool:

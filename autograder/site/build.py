@@ -11,7 +11,7 @@ from autograder import results
 from autograder.course import PACKAGE, Course, CourseError, notebook_name
 from autograder.install.extras import require
 
-EXTENSIONS = ("blocks", "days", "figures", "maths")
+EXTENSIONS = ("blocks", "days", "figures", "maths", "search")
 SETTINGS: dict[str, Any] = {
     "project": "Kernel Course",
     "extensions": ["myst_parser", *(f"autograder.site.{name}" for name in EXTENSIONS)],
@@ -22,10 +22,8 @@ SETTINGS: dict[str, Any] = {
     "html_title": "Kernel Course",
     "html_static_path": ["_static"],
     "html_css_files": ["course.css"],
-    "html_js_files": [("course.js", {"defer": "defer"})],
     "html_copy_source": False,
     "html_show_copyright": False,
-    "html_show_search_summary": False,  # it fetches each page, which a site opened from disk may not
 }
 _MARK = ".buildinfo"  # Sphinx writes it
 _BUILT_FROM = ".built-from"
@@ -68,6 +66,8 @@ def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> Non
     notebooks = {name: path for name, path in notebooks.items() if not weeks or path.parent.name in weeks}
     warnings, trees = io.StringIO(), folder / ".doctrees"
     settings = SETTINGS | {"course_root": str(course.root), "course_notebooks": list(notebooks)}
+    scripts = sorted((pages / "_static").glob("*.js"))
+    settings["html_js_files"] = [(script.name, {"defer": "defer"}) for script in scripts]
     with patch_docutils(pages), docutils_namespace():
         Sphinx(pages, None, folder, trees, "html", settings, status=None, warning=warnings, freshenv=True).build(True)
     shutil.rmtree(trees)

@@ -1,0 +1,59 @@
+"""The Jupyter server extension: it gives the course panel its data, and each role its own tools.
+
+Every server in the environment loads this, so the course is imported only when the panel asks.
+"""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import APIHandler
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+from tornado import web
+
+from autograder.course import Course, CourseError
+from autograder.lab.roles import hidden_plugins, role_in
+from autograder.progress.working_copy import default_folder
+
+
+class ProgressHandler(APIHandler):
+    auth_resource = "contents"
+
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        try:
+            progress = await asyncio.to_thread(progress_under, Path(self.contents_manager.root_dir))
+        except (CourseError, OSError) as error:
+            raise web.HTTPError(500, "%s", error) from None
+        self.finish(progress)
+
+
+def progress_under(root: Path) -> dict[str, Any]:
+    """Return what `status --json` does, and the `path` to the learner's folder from `root`, if it lies there."""
+    from autograder.progress import log
+    from autograder.progress.summary import Summary
+
+    course, root = Course.find(), root.resolve()
+    folder = root if any(root.glob("week*/*.ipynb")) else default_folder(course).resolve()
+    path = str(folder.relative_to(root)) if folder.is_dir() and folder.is_relative_to(root) else None
+    return Summary.of(course, folder, log.read(folder)[0]).as_data() | {"path": path}
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": __name__}]
+
+
+def _load_jupyter_server_extension(server: ServerApp) -> None:
+    settings = server.web_app.settings
+    server.web_app.add_handlers(".*$", [(url_path_join(server.base_url, "kernel-course/progress"), ProgressHandler)])
+    earlier_hook = settings.get("page_config_hook") or (lambda _, config: config)
+
+    def hide_other_roles_tools(handler: web.RequestHandler, config: dict[str, Any]) -> dict[str, Any]:
+        config = earlier_hook(handler, config)
+        disabled = [*config.get("disabledExtensions", ()), *hidden_plugins(role_in(Path(server.root_dir)))]
+        return config | {"disabledExtensions": disabled}
+
+    settings["page_config_hook"] = hide_other_roles_tools

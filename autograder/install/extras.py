@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from autograder.course import CourseError
 from autograder.install.environment import KEPT_PINS
 
-EXTRAS = ("lab", "site", "teach", "cluster", "model", "test")  # pyproject.toml says what each is for
+EXTRAS = ("lab", "site", "teach", "cluster", "hub", "model", "test")  # pyproject.toml says what each is for
 
 
 class MissingExtraError(CourseError):

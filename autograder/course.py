@@ -1,5 +1,6 @@
 """A course folder: course/, source/, release/ and kernels_solution/. A student's copy has only release/."""
 
+import filecmp
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from autograder.answer import Answer
 
 PACKAGE = Path(__file__).parent
 _IN_WHEEL = PACKAGE / "course_files"
+ASSIGNMENTS_FILE = "assignments.toml"
 
 
 class CourseError(Exception):
@@ -34,6 +36,21 @@ def notebook_name(path: Path) -> str:
     return f"{path.parent.name}/{path.stem}"
 
 
+def original_of(path: Path) -> Path | None:
+    """Return the file that an assignment's folder in source/ holds a link to, or None if `path` is no such link.
+
+    Copying a course folder may turn the link into a file with the same contents.
+    """
+    source = path.parent.parent
+    if path.is_symlink():
+        parts = path.readlink().parts
+        return source.joinpath(*parts[1:]) if parts[0] == ".." and parts[2:] == (path.name,) else None
+    if source.name != "source" or path.parent.name.startswith("week") or not path.is_file():
+        return None
+    twins = (week / path.name for week in source.glob("week*"))
+    return next((twin for twin in twins if twin.is_file() and filecmp.cmp(twin, path, shallow=False)), None)
+
+
 def files_in(folder: Path, pattern: str = "**/*") -> list[Path]:
     """Return the files that match, without caches and hidden files."""
     paths = (path for path in folder.glob(pattern) if path.is_file())
@@ -55,7 +72,8 @@ class Course:
     def find(cls) -> Self:
         """Return the course folder that the working directory is in, or else the shipped one."""
         folders = (Path.cwd(), *Path.cwd().parents)
-        here = (folder for folder in folders if any(folder.glob("release/week*")) or any(folder.glob("source/week*")))
+        signs = ("release/week*", "source/week*", "release/*/*.ipynb")
+        here = (folder for folder in folders if any(any(folder.glob(sign)) for sign in signs))
         return cls(next(here, cls.shipped().root))
 
     @property
@@ -78,14 +96,19 @@ class Course:
 
     def own_files(self) -> list[Path]:
         """Return the files with which this folder adds to the shipped exercises."""
-        paths = [*self.exercises.glob("week*/*"), *self.exercises.glob("recorded/*.json")]
+        paths = [*self.exercises.glob("week*/*"), *self.exercises.glob("recorded/*.json"), self.root / ASSIGNMENTS_FILE]
         if self != self.shipped():
             paths += [path for folder in ("week*", "common") for path in files_in(self.lessons, f"{folder}/**/*")]
         return sorted(filter(Path.is_file, paths))
 
     def notebooks(self, stage: str) -> list[Path]:
-        """Return the notebooks of a stage, which is "source" or "release"."""
-        return sorted((self.root / stage).glob("*/*.ipynb"))
+        """Return the notebooks of a stage, which is "source" or "release", without the assignments' links to them."""
+        return sorted(path for path in (self.root / stage).glob("*/*.ipynb") if not original_of(path))
+
+    def source_of(self, released: Path) -> Path:
+        """Return the source of a released file, in its own week's folder whichever assignment it is in."""
+        path = self.root / "source" / released.relative_to(self.root / "release")
+        return original_of(path) or path
 
     def weeks(self, stage: str) -> list[str]:
         return sorted({path.parent.name for path in self.notebooks(stage)})

@@ -1,6 +1,7 @@
 """The students' wheel: the engine, and the lessons that have been handed out."""
 
 import hashlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,14 @@ def checker_files(course: Course, weeks: Collection[str] = ()) -> dict[str, byte
     files = {f"autograder/{path.relative_to(PACKAGE)}": path.read_bytes() for path in engine}
     needed = needed_files(course, weeks or course.weeks("release"))
     return files | {f"autograder/course_files/{name}": path.read_bytes() for name, path in needed.items()}
+
+
+def write_installer(files: Mapping[str, bytes], folder: Path) -> Path:
+    """Write the checker's wheel, with `run` and the pins that install it, and return the wheel."""
+    shutil.copytree(Course.shipped().root / "pins", folder / "pins")
+    shutil.copyfile(Course.shipped().root / "run", folder / "run")
+    (folder / "run").chmod(0o755)
+    return write_wheel(files, folder)
 
 
 def write_wheel(files: Mapping[str, bytes], folder: Path) -> Path:

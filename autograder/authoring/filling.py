@@ -10,7 +10,7 @@ from autograder.answer import Answer
 from autograder.authoring.terms import terms
 from autograder.classroom.cells import SETUP, answer_cells, answers_in
 from autograder.course import Course, CourseError, notebook_name
-from autograder.exercises import all_exercises, own_exercises
+from autograder.exercises import defined_exercises, find_exercise, own_exercises
 from autograder.exercises.model import Exercise
 from autograder.lessons.catalog import Manifest, lesson_of
 
@@ -23,7 +23,7 @@ _RUN_RECORDS = ("execution", "collapsed", "scrolled", "trusted")
 
 
 def exercises_of(path: Path) -> list[Exercise]:
-    return [exercise for exercise in all_exercises().values() if exercise.notebook == notebook_name(path)]
+    return [exercise for exercise in defined_exercises().values() if exercise.notebook == notebook_name(path)]
 
 
 def read_source(path: Path) -> NotebookNode:
@@ -56,7 +56,7 @@ def filled(course: Course, path: Path) -> NotebookNode:
     for exercise in exercises_of(path):
         if course.root != Course.shipped().root and not any(name.startswith(f"{exercise.id}-") for name in by_id):
             continue  # an instructor has withdrawn it
-        cell(f"{exercise.id}-terms").source = terms(exercise)
+        cell(f"{exercise.id}-terms").source = terms(find_exercise(exercise.id))  # with its assigned marks
         for cell_id, text in answer_cells(exercise, course.solution(exercise.id)).items():
             cell(cell_id, solution=True, locked=False).source = text
         cell(f"{exercise.id}-correct", grade=True, points=exercise.marks)

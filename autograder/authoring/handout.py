@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from autograder.authoring.build import build
-from autograder.authoring.checker import checker_files, write_wheel
+from autograder.authoring.checker import checker_files, write_installer
 from autograder.authoring.leaks import fingerprints, solution_texts, solutions_held
-from autograder.course import Course, CourseError
+from autograder.classroom.selection import Selection
+from autograder.course import Course, CourseError, notebook_name
 from autograder.site.build import build_site
 
 _README = """# Kernel Course
@@ -38,13 +39,8 @@ pip install -c pins/sim.txt './{wheel}[sim]' jupyterlab
 
 def write_handout(course: Course, weeks: Sequence[str], target: Path) -> None:
     """Write the students' zip for these weeks or, with no `weeks`, for them all."""
-    known = course.weeks("release")
-    if unknown := set(weeks) - set(known):
-        raise CourseError(f"There is no assignment {min(unknown)!r}. The course has: {', '.join(known)}.")
-    weeks = weeks or known
-    names = [path.stem for path in course.notebooks("release") if path.parent.name in weeks]
-    if stale := build(course, names, check=True):  # which also searches the notebooks for leaks
-        raise CourseError(f"{stale[0]} is out of date. Run `kernel-course build`.")
+    weeks = weeks or course.weeks("release")
+    require_built(course, weeks)
     files = checker_files(course, weeks)
     if problems := list(checker_leaks(course, files)):
         raise CourseError("\n".join(problems))
@@ -53,12 +49,25 @@ def write_handout(course: Course, weeks: Sequence[str], target: Path) -> None:
         for week in weeks:
             _copy_week(course, week, folder / "release" / week)
         build_site(course, folder / "site", weeks)
-        shutil.copytree(Course.shipped().root / "pins", folder / "pins")
-        shutil.copyfile(Course.shipped().root / "run", folder / "run")
-        (folder / "run").chmod(0o755)
-        wheel = write_wheel(files, folder)
+        wheel = write_installer(files, folder)
         (folder / "README.md").write_text(_README.format(wheel=wheel.name), encoding="utf-8")
         shutil.move(shutil.make_archive(str(folder), "zip", scratch, folder.name), target)
+
+
+def require_built(course: Course, weeks: Sequence[str]) -> None:
+    """Raise CourseError unless these assignments are released as they now stand, and give nothing away."""
+    known, selection = course.weeks("release"), Selection(course)
+    if unknown := set(weeks) - set(known):
+        raise CourseError(f"There is no assignment {min(unknown)!r}. The course has: {', '.join(known)}.")
+    advice = f"Run `kernel-course {'class assign' if selection else 'build'}`."
+    released = {notebook_name(path) for path in course.notebooks("release")}
+    if selection and released != {
+        f"{name}/{path.stem}" for name in selection.notebooks for path in selection.notebooks[name]
+    }:
+        raise CourseError(f"release/ is out of date. {advice}")
+    names = [path.stem for path in course.notebooks("release") if path.parent.name in weeks]
+    if stale := build(course, names, check=True):  # which also searches the notebooks for leaks
+        raise CourseError(f"{stale[0]} is out of date. {advice}")
 
 
 def _copy_week(course: Course, week: str, folder: Path) -> None:

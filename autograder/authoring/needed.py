@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from autograder.course import Course, files_in, notebook_name
+from autograder.course import ASSIGNMENTS_FILE, Course, files_in, notebook_name
 from autograder.exercises import all_exercises
 from autograder.lessons.catalog import HANDED_OUT, all_lessons
 
@@ -19,12 +19,15 @@ def needed_files(course: Course, weeks: Collection[str]) -> dict[str, Path]:
 
     Earlier weeks are kept: a later checker replaces an earlier one, and a lesson may time or call an earlier answer.
     """
-    last = max(map(_week_order, weeks), default=_week_order(""))
-    notebooks = [path for path in course.notebooks("release") if _week_order(path.parent.name) <= last]
-    names, shipped = {notebook_name(path) for path in notebooks}, Course.shipped()
+    sources = {path: course.source_of(path) for path in course.notebooks("release")}
+    given = {source.parent.name for path, source in sources.items() if path.parent.name in weeks} or weeks
+    last = max(map(_week_order, given), default=_week_order(""))
+    notebooks = [path for path, source in sources.items() if _week_order(source.parent.name) <= last]
+    names, shipped = {notebook_name(sources[path]) for path in notebooks}, Course.shipped()
     lessons = [each for each in all_lessons() if _week_order(each.week) <= last]
     files = [path for each in lessons for folder in each.folders for path in files_in(folder)]
     files += [path for path in files_in(course.exercises, "week*/*") if _week_order(path.parent.name) <= last]
+    files += course.root.glob(ASSIGNMENTS_FILE)
     for name, exercise in all_exercises().items():
         files += course.exercises.glob(f"recorded/{name}.json") if exercise.notebook in names else []
     asked = "".join(path.read_text(encoding="utf-8-sig") for path in notebooks)

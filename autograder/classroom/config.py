@@ -11,7 +11,7 @@ from autograder.classroom.clear_answers import ClearAnswers
 from autograder.classroom.collect import Collect
 from autograder.classroom.execute_tests import ExecuteTests
 from autograder.classroom.lms.plugins import configure_records
-from autograder.classroom.regenerate import FollowCells, Release
+from autograder.classroom.regenerate import FollowCells, Release, SelectCells
 from autograder.classroom.save_marks import SaveMarks
 from autograder.classroom.take_answers import TakeAnswers
 from autograder.classroom.tidy_feedback import TidyFeedback
@@ -27,7 +27,7 @@ _REPLACEMENTS = {
 def configure(c: Any, root: Path) -> None:
     c.CourseDirectory.root = str(root)
     c.CourseDirectory.db_url = f"sqlite:///{root / 'gradebook.db'}?timeout=60"  # several autogrades can share it
-    c.GenerateAssignment.preprocessors = _replaced(GenerateAssignment.preprocessors)
+    c.GenerateAssignment.preprocessors = [SelectCells, *_replaced(GenerateAssignment.preprocessors)]
     c.GenerateAssignment.exporter_class = Release
     c.ExchangeFactory.collect = Collect
     c.ExchangeCollect.update = True  # or a student's later work would be passed over

@@ -1,4 +1,4 @@
-"""`nbgrader generate_assignment` on a week that has been graded, where stock nbgrader adds and removes no cell."""
+"""`nbgrader generate_assignment`: only what is assigned, and on graded work too, which stock nbgrader refuses."""
 
 import shutil
 import tempfile
@@ -10,12 +10,16 @@ from typing import Any
 from nbconvert.exporters import NotebookExporter
 from nbformat import NotebookNode
 from nbgrader.api import BaseCell, Comment, Grade, Gradebook, MissingEntry, Notebook, SubmittedNotebook
-from nbgrader.preprocessors import SaveCells
+from nbgrader.converters import NbGraderException
+from nbgrader.preprocessors import NbGraderPreprocessor, SaveCells
 
 from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.lock import lock_for
+from autograder.classroom.records.regrades import remember_marks
 from autograder.classroom.records.standing import withhold_marks
 from autograder.classroom.records.store import Grading, Withdrawn
+from autograder.classroom.selection import Selection
+from autograder.course import ASSIGNMENTS_FILE
 
 
 class Release(NotebookExporter):
@@ -29,6 +33,7 @@ class Release(NotebookExporter):
     @contextmanager
     def _guarding(self) -> Iterator[None]:
         converter, classroom = self._converter, Classroom(self.config)
+        self._leave_out_the_unassigned(Selection.at(classroom.root))
         sources = {Path(folder).name: notebooks for folder, notebooks in converter.assignments.items()}
         folders = {week: Path(converter._format_dest(week, ".")) for week in sources}
         with lock_for(converter, shared=False), tempfile.TemporaryDirectory() as scratch:
@@ -45,6 +50,29 @@ class Release(NotebookExporter):
                             target.parent.mkdir(parents=True, exist_ok=True)
                             shutil.copy2(path, target)
                 raise
+
+    def _leave_out_the_unassigned(self, selection: Selection) -> None:
+        if not selection:
+            return
+        converter, kept = self._converter, {}
+        for folder, paths in converter.assignments.items():
+            assigned = {path.name for path in selection.notebooks.get(Path(folder).name, ())}
+            if notebooks := [path for path in paths if Path(path).name in assigned]:
+                kept[folder] = notebooks
+        if not kept:
+            message = (
+                f"{ASSIGNMENTS_FILE} does not assign that. After a change there, run `kernel-course class assign`."
+            )
+            converter.log.error("%s", message)
+            raise NbGraderException(message)
+        converter.assignments = kept
+
+
+class SelectCells(NbGraderPreprocessor):
+    """Make the notebook what assignments.toml asks for."""
+
+    def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
+        return Selection.at(Classroom(self.config).root).applied(resources["nbgrader"]["assignment"], nb), resources
 
 
 class FollowCells(SaveCells):
@@ -64,6 +92,7 @@ class FollowCells(SaveCells):
         for kind in ("grade", "solution", "task", "source"):
             wanted, cells = getattr(self, f"new_{kind}_cells"), {c.name: c for c in getattr(notebook, f"{kind}_cells")}
             if wanted.keys() != cells.keys():
+                remember_marks(classroom, notebook.assignment)
                 for submitted in notebook.submissions:
                     withhold_marks(
                         classroom, week, submitted.student.id, [notebook.name], "The notebook's cells have changed."
@@ -73,6 +102,9 @@ class FollowCells(SaveCells):
                 cell = getattr(gradebook, f"add_{kind}_cell")(name, notebook.name, week, **wanted[name])
                 for record in _RECORDS[kind]:
                     gradebook.db.add_all([record(cell_id=cell.id, notebook_id=s.id) for s in notebook.submissions])
+                if _RECORDS[kind]:
+                    gradebook.db.commit()
+                    _restore(classroom, cell)
             for name in wanted.keys() & cells.keys() if Grade in _RECORDS[kind] else ():
                 if cells[name].max_score != wanted[name]["max_score"]:
                     _reopen(classroom, cells[name])
@@ -94,6 +126,7 @@ def _follow_notebooks(classroom: Classroom, week: str, names: set[str]) -> None:
             return
         known = {notebook.name: notebook for notebook in assignment.notebooks}
         for name in known.keys() - names:
+            remember_marks(classroom, assignment)
             _remember(classroom, [*known[name].grade_cells, *known[name].solution_cells, *known[name].task_cells])
             gradebook.remove_notebook(name, week)
         for name in names - known.keys():
@@ -116,6 +149,26 @@ def _remember(classroom: Classroom, cells: Iterable[BaseCell]) -> None:
         week, records = cell.notebook.assignment.name, [each.to_dict() for each in (*cell.grades, *cell.comments)]
         withdrawn = Withdrawn.load(classroom.root, week)
         withdrawn.changed(records=[*withdrawn.records, *records]).save(classroom.root, week)
+        for student in (
+            grade.student.id for grade in cell.grades if grade.manual_score is not None and not grade.needs_manual_grade
+        ):
+            grading = Grading.load(classroom.root, week, student)
+            marked = sorted({*grading.marked, f"{cell.notebook.name}/{cell.name}"})
+            grading.changed(marked=marked).save(classroom.root, week, student)
+
+
+def _restore(classroom: Classroom, cell: BaseCell) -> None:
+    """Give a cell that is assigned again the marks and comments that people gave before it was withdrawn."""
+    records = Withdrawn.load(classroom.root, cell.notebook.assignment.name).records
+    own = [each for each in records if (each["notebook"], each["name"]) == (cell.notebook.name, cell.name)]
+    grades = {each["student"]: each for each in own if "manual_score" in each}
+    comments = {each["student"]: each["manual_comment"] for each in own if "manual_comment" in each}
+    for grade in cell.grades:
+        if (old := grades.get(grade.student.id)) and old["manual_score"] is not None and old["max_score"]:
+            grade.manual_score = round(old["manual_score"] * cell.max_score / old["max_score"], 6)
+            grade.extra_credit = old["extra_credit"]
+    for comment in cell.comments:
+        comment.manual_comment = comments.get(comment.student.id)
 
 
 def _reopen(classroom: Classroom, cell: BaseCell) -> None:

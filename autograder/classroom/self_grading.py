@@ -10,8 +10,9 @@ from nbformat import NotebookNode
 
 from autograder.answer import Answer
 from autograder.classroom.cells import answers_in, grade_id, is_test, marks_of
-from autograder.classroom.recovery import recover
+from autograder.classroom.recovery import Recovered, recover
 from autograder.classroom.runner import Job, Runner
+from autograder.classroom.selection import Selection
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
 from autograder.notebook.showing import records_in
@@ -36,28 +37,38 @@ class MarkedNotebook:
 
 def grade_week(course: Course, folder: Path, week: str, device: DeviceChoice) -> Iterator[MarkedNotebook]:
     """Grade the saved notebooks in `folder`, and add the results to the learner's progress."""
-    sources = {path.stem: path for path in course.notebooks("source") if path.parent.name == week}
-    if not sources:
-        weeks = ", ".join(course.weeks("source"))
+    if not Selection(course).sources(week) or week not in course.weeks("release"):
+        weeks = ", ".join(course.weeks("release") if course.notebooks("source") else ())
         raise CourseError(
             f"The weeks are {weeks}." if weeks else "The hidden tests are in source/, and it is not here."
         )
     if not folder.is_dir():
         raise CourseError(f"There is no folder {folder}. `kernel-course start` makes your working copy.")
-    released = {name: nbformat.read(course.root / "release" / week / path.name, 4) for name, path in sources.items()}
     with Runner() as runner:
-        for name, recovered in recover(folder, released).items():
-            notebook, answers = recovered.notebook, answers_in(recovered.notebook)
-            hidden = {grade_id(cell): cell for cell in nbformat.read(sources[name], 4).cells if is_test(cell)}
-            notebook.cells = [hidden[grade_id(cell)] if is_test(cell) else cell for cell in notebook.cells]
-            executed = runner.run(Job.of(notebook, course, "you", device, confine=False))
+        for name, recovered in with_hidden_tests(course, folder, week).items():
+            answers = answers_in(recovered.notebook)
+            executed = runner.run(Job.of(recovered.notebook, course, "you", device, confine=False))
             tests = list(filter(is_test, executed.cells))
             for entry in (entry for cell in tests for entry in _entries(cell, answers)):
                 log.append(folder, entry)
-            yield MarkedNotebook(name, recovered.status.notes, [_marked(cell) for cell in tests])
+            yield MarkedNotebook(name, recovered.status.notes, [*map(marked, tests)])
 
 
-def _marked(cell: NotebookNode) -> Marked:
+def with_hidden_tests(course: Course, folder: Path, assignment: str) -> dict[str, Recovered]:
+    """Return the assignment's notebooks by name, with the answers in `folder` and the hidden tests."""
+    selection = Selection(course)
+    sources = {path.stem: path for path in selection.sources(assignment)}
+    released = {name: nbformat.read(course.root / "release" / assignment / f"{name}.ipynb", 4) for name in sources}
+    recovered = recover(folder, released)
+    for name, each in recovered.items():
+        source = selection.applied(assignment, nbformat.read(sources[name], 4))
+        hidden = {grade_id(cell): cell for cell in filter(is_test, source.cells)}
+        each.notebook.cells = [hidden[grade_id(cell)] if is_test(cell) else cell for cell in each.notebook.cells]
+    return recovered
+
+
+def marked(cell: NotebookNode) -> Marked:
+    """Return the marks and the report of an executed test."""
     shown = [out.data["text/plain"] for out in cell.outputs if out.output_type == "display_data"]
     errors = [out.evalue for out in cell.outputs if out.output_type == "error"]
     report = "\n".join(shown + errors)

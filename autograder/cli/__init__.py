@@ -11,6 +11,7 @@ from autograder.cli import (
     authoring,
     bench,
     class_grading,
+    class_term,
     classes,
     courses,
     demo,
@@ -60,14 +61,20 @@ new_app.command()(authoring.exercise)
 app.add_typer(new_app, name="new")
 
 class_app = typer.Typer(help="Run a class: roster, import, grade, export, feedback.", no_args_is_help=True)
+class_app.command()(class_term.assign)
 class_app.command()(classes.handout)
-class_app.command()(classes.roster)
-class_app.command()(classes.due)
-class_app.command()(classes.extend)
+class_app.command()(class_term.roster)
+class_app.command()(class_term.due)
+class_app.command()(class_term.extend)
+class_app.command()(class_term.slips)
+class_app.command()(class_term.excuse)
+class_app.command()(class_term.drop)
 class_app.command("import")(classes.import_)
 class_app.command()(class_grading.grade)
 class_app.command()(classes.status)
 class_app.command()(classes.accept)
+class_app.command()(classes.markers)
+class_app.command()(classes.marks)
 class_app.command()(classes.export)
 class_app.command()(classes.feedback)
 class_app.command()(classes.page)

@@ -4,16 +4,30 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autograder.cli.options import week_name
 from autograder.course import Course, CourseError
 from autograder.stored import Outputs
 
 if TYPE_CHECKING:
     from autograder.classroom.records.folder import Classroom
     from autograder.classroom.records.standing import Standing
+    from autograder.classroom.records.totals import Total
+
+Encoding = Annotated[str | None, typer.Option(help="Of a CSV file that is not UTF-8, UTF-16 or cp1252.")]
+Section = Annotated[str | None, typer.Option(help="Only this section of the roster.")]
+Target = Annotated[Path | None, typer.Option("--to", dir_okay=False, help="The file to write.")]
+WeekOrTerm = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[WEEK]", callback=lambda typed: typed and week_name(typed), help="Default: the whole term."
+    ),
+]
+Zone = Annotated[str | None, typer.Option(help="A time zone, such as America/New_York.")]
+_NO_STUDENTS = "There are no students yet. `kernel-course class roster FILE.csv` adds them."
 
 
 def open_classroom(week: str | None = None) -> "Classroom":
@@ -38,16 +52,50 @@ def file_to_write(command: str, path: Path) -> Iterator[Path]:
         yield draft
 
 
-def standings_of(classroom: "Classroom", week: str) -> list["Standing"]:
+def standings_of(classroom: "Classroom", week: str, section: str | None = None) -> list["Standing"]:
+    from autograder.classroom.records.policies import find_section
     from autograder.classroom.records.standing import standings
 
+    section = section and find_section(classroom, section)
     with classroom.gradebook() as gradebook:
-        if rows := standings(classroom, gradebook, week):
+        if rows := [row for row in standings(classroom, gradebook, week) if section in (None, row.section)]:
             return rows
-    raise CourseError("There are no students yet. `kernel-course class roster FILE.csv` adds them.")
+    raise CourseError(_NO_STUDENTS)
 
 
-def tally(rows: Sequence["Standing"]) -> str:
+def totals_of(classroom: "Classroom", section: str | None = None) -> list["Total"]:
+    from autograder.classroom.records.policies import find_section
+    from autograder.classroom.records.totals import totals
+
+    section = section and find_section(classroom, section)
+    with classroom.gradebook() as gradebook:
+        if rows := [row for row in totals(classroom, gradebook) if section in (None, row.who.section)]:
+            return rows
+    raise CourseError(_NO_STUDENTS)
+
+
+def named_students(
+    classroom: "Classroom",
+    names: Sequence[str] | None,
+    file: Path | None = None,
+    encoding: str | None = None,
+    week: str | None = None,
+) -> list[str]:
+    """Return the ids of the students that a command names, or that its table lists."""
+    from autograder.classroom.lms.roster import StudentLookup, read_students
+
+    if bool(names) == bool(file):
+        raise CourseError("Give either students or --file.")
+    if file:
+        return read_students(classroom, file, encoding, week)
+    with classroom.gradebook() as gradebook:
+        lookup = StudentLookup(gradebook)
+    if unknown := [name for name in names or () if not lookup.find(name)]:
+        raise CourseError(f"{unknown[0]!r} is not one student on the roster.")
+    return [*filter(None, map(lookup.find, names or ()))]
+
+
+def tally(rows: Sequence["Standing"] | Sequence["Total"]) -> str:
     return ", ".join(f"{count} {state}" for state, count in Counter(row.state for row in rows).most_common()) + "."
 
 

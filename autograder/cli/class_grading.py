@@ -43,6 +43,7 @@ def grade(
     from autograder.classroom.batch.driver import Batch
     from autograder.classroom.batch.queueing import enqueue
     from autograder.classroom.execute_tests import ExecuteTests
+    from autograder.classroom.records.regrades import changed_marks
     from autograder.classroom.records.standing import HELD
     from autograder.planner.confinement import require_confinement
 
@@ -71,6 +72,11 @@ def grade(
                 opening = pools.local_pool(most, pools.visible_cards() if kind == "gpu" else ())
             _run(batch, queue, opening)
         rows = standings_of(classroom, week)
+        with classroom.gradebook() as gradebook:
+            scored = {row.student for row in rows if row.is_scored}
+            changes = [*changed_marks(classroom, gradebook.find_assignment(week), scored)]
+    if changes:
+        print(f"The marks of {len(changes)} changed, before late penalties:", *changes, sep="\n  ")
     print(tally(rows) if queue else f"Nothing needed grading. {tally(rows)}")
     held = [row for row in rows if row.state in HELD and (not student or row.student in queue)]
     finish(f"{row.student}: {row.state}. {' '.join(row.notes[:3])}" for row in held)

@@ -1,4 +1,4 @@
-"""`class`: from a roster to exported grades. Grading itself is in class_grading.py."""
+"""`class`: from the handout to exported grades. Its other commands are in the class_*.py beside this."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,77 +7,26 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from autograder.cli.class_common import file_to_write, finish, open_classroom, printable, standings_of, tally
+from autograder.cli.class_common import (
+    Encoding,
+    Section,
+    Target,
+    WeekOrTerm,
+    Zone,
+    file_to_write,
+    finish,
+    named_students,
+    open_classroom,
+    printable,
+    standings_of,
+    tally,
+    totals_of,
+)
 from autograder.cli.options import Week, week_name
 from autograder.course import Course, CourseError
 
 if TYPE_CHECKING:
     from autograder.classroom.records.standing import Standing
-
-Encoding = Annotated[str | None, typer.Option(help="Of a CSV file that is not UTF-8, UTF-16 or cp1252.")]
-Target = Annotated[Path | None, typer.Option("--to", dir_okay=False, help="The file to write.")]
-Zone = Annotated[str | None, typer.Option(help="A time zone, such as America/New_York.")]
-
-
-def roster(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or .xlsx.")], encoding: Encoding = None
-) -> None:
-    """Add or update students, from Canvas's gradebook, Moodle's participants or a plain table."""
-    from autograder.classroom.lms.roster import enrol, read_roster
-
-    classroom, people = open_classroom(), read_roster(file, encoding)
-    added = enrol(classroom, people)
-    for person in people:
-        name = ", ".join(filter(None, (person.last_name, person.first_name)))
-        print(printable(f"{person.id:24} {name:32} {person.email} {person.lms_user_id}").rstrip())
-    print(f"{len(people)} on the roster, of whom {added} new.")
-
-
-def due(
-    week: Week,
-    when: Annotated[list[str] | None, typer.Argument(metavar="[DATE]", help="Such as 2026-10-05 23:59.")] = None,
-    zone: Zone = None,
-    penalty: Annotated[float | None, typer.Option(help="Percent of the score, for each day begun.")] = None,
-    grace: Annotated[int | None, typer.Option(min=0, help="Minutes of lateness that cost nothing.")] = None,
-) -> None:
-    """Set or show a week's due date and late penalty. What you leave out stays as it is."""
-    from autograder.classroom.records.lateness import set_late_policy
-    from autograder.classroom.records.times import shown
-
-    date, policy, doubt = set_late_policy(
-        open_classroom(week), week, " ".join(when) if when else None, zone, penalty, grace
-    )
-    print(f"{week} is due {shown(date, policy.zone)} ({date:%d %b %H:%M} UTC)." if date else f"{week} has no due date.")
-    if doubt:
-        print(doubt)
-    if policy.percent_a_day:
-        print(f"Late work loses {policy.percent_a_day:g}% a day, with {policy.grace_minutes} minutes' grace.")
-    for student, until in sorted(policy.extensions.items()):
-        print(f"{student} has until {shown(until, policy.zone)}.")
-
-
-def extend(
-    week: Week,
-    student: Annotated[str | None, typer.Argument(metavar="[STUDENT]")] = None,
-    when: Annotated[
-        list[str] | None, typer.Argument(metavar="[WHEN]", help="A date, 2 days, 36 hours or none.")
-    ] = None,
-    file: Annotated[Path | None, typer.Option(help="A table with the columns student and until.")] = None,
-    encoding: Encoding = None,
-) -> None:
-    """Grant extensions. Penalties follow at once, with no regrade."""
-    from autograder.classroom.lms.extensions import one_extension, read_extensions
-    from autograder.classroom.records import lateness
-
-    classroom = open_classroom(week)
-    if file and not student:
-        deadlines = read_extensions(classroom, week, file, encoding)
-    elif student and when and not file:
-        deadlines = one_extension(classroom, week, student, " ".join(when))
-    else:
-        raise CourseError("Give either a student and a date or length, or --file.")
-    lateness.extend(classroom, week, deadlines)
-    due(week)
 
 
 def import_(
@@ -88,7 +37,7 @@ def import_(
     encoding: Encoding = None,
     drafts: Annotated[bool, typer.Option("--drafts", help="Take what Moodle's worksheet calls a draft, too.")] = False,
 ) -> None:
-    """Put a Canvas or Moodle download into submitted/. Exits with 1 if something in it was not taken."""
+    """Put a Canvas, Moodle or Gradescope download into submitted/. Exits with 1 if something in it was not taken."""
     from autograder.classroom.lms.downloads import import_download
     from autograder.classroom.lms.worksheets import Times, read_times
 
@@ -109,56 +58,111 @@ def import_(
 
 def accept(week: Week, students: Annotated[list[str], typer.Argument(metavar="STUDENT...")]) -> None:
     """Let what is in submitted/ stand, despite a refused or unmatched upload or an unknown time. No work is 0."""
-    from autograder.classroom.lms.roster import StudentLookup
     from autograder.classroom.records import intake
 
     classroom = open_classroom(week)
     with classroom.lock():
-        with classroom.gradebook() as gradebook:
-            found = dict(zip(students, map(StudentLookup(gradebook).find, students), strict=True))
-        if unknown := [name for name, student in found.items() if student is None]:
-            raise CourseError(f"{unknown[0]!r} is not one student on the roster.")
-        for student in filter(None, found.values()):
+        found = named_students(classroom, students)
+        for student in found:
             intake.accept(classroom, week, student)
-        _show([row for row in standings_of(classroom, week) if row.student in found.values()])
+        _show([row for row in standings_of(classroom, week) if row.student in found])
 
 
-def status(week: Week) -> None:
-    """Show each student's score and status."""
-    rows = standings_of(open_classroom(week), week)
-    _show(rows)
-    print(tally(rows))
+def status(week: WeekOrTerm = None, section: Section = None) -> None:
+    """Show each student's score and status, for one assignment or for the term."""
+    classroom = open_classroom(week)
+    if week:
+        _show(rows := standings_of(classroom, week, section))
+        print(tally(rows))
+        return
+    totals = totals_of(classroom, section)
+    print(f"{'':24}", *(f"{row.assignment:>12}" for row in totals[0].standings), f"{'total':>8}")
+    for total in totals:
+        scores = (row.state if row.score is None else _out_of(row) for row in total.standings)
+        percent = "" if total.percent_so_far is None else f"{total.percent_so_far:.1f}%"
+        print(f"{total.who.student:24}", *(f"{score:>12}" for score in scores), f"{percent:>8} ", total.state)
+    print(tally(totals))
 
 
 def _show(rows: Sequence["Standing"]) -> None:
     for row in rows:
-        score = "" if row.score_so_far is None else f"{round(row.score_so_far, 2):g}/{row.max_score:g}"
-        late = f"Days late: {row.days_late}." if row.days_late else ""
-        print(f"{row.student:24} {score:>10}  {row.state:12}", *filter(None, (late, *map(printable, row.notes[:3]))))
+        slipped = f", of which slip days: {row.slip_days}" if row.slip_days else ""
+        late = f"Days late: {row.days_late}{slipped}." if row.days_late else ""
+        notes = filter(None, (late, *map(printable, row.notes[:3])))
+        print(f"{row.student:24} {_out_of(row):>10}  {row.state:12}", *notes)
+
+
+def _out_of(row: "Standing") -> str:
+    return "" if row.score_so_far is None else f"{round(row.score_so_far, 2):g}/{row.max_score:g}"
+
+
+def markers(
+    week: Week,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[MARKER]...", help="Default: those last named.")] = None,
+    to: Target = None,
+) -> None:
+    """Divide the unmarked answers among markers, and write them as a table in which to enter marks."""
+    from autograder.classroom.lms.marks import marking_sheet
+    from autograder.classroom.lms.tables import write_table
+    from autograder.classroom.records.marking import unmarked_answers
+    from autograder.classroom.records.store import Marking
+
+    classroom, path = open_classroom(week), to or Path(f"{week}-marks.csv")
+    with classroom.lock(), file_to_write("markers", path) as draft:
+        rows, marking = standings_of(classroom, week), Marking.load(classroom.root, week)
+        if names and set(names) != set(marking.markers):
+            Marking(markers=[*dict.fromkeys(names)]).save(classroom.root, week)
+        with classroom.gradebook() as gradebook:
+            answers = unmarked_answers(classroom, gradebook, rows)
+        write_table(draft, marking_sheet(week, answers))
+    print(f"Wrote {path}, with {len(answers)} to mark.")
+    for marker, count in Counter(answer.marker for answer in answers if answer.marker).items():
+        print(printable(f"{marker}: {count}"))
+
+
+def marks(
+    week: Week, file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or .xlsx.")], encoding: Encoding = None
+) -> None:
+    """Enter marks and comments from a table. If a row is bad, none is entered."""
+    from autograder.classroom.lms.marks import enter_marks
+
+    classroom = open_classroom(week)
+    with classroom.lock():
+        entered = enter_marks(classroom, week, file, encoding)
+    if entered.replaced:
+        print("Replaced:", *entered.replaced, sep="\n  ")
+    print(f"Entered {entered.marks} marks and {entered.comments} comments. {tally(standings_of(classroom, week))}")
 
 
 def export(
-    week: Week,
+    week: WeekOrTerm = None,
     lms: Annotated[Literal["canvas", "moodle"] | None, typer.Option(help="Default: a table with every detail.")] = None,
     column: Annotated[str | None, typer.Option(help="The assignment's name in Canvas. Default: WEEK.")] = None,
+    section: Section = None,
     to: Target = None,
 ) -> None:
-    """Write the final grades as CSV. Exits with 1, and says who, if some are not final and were held back."""
+    """Write the final grades of an assignment or the term as CSV. Exits with 1 if some were held back."""
     from autograder.classroom.lms import exports
     from autograder.classroom.lms.tables import write_table
     from autograder.classroom.records.store import LatePolicy
 
-    classroom, path = open_classroom(week), to or Path(f"{week}-{lms or 'grades'}.csv")
+    if not week and (column or lms == "moodle"):
+        raise CourseError(f"{'--column' if column else 'A Moodle worksheet'} is for one assignment. Name it.")
+    classroom, path = open_classroom(week), to or Path(f"{week or 'term'}-{lms or 'grades'}.csv")
     with file_to_write("export", path) as draft:
-        if column and lms == "canvas":
-            LatePolicy.load(classroom.root, week).changed(canvas_column=column).save(classroom.root, week)
-        rows = standings_of(classroom, week)
-        if lms == "canvas":
-            result = exports.canvas_export(classroom, rows, column)
+        if not week:
+            counts = tally(totals := totals_of(classroom, section))
+            result = exports.canvas_term_export(classroom, totals) if lms else exports.term_export(totals)
         else:
-            result = exports.moodle_export(classroom, rows) if lms else exports.plain_export(rows)
+            if column and lms == "canvas":
+                LatePolicy.load(classroom.root, week).changed(canvas_column=column).save(classroom.root, week)
+            counts = tally(rows := standings_of(classroom, week, section))
+            if lms == "canvas":
+                result = exports.canvas_export(classroom, rows, column)
+            else:
+                result = exports.moodle_export(classroom, rows) if lms else exports.plain_export(rows)
         write_table(draft, result.sheet)
-    print(f"Wrote {path}. {tally(rows)}", *map(printable, result.notices), sep="\n")
+    print(f"Wrote {path}. {counts}", *map(printable, result.notices), sep="\n")
     finish(result.problems)
 
 
@@ -179,13 +183,17 @@ def feedback(week: Week, to: Target = None) -> None:
     finish([*problems, *held_back(row for row in rows if row.state not in ("not due", "not imported"))])
 
 
-def page(week: Week, to: Target = None) -> None:
-    """Write a page for staff: marks by exercise, the commonest findings and a speed ranking."""
-    from autograder.classroom.overview.page import write_page
+def page(week: WeekOrTerm = None, section: Section = None, to: Target = None) -> None:
+    """Write a page for staff, on the term or on one assignment: scores, findings, answers to mark and likely copies."""
+    from autograder.classroom.overview.page import assignment_page, term_page
 
-    classroom, path = open_classroom(week), to or Path(f"{week}-class.html")
+    classroom, path = open_classroom(week), to or Path(f"{week or 'term'}-class.html")
     with file_to_write("page", path) as draft:
-        write_page(classroom, week, draft)
+        if week:
+            text = assignment_page(classroom, week, standings_of(classroom, week, section))
+        else:
+            text = term_page(totals_of(classroom, section))
+        draft.write_text(text, encoding="utf-8")
     print(f"Wrote {path}.")
 
 

@@ -32,7 +32,7 @@ CardOption = Annotated[
         help="The card that the simulator plays. It stands in for a GPU of another architecture.",
     ),
 ]
-Week = Annotated[str, typer.Argument(metavar="WEEK", callback=week_name, help="Such as week1, or 1.")]
+Week = Annotated[str, typer.Argument(metavar="WEEK", callback=week_name, help="Such as week1 or 1, or an assignment.")]
 DeviceOption = Annotated[DeviceChoice, typer.Option(help="Where kernels run; auto takes a GPU if one works.")]
 FolderOption = Annotated[Path | None, typer.Option(help="Your working copy. Default: work/ in the course.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

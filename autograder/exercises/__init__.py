@@ -1,14 +1,18 @@
 """What is asked. Each lesson's exercises.py lists its EXERCISES, in the types that this package defines."""
 
 import difflib
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from autograder.course import Course, CourseError, files_in
 from autograder.exercises.model import Exercise
+from autograder.lessons.assignments import assigned_marks
 from autograder.lessons.catalog import courses, import_file
 
 _IN_LESSONS, _LOOSE = "week*/*/exercises.py", "week*/*.py"
+_REWEIGHTED: dict[tuple[int, float | None, float | None], Exercise] = {}
 
 
 class UnknownExerciseError(LookupError):
@@ -16,7 +20,13 @@ class UnknownExerciseError(LookupError):
 
 
 def all_exercises() -> dict[str, Exercise]:
-    """Return the exercises by id, in the order of the course. An instructor's own replaces a shipped one."""
+    """Return the exercises by id, in the order of the course, with the marks that assignments.toml gives them."""
+    marks = assigned_marks()
+    return {name: _reweighted(exercise, marks) for name, exercise in defined_exercises().items()}
+
+
+def defined_exercises() -> dict[str, Exercise]:
+    """Return the exercises as their files define them. An instructor's own replaces a shipped one."""
     exercises = shipped_exercises() | own_exercises()
     return dict(sorted(exercises.items(), key=lambda item: item[1].week))
 
@@ -39,13 +49,28 @@ def own_exercises() -> dict[str, Exercise]:
 def find_exercise(exercise_id: str) -> Exercise:
     """Return the exercise with this id. Of the shipped lessons, only the one that holds it is imported."""
     if exercise := own_exercises().get(exercise_id) or _recorded_exercise(exercise_id):
-        return exercise
+        return _reweighted(exercise, assigned_marks())
     known = all_exercises()
     if exercise_id not in known:
         close = difflib.get_close_matches(exercise_id, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else "`kernel-course list` shows them all."
         raise UnknownExerciseError(f"There is no exercise {exercise_id!r}. {hint}")
     return known[exercise_id]
+
+
+def _reweighted(exercise: Exercise, marks: dict[str, float]) -> Exercise:
+    """Return the exercise with its assigned marks. It is the same object each time, which the judge relies on."""
+    correct, speed = marks.get(exercise.id), marks.get(f"{exercise.id}-speed")
+    if correct is None and speed is None:
+        return exercise
+    changes: dict[str, Any] = {} if correct is None else {"marks": _plain(correct)}
+    if exercise.speed and speed is not None:
+        changes["speed"] = replace(exercise.speed, marks=_plain(speed))
+    return _REWEIGHTED.setdefault((id(exercise), correct, speed), replace(exercise, **changes))
+
+
+def _plain(marks: float) -> Any:
+    return int(marks) if marks.is_integer() else marks
 
 
 @cache

@@ -1,11 +1,9 @@
 """Where a learner stands on each exercise, and what they should do next."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from autograder.course import notebook_name
 from autograder.exercises import all_exercises
 from autograder.exercises.model import Exercise
 from autograder.progress.log import Entry
@@ -17,6 +15,12 @@ State = Literal["not tried", "failing", "fails hidden tests", "passed", "passed 
 class Standing:
     exercise: Exercise
     entries: Sequence[Entry]  # oldest first
+    released_in: str = ""
+
+    @property
+    def notebook(self) -> str:
+        """Where the learner finds the exercise, as "ASSIGNMENT/NAME"."""
+        return self.released_in or self.exercise.notebook
 
     @property
     def state(self) -> State:
@@ -67,10 +71,10 @@ def standings(entries: Iterable[Entry]) -> list[Standing]:
     return [Standing(exercise, logs.get(name, [])) for name, exercise in all_exercises().items()]
 
 
-def within(course: Sequence[Standing], released: Iterable[Path]) -> list[Standing]:
-    """Keep the exercises whose notebooks have been handed out, or all of them if no released notebook is found."""
-    notebooks = {notebook_name(path) for path in released}
-    return [each for each in course if not notebooks or each.entries or each.exercise.notebook in notebooks]
+def within(course: Sequence[Standing], released: Mapping[str, str]) -> list[Standing]:
+    """Keep the exercises that have been handed out, or all of them if none is found. `released` has their notebooks."""
+    kept = (each for each in course if not released or each.entries or each.exercise.id in released)
+    return [replace(each, released_in=released.get(each.exercise.id, "")) for each in kept]
 
 
 def next_steps(course: Sequence[Standing], has_hidden_tests: bool = True) -> list[str]:
@@ -79,10 +83,10 @@ def next_steps(course: Sequence[Standing], has_hidden_tests: bool = True) -> lis
     steps = []
     for standing in course[reached : reached + 1]:
         verb = "Write" if standing.state == "not tried" else "Mend"
-        steps.append(f"{verb} {standing.exercise.id}, in {standing.exercise.notebook}.ipynb.")
+        steps.append(f"{verb} {standing.exercise.id}, in {standing.notebook}.ipynb.")
     for standing in [standing for standing in course[:reached] if standing.lacks_speed_marks][:1]:
         verb = "Speed up" if standing.best else "Run check_speed on"
-        steps.append(f"{verb} {standing.exercise.id}, in {standing.exercise.notebook}.ipynb.")
+        steps.append(f"{verb} {standing.exercise.id}, in {standing.notebook}.ipynb.")
     if not has_hidden_tests:
         return steps or ["You have passed every visible check. Hand in your notebooks for the hidden tests."]
     unfinished = {standing.exercise.week for standing in course if not standing.passed}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from autograder.course import Course
+from autograder.lessons.assignments import released_exercises
 from autograder.lessons.catalog import all_lessons
 from autograder.progress.log import Entry
 from autograder.progress.standing import Standing, next_steps, standings, within
@@ -20,8 +21,8 @@ class Summary:
 
     @classmethod
     def of(cls, course: Course, folder: Path, entries: Iterable[Entry]) -> Self:
-        """Sum up the entries of the learner's folder, for the weeks that have been handed out."""
-        given = within(standings(entries), course.notebooks("release"))
+        """Sum up the entries of the learner's folder, for the exercises that have been handed out."""
+        given = within(standings(entries), released_exercises(course))
         return cls(folder.absolute(), given, next_steps(given, has_hidden_tests=bool(course.notebooks("source"))))
 
     def as_data(self) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def _row(standing: Standing, titles: dict[str, str]) -> dict[str, Any]:
     return {
         "id": exercise.id,
         "week": exercise.week,
-        "notebook": exercise.notebook,
+        "notebook": standing.notebook,
         "title": titles.get(exercise.notebook, exercise.notebook.partition("/")[2]),
         "state": standing.state,
         "passed": standing.passed,

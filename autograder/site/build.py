@@ -62,10 +62,11 @@ def build_site(course: Course, folder: Path, weeks: Collection[str] = ()) -> Non
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     (folder / _BUILT_FROM).unlink(missing_ok=True)
-    notebooks = {notebook_name(path): path for path in course.notebooks("release")}
-    notebooks = {name: path for name, path in notebooks.items() if not weeks or path.parent.name in weeks}
+    released = [path for path in course.notebooks("release") if not weeks or path.parent.name in weeks]
+    notebooks = {notebook_name(path): path for path in released}
+    assigned = {notebook_name(course.source_of(path)): notebook_name(path) for path in released}
     warnings, trees = io.StringIO(), folder / ".doctrees"
-    settings = SETTINGS | {"course_root": str(course.root), "course_notebooks": list(notebooks)}
+    settings = SETTINGS | {"course_root": str(course.root), "course_notebooks": assigned}
     scripts = sorted((pages / "_static").glob("*.js"))
     settings["html_js_files"] = [(script.name, {"defer": "defer"}) for script in scripts]
     with patch_docutils(pages), docutils_namespace():

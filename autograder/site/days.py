@@ -9,6 +9,7 @@ from sphinx.util.docutils import ReferenceRole, SphinxDirective
 
 from autograder.course import Course, notebook_name
 from autograder.exercises import all_exercises
+from autograder.lessons.assignments import released_exercises
 from autograder.lessons.catalog import Manifest, find_lesson, lesson_of
 from autograder.lessons.chapters import find_chapter
 
@@ -17,7 +18,8 @@ _PLANNED = "kc-planned"  # on a page: the notebooks that have an entry
 
 def _lesson(root: str, name: str) -> tuple[str, Manifest]:
     """Return the notebook's full name and its manifest. One with no lesson's folder is known by its name alone."""
-    released = Course(Path(root)).notebooks("release")
+    course = Course(Path(root))
+    released = map(course.source_of, course.notebooks("release"))
     own = (notebook_name(path) for path in released if name in (path.stem, notebook_name(path)))
     if (notebook := next(own, None)) and not lesson_of(notebook):
         return notebook, Manifest(title=notebook.partition("/")[2])
@@ -30,10 +32,10 @@ class NotebookLink(ReferenceRole):
 
     def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
         notebook, linked = _lesson(self.config.course_root, self.target)
-        address = f"{'../' * self.env.docname.count('/')}notebooks/{notebook}.ipynb"
         text = self.title if self.has_explicit_title else linked.title
         if notebook not in self.config.course_notebooks:
             return [nodes.inline("", f"{text} (not in this copy)")], []
+        address = f"{'../' * self.env.docname.count('/')}notebooks/{self.config.course_notebooks[notebook]}.ipynb"
         return [nodes.reference("", text, refuri=address, classes=["kc-notebook"])], []
 
 
@@ -59,7 +61,11 @@ class FurtherDays(SphinxDirective):
 
 def _entry(directive: SphinxDirective, name: str) -> nodes.Node:
     notebook, day = _lesson(directive.config.course_root, name)
-    exercises = ", ".join(f"`{each.id}`" for each in all_exercises().values() if each.notebook == notebook)
+    own = [each.id for each in all_exercises().values() if each.notebook == notebook]
+    if notebook in directive.config.course_notebooks:
+        asked = released_exercises(Course(Path(directive.config.course_root)))
+        own = [each for each in own if each in asked]
+    exercises = ", ".join(f"`{each}`" for each in own)
     chapter = f"[chapter {day.chapter}](/chapters/{find_chapter(day.chapter).slug}.md)" if day.chapter else ""
     checks = f"Passing checks: {exercises}." if exercises else ""
     rows = {
@@ -75,7 +81,7 @@ def _entry(directive: SphinxDirective, name: str) -> nodes.Node:
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_config_value("course_root", "", "env")
-    app.add_config_value("course_notebooks", [], "env")
+    app.add_config_value("course_notebooks", {}, "env")  # by each lesson's notebook, its released name
     app.add_role("notebook", NotebookLink())
     app.add_directive("day", Day)
     app.add_directive("further-days", FurtherDays)

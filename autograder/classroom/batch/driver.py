@@ -16,9 +16,9 @@ from autograder.classroom.batch.task import Task, release
 from autograder.classroom.cells import answers_digest
 from autograder.classroom.execute_tests import ExecuteTests
 from autograder.classroom.records.folder import Classroom
-from autograder.classroom.records.lateness import apply_late_penalty
+from autograder.classroom.records.lateness import Lateness
 from autograder.classroom.records.standing import withhold_marks
-from autograder.classroom.records.store import Grading, LatePolicy
+from autograder.classroom.records.store import Grading
 from autograder.classroom.runner import Job
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
@@ -118,7 +118,7 @@ class Batch:
             for grade in (grade for notebook in submission.notebooks for grade in notebook.grades):
                 if grade.manual_score is not None and f"{grade.notebook.name}/{grade.name}" in marked:
                     grade.needs_manual_grade = False  # nbgrader would ask for it again after every regrade
-            apply_late_penalty(submission, LatePolicy.load(classroom.root, assignment))
+            Lateness(classroom, gradebook).apply_penalty(submission)
             gradebook.db.commit()
         grading.changed(done=True, marked=marked, marked_answers={}).save(classroom.root, assignment, student)
 

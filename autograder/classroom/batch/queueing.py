@@ -11,6 +11,7 @@ from nbgrader.api import MissingEntry
 from autograder.classroom.cells import answers_digest
 from autograder.classroom.lms.roster import FOLDER_NAME, FOLDER_NAME_ADVICE, StudentLookup
 from autograder.classroom.records.folder import Classroom, folded
+from autograder.classroom.records.regrades import remember_marks
 from autograder.classroom.records.standing import standings, withhold_marks
 from autograder.classroom.records.store import Grading
 from autograder.classroom.records.versions import tests_version
@@ -44,7 +45,7 @@ def enqueue(classroom: Classroom, assignment: str, device: str, chosen: Sequence
             f"Some of {assignment} was graded on {min(other)}, and speed marks differ on {device}. {advice}"
         )
     queue = []
-    for student in sorted(named) or submitters:
+    for student in sorted(named) or [each for each in submitters if states[each] != "dropped"]:
         old, work = before[student], classroom.work_digest(student, assignment)
         current = old.done and (old.work, old.tests) == (work, tests)
         if force or not current or states[student] in ("ungraded", "regrade"):
@@ -55,6 +56,8 @@ def enqueue(classroom: Classroom, assignment: str, device: str, chosen: Sequence
             grading.save(classroom.root, assignment, student)
             withhold_marks(classroom, assignment, student, notebooks, "It is waiting for `kernel-course class grade`.")
             queue.append(student)
+    with classroom.gradebook() as gradebook:
+        remember_marks(classroom, gradebook.find_assignment(assignment), set(queue))
     return queue
 
 

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from autograder.classroom.lms.archives import Entry, folder_entries, may_hold_work, notebooks_in, zip_entries
+from autograder.classroom.lms.gradescope_export import by_student
 from autograder.classroom.lms.roster import StudentLookup
 from autograder.classroom.lms.worksheets import Times
 from autograder.classroom.records.folder import Classroom
@@ -58,6 +59,8 @@ def import_download(
         raise CourseError(f"{download} holds no files.")
     with classroom.gradebook() as gradebook:
         lookup = StudentLookup(gradebook)
+    if from_gradescope := by_student(entries, lookup):
+        entries, times = from_gradescope[0], replace(times, submitted=from_gradescope[1] | times.submitted)
     uploads: dict[Sender, list[Upload]] = defaultdict(list)
     for entry in entries:
         upload = _upload_of(entry, lookup)

@@ -9,7 +9,9 @@ from autograder.classroom.records.canvas_grades import CanvasGrades
 from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.standing import FINAL, Standing
 from autograder.classroom.records.store import Imports, LatePolicy, Receipt
-from autograder.course import CourseError
+from autograder.classroom.records.totals import Total
+from autograder.course import Course, CourseError
+from autograder.lessons.assignments import read_assignments
 
 
 @dataclass
@@ -32,21 +34,47 @@ def plain_export(rows: Sequence[Standing]) -> Export:
     return Export(sheets.plain_sheet(rows), held_back(rows))
 
 
+def term_export(totals: Sequence[Total]) -> Export:
+    return Export(sheets.term_sheet(totals), held_back(row for total in totals for row in total.waiting))
+
+
 def canvas_export(classroom: Classroom, rows: Sequence[Standing], column: str | None) -> Export:
-    """Export the final grades for Canvas.
+    exportable, problems, notices = _for_canvas(classroom, rows)
+    sheet = sheets.canvas_sheet([[row] for row in exportable], [(column or rows[0].assignment, rows[0].max_score)])
+    return Export(sheet, problems, notices)
+
+
+def canvas_term_export(classroom: Classroom, totals: Sequence[Total]) -> Export:
+    """Export each assignment that anyone has a final score in. A student has a row only if it would have no blank."""
+    columns = zip(*(total.standings for total in totals), strict=True)
+    begun = [rows for rows in columns if any(row.score is not None for row in rows)]
+    if not begun:
+        raise CourseError("Nobody has a final score yet.")
+    parts = [_for_canvas(classroom, rows) for rows in begun]
+    whole = set.intersection(*({row.student for row in rows} for rows, _, _ in parts))
+    names = [LatePolicy.load(classroom.root, rows[0].assignment).canvas_column or rows[0].assignment for rows in begun]
+    students = [rows for rows in zip(*begun, strict=True) if rows[0].student in whole]
+    sheet = sheets.canvas_sheet(students, [(name, rows[0].max_score) for name, rows in zip(names, begun, strict=True)])
+    notices = [f"{line} Export each assignment to send their others." for _, _, lines in parts for line in lines]
+    return Export(sheet, [line for _, lines, _ in parts for line in lines], notices)
+
+
+def _for_canvas(classroom: Classroom, rows: Sequence[Standing]) -> tuple[list[Standing], list[str], list[str]]:
+    """Return the rows that may go to Canvas, the problems with the others, and notices.
 
     If the week's column is not known, a student with any excusal is held back, since it may be for this week.
     """
     week, problems = rows[0].assignment, held_back(rows)
     canvas, is_named = CanvasGrades.load(classroom.root), bool(LatePolicy.load(classroom.root, week).canvas_column)
     exportable, notices = _exportable(rows)
+    others = read_assignments(Course(classroom.root)).keys() - {week}
     for row in exportable[:]:
-        excusals = canvas.possible_excusals(row.student, week)
+        excusals = canvas.possible_excusals(row.student, week, others)
         if excusals and not is_named and canvas.grade(row.student, week) is None:
             exportable.remove(row)
             advice = f"Name the column of {week} with --column."
             problems.append(f"Held back from {week}: {row.student} is excused from {excusals[0]!r}. {advice}")
-    return Export(sheets.canvas_sheet(exportable, column or week, rows[0].max_score), problems, notices)
+    return exportable, problems, notices
 
 
 def moodle_export(classroom: Classroom, rows: Sequence[Standing]) -> Export:
@@ -71,4 +99,4 @@ def _exportable(rows: Sequence[Standing]) -> tuple[list[Standing], list[str]]:
     """Return the final rows, but for missing work whose grade was entered in the LMS, and a line on each of those."""
     entered = [row for row in rows if row.state == "missing" and row.lms_grade.strip("0.,")]
     notices = [f"Left out: {row.student} has no work here, and keeps {row.lms_grade} in the LMS." for row in entered]
-    return [row for row in rows if row.state in FINAL and row not in entered], notices
+    return [row for row in rows if row.state in FINAL and row.state != "dropped" and row not in entered], notices

@@ -3,11 +3,11 @@
 from datetime import datetime
 from pathlib import Path
 
-from autograder.classroom.lms.roster import WHO, StudentLookup, unmatched_message
-from autograder.classroom.lms.tables import Row, read_table
+from autograder.classroom.lms.roster import WHO, StudentLookup
+from autograder.classroom.lms.tables import Row, read_table, rows_for
 from autograder.classroom.records.folder import Classroom, folded
-from autograder.classroom.records.lateness import due_date
-from autograder.classroom.records.store import LatePolicy
+from autograder.classroom.records.lateness import Lateness
+from autograder.classroom.records.policies import require_due_date
 from autograder.classroom.records.times import LENGTH, read_extension, shown
 from autograder.course import CourseError
 
@@ -24,13 +24,7 @@ def read_extensions(
 ) -> dict[str, datetime | None]:
     rows = read_table(path, encoding, _HEADINGS, tuple(WHO), tuple(_WHEN))
     with classroom.gradebook() as gradebook:
-        names = {each.name for each in gradebook.assignments}
-    wanted = []
-    for row in rows:
-        name = folded(row.get("assignment")).replace(" ", "") or assignment
-        if name not in names:
-            raise CourseError(f"{row.place}: there is no assignment {row.get('assignment')!r}.")
-        wanted += [row] if name == assignment else []
+        wanted = [*rows_for(assignment, rows, [each.name for each in gradebook.assignments])]
     if not wanted:
         raise CourseError(f"{path} lists no extensions for {assignment}.")
     return _deadlines(classroom, assignment, wanted)
@@ -41,15 +35,18 @@ def one_extension(classroom: Classroom, assignment: str, student: str, when: str
 
 
 def _deadlines(classroom: Classroom, assignment: str, rows: list[Row]) -> dict[str, datetime | None]:
-    due, zone = due_date(classroom, assignment), LatePolicy.load(classroom.root, assignment).zone
-    with classroom.gradebook() as gradebook:
-        lookup = StudentLookup(gradebook)
+    require_due_date(classroom, assignment)
     deadlines: dict[str, datetime | None] = {}
-    for row in rows:
-        student = lookup.in_row(row)
-        if student is None:
-            raise CourseError(unmatched_message(row))
-        until = row.read(_until, row, due, zone)
+    with classroom.gradebook() as gradebook:
+        lookup, lateness, entry = (
+            StudentLookup(gradebook),
+            Lateness(classroom, gradebook),
+            gradebook.find_assignment(assignment),
+        )
+        students = [lookup.required(row) for row in rows]
+        dates = [lateness.due_date(entry, student) for student in students]
+    for row, student, due in zip(rows, students, dates, strict=True):
+        until = row.read(_until, row, due, lateness.policies[assignment].zone)
         if deadlines.setdefault(student, until) != until:
             raise CourseError(f"{row.place}: {student} already has another extension in this file.")
     return deadlines

@@ -16,10 +16,9 @@ from autograder.classroom.lms.exports import held_back
 from autograder.classroom.lms.sheets import plain_sheet
 from autograder.classroom.lms.tables import write_table
 from autograder.classroom.records.folder import Classroom
-from autograder.classroom.records.lateness import apply_late_penalty
+from autograder.classroom.records.lateness import Lateness
 from autograder.classroom.records.lock import lock_for
 from autograder.classroom.records.standing import FINAL, standings
-from autograder.classroom.records.store import LatePolicy
 from autograder.course import CourseError
 from autograder.stored import Outputs
 
@@ -51,7 +50,9 @@ class ExportGrades(ExportPlugin):
             sys.exit(2)
         # Unless weeks are named, those for which no work has come in are not missed.
         begun = {
-            row.assignment for row in rows if assignments or row.state not in ("not due", "not imported", "excused")
+            row.assignment
+            for row in rows
+            if assignments or row.state not in ("not due", "not imported", "excused", "dropped")
         }
         if problems := held_back(row for row in rows if row.assignment in begun):
             self.log.error("%s", "\n".join(problems))
@@ -65,7 +66,7 @@ class SettleLateness(NbGraderPreprocessor):
         names, classroom = resources["nbgrader"], Classroom(self.config)
         with classroom.gradebook() as gradebook:
             submission = gradebook.find_submission(names["assignment"], names["student"])
-            apply_late_penalty(submission, LatePolicy.load(classroom.root, names["assignment"]))
+            Lateness(classroom, gradebook).apply_penalty(submission)
             gradebook.db.commit()
         return nb, resources
 

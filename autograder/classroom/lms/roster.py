@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbgrader.api import Gradebook, Student
+from sqlalchemy.exc import IntegrityError
 
-from autograder.classroom.lms.tables import Row, read_table
+from autograder.classroom.lms.tables import Row, read_table, rows_for
 from autograder.classroom.records.canvas_grades import CanvasGrades, grades_in
 from autograder.classroom.records.folder import Classroom, folded
+from autograder.classroom.records.store import Term
 from autograder.course import CourseError
 
 # The columns that say who a row is about.
@@ -26,6 +28,7 @@ _HEADINGS = WHO | {
     "last": ("last_name", "surname", "family name", "last"),
     "lms_user_id": ("lms_user_id", "canvas id"),
     "section": ("section",),
+    "group": ("section name", "groups", "group"),
     "sis": ("SIS User ID", "SIS Login ID"),
 }
 FOLDER_NAME = re.compile(r"\w[\w.@+'-]{0,99}")  # nbgrader puts ids in paths and globs
@@ -41,6 +44,7 @@ class Person:
     email: str = ""
     lms_user_id: str = ""
     grades: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)  # in Canvas's gradebook, by heading
+    section: str = dataclasses.field(default="", compare=False)
 
     @property
     def details(self) -> dict[str, str]:
@@ -69,23 +73,51 @@ def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
     return [person for person, _ in people.values()]
 
 
-def enrol(classroom: Classroom, people: Sequence[Person]) -> int:
-    """Add or update students, and return how many are new. Nobody is removed, and an empty cell erases nothing."""
+@dataclass(frozen=True)
+class Enrolled:
+    added: int
+    absent: list[str]  # those of the class whom the file leaves out
+    returned: list[str]  # those in the file who had dropped
+
+
+def enrol(classroom: Classroom, people: Sequence[Person], drop_absent: bool = False) -> Enrolled:
+    """Add or update students. Nobody is removed, and an empty cell erases nothing."""
+    term, found = Term.load(classroom.root), {}
     with classroom.gradebook() as gradebook:
-        lookup, added, grades = StudentLookup(gradebook), 0, {}
-        listed = {lookup.by_id(person.id) for person in people}
+        lookup, students = StudentLookup(gradebook), {student.id: student for student in gradebook.students}
+        listed, before = {lookup.by_id(person.id) for person in people}, set(students)
         for person in people:
             known = lookup.by_id(person.id) or lookup.by_lms_id(person.lms_user_id)
             for alike in filter(None, map(lookup.find, (person.id, person.email))):
-                if not known and alike not in listed and _may_be(person, gradebook.find_student(alike)):
+                if not known and alike not in listed and _may_be(person, students[alike]):
                     known = alike
             listed.add(known)
-            details = {name: value for name, value in person.details.items() if value}
-            gradebook.update_or_create_student(known or person.id, **details)
-            grades[known or person.id] = person.grades
-            added += known is None
-    CanvasGrades.update(classroom.root, grades)
-    return added
+            if known is None:  # nbgrader's own `add_student` commits each one
+                gradebook.db.add(students.setdefault(person.id, Student(id=person.id)))
+            for name, value in person.details.items():
+                setattr(students[known or person.id], name, value or getattr(students[known or person.id], name))
+            found[known or person.id] = person
+        try:
+            gradebook.db.commit()
+        except IntegrityError:
+            raise CourseError("The roster gives a student an LMS id that another has in the gradebook.") from None
+    CanvasGrades.update(classroom.root, {student: person.grades for student, person in found.items()})
+    sections = term.sections | {student: person.section for student, person in found.items() if person.section}
+    dropped = sorted(before - found.keys()) if drop_absent else term.dropped
+    if (sections, dropped) != (term.sections, term.dropped):
+        term.changed(sections=sections, dropped=dropped).save(classroom.root)
+    absent, returned = before - found.keys() - {*term.dropped}, found.keys() & {*term.dropped}
+    return Enrolled(len(found.keys() - before), sorted(absent), sorted(returned))
+
+
+def read_students(classroom: Classroom, path: Path, encoding: str | None, assignment: str | None) -> list[str]:
+    """Return the students that a table lists. With an `assignment`, its rows for other assignments are passed over."""
+    rows = read_table(path, encoding, WHO | {"assignment": ("assignment",)}, tuple(WHO))
+    with classroom.gradebook() as gradebook:
+        lookup, known = StudentLookup(gradebook), [each.name for each in gradebook.assignments]
+    if students := [lookup.required(row) for row in (rows_for(assignment, rows, known) if assignment else rows)]:
+        return students
+    raise CourseError(f"{path} lists no students{f' for {assignment}' if assignment else ''}.")
 
 
 def _may_be(person: Person, student: Student) -> bool:
@@ -130,6 +162,12 @@ class StudentLookup:
         if not keys:
             return self.find(row.get("name")) or self.by_name(row.get("name"))
         return next(filter(None, map(self.find, keys)), None) or self.by_lms_id(row.get("id"))
+
+    def required(self, row: Row) -> str:
+        """Find the student that a table's row is about, or raise CourseError."""
+        if student := self.in_row(row):
+            return student
+        raise CourseError(unmatched_message(row))
 
     def _one(self, kind: str, key: str) -> str | None:
         found = self._index.get((kind, key), set()) if key else set()
@@ -196,4 +234,5 @@ def _person(row: Row) -> Person:
         row.get("email"),
         lms_user_id,
         grades_in(row.by_heading),
+        " ".join((row.get("section") or row.get("group")).split()),
     )

@@ -4,8 +4,9 @@ import csv
 import dataclasses
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -67,9 +68,19 @@ def read_table(
             raise CourseError(f"{place}: two columns are headed {cells[columns[twice[0]][0]]!r}. Remove one.")
         if any(cells[len(header) :]) and not sheet:
             raise CourseError(f"{place} has more cells than the header. Put quotes round any with {separator!r} in it.")
-        if _columns(cells, headings) != columns:  # the header, which may come again where files were joined
+        if not _is_header(cells, header, columns):  # which may come again where files were joined
             fields = {field: cells[at[0]] if at[0] < len(cells) else "" for field, at in columns.items()}
             yield Row(place, fields, dict(zip(header, cells, strict=False)))
+
+
+def rows_for(assignment: str, rows: Iterable[Row], known: Collection[str]) -> Iterator[Row]:
+    """Yield the rows whose `assignment` is this one, or is left out. One that is not `known` is an error."""
+    for row in rows:
+        typed = heading_key(row.get("assignment"))
+        if typed and typed not in map(heading_key, known):
+            raise CourseError(f"{row.place}: there is no assignment {row.get('assignment')!r}.")
+        if typed in ("", heading_key(assignment)):
+            yield row
 
 
 def _header(
@@ -131,11 +142,20 @@ def _records(text: str, separator: str, path: Path | None) -> Iterator[tuple[int
             raise CourseError(f"{path}, line {line}: its quotes do not pair up ({error}).") from None
 
 
+def _is_header(cells: Sequence[str], header: Sequence[str], columns: Mapping[str, list[int]]) -> bool:
+    places = (at for at, *_ in columns.values())
+    return all(at < len(cells) and heading_key(cells[at]) == heading_key(header[at]) for at in places)
+
+
 def _columns(header: Sequence[str], headings: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
-    keys = [_key(cell) for cell in header]
-    best = {field: next((key for key in map(_key, names) if key in keys), None) for field, names in headings.items()}
+    keys = [heading_key(cell) for cell in header]
+    best = {
+        field: next((key for key in map(heading_key, names) if key in keys), None) for field, names in headings.items()
+    }
     return {field: [at for at, key in enumerate(keys) if key == name] for field, name in best.items() if name}
 
 
-def _key(heading: str) -> str:
+@lru_cache(maxsize=4096)
+def heading_key(heading: str) -> str:
+    """Return a key that is equal for headings which differ only in case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", folded(heading))

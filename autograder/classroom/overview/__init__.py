@@ -1,1 +1,1 @@
-"""The instructor's page on one assignment: marks by exercise, the commonest findings, and a speed ranking."""
+"""The pages for staff, on one assignment and on the term."""

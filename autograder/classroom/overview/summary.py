@@ -9,7 +9,8 @@ from statistics import fmean
 from typing import Any
 
 from autograder.classroom.records.folder import Classroom
-from autograder.classroom.records.standing import Standing, standings
+from autograder.classroom.records.marking import Unmarked, unmarked_answers
+from autograder.classroom.records.standing import Standing
 from autograder.course import CourseError
 from autograder.notebook.showing import records_in
 
@@ -52,6 +53,7 @@ class Run:
 @dataclass
 class Summary:
     rows: list[Standing]
+    unmarked: list[Unmarked]
     questions: dict[tuple[str, str], Question] = field(default_factory=dict)
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
     runs: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))  # by exercise
@@ -81,11 +83,11 @@ class Summary:
         return sorted((order.index(total) + 1, student, total) for student, total in totals.items() if total)
 
 
-def summarize(classroom: Classroom, assignment: str) -> Summary:
+def summarize(classroom: Classroom, assignment: str, rows: list[Standing]) -> Summary:
     """Summarize the marks and findings of the students who submitted and have a score."""
     notebooks = classroom.notebooks(assignment)
     with classroom.gradebook() as gradebook:
-        summary = Summary(standings(classroom, gradebook, assignment))
+        summary = Summary(rows, unmarked_answers(classroom, gradebook, rows))
         for name in notebooks:
             for cell in gradebook.find_notebook(name, assignment).grade_cells:
                 summary.questions[name, cell.name] = Question(name, cell.name, cell.max_score)

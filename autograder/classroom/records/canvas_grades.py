@@ -1,7 +1,7 @@
 """The grades and excusals that Canvas held when its gradebook was last given as the roster."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -42,9 +42,10 @@ class CanvasGrades(Stored):
             found = [text for heading, text in cells.items() if _title(heading) == _title(column)]
         return EXCUSED if EXCUSED in found else max(found, default=None)
 
-    def possible_excusals(self, student: str, week: str) -> list[str]:
-        """Return the headings under which the student is excused, but for those that name another week."""
-        headings = [heading for heading, text in self.students.get(student, {}).items() if text == EXCUSED]
+    def possible_excusals(self, student: str, week: str, others: Iterable[str] = ()) -> list[str]:
+        """Return the headings under which the student is excused, but for those of `others` or of another week."""
+        cells, taken = self.students.get(student, {}), set(map(_title, others))
+        headings = [heading for heading, text in cells.items() if text == EXCUSED and _title(heading) not in taken]
         named = {heading: re.search(r"week\W*0*(\d+)", folded(heading)) for heading in headings}
         return [heading for heading, number in named.items() if not number or f"week{number[1]}" == week]
 

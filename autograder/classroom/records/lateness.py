@@ -1,15 +1,15 @@
-"""Deadlines, extensions and late penalties. A penalty is worked out afresh when it is used, so it follows new marks."""
+"""Deadlines, slip days and late penalties. A penalty is worked out afresh when it is used, so it follows new marks."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from nbgrader.api import Assignment, SubmittedAssignment
+from nbgrader.api import Assignment, Gradebook, SubmittedAssignment
 
+from autograder.classroom.records.canvas_grades import EXCUSED, CanvasGrades
 from autograder.classroom.records.folder import Classroom
-from autograder.classroom.records.store import MAX_GRACE_MINUTES, LatePolicy
-from autograder.classroom.records.times import find_zone, for_gradebook, from_gradebook, read_time
-from autograder.course import CourseError
+from autograder.classroom.records.store import LatePolicy, Term
+from autograder.classroom.records.times import for_gradebook, from_gradebook
 
 MAX_MISREADING = timedelta(hours=14)  # the largest offset of any time zone
 
@@ -31,16 +31,6 @@ def due_date_doubt(assignment: Assignment, policy: LatePolicy) -> str:
     )
 
 
-def deadline(
-    assignment: Assignment, policy: LatePolicy, student: str, submission: SubmittedAssignment | None
-) -> datetime | None:
-    """Return a student's own deadline, or None. An extension granted through nbgrader counts if there is none here."""
-    due = from_gradebook(assignment.duedate)
-    if due and student in policy.extensions:
-        return max(due, policy.extensions[student])
-    return due and from_gradebook(submission.duedate if submission else assignment.duedate)
-
-
 def days_late(submitted: datetime | None, due: datetime | None, grace_minutes: int) -> int:
     """Return the number of 24-hour periods begun since the deadline. A deadline of 23:59 includes that minute."""
     if submitted is None or due is None:
@@ -49,64 +39,72 @@ def days_late(submitted: datetime | None, due: datetime | None, grace_minutes: i
     return math.ceil(late / timedelta(days=1)) if late > timedelta(minutes=grace_minutes) else 0
 
 
-def apply_late_penalty(submission: SubmittedAssignment, policy: LatePolicy) -> None:
-    """Bring the extension and the penalties in the gradebook up to date. The caller commits."""
-    student, assignment = submission.student.id, submission.assignment
-    due = deadline(assignment, policy, student, submission)
-    if due and student in policy.extensions:
-        submission.extension = for_gradebook(due) - assignment.duedate
-    if policy.percent_a_day is not None:
-        days = days_late(from_gradebook(submission.timestamp), due, policy.grace_minutes)
-        share = min(1.0, days * policy.percent_a_day / 100)
-        for notebook in submission.notebooks:
-            notebook.late_submission_penalty = round(share * notebook.score, 6) or None
+def in_term_order(assignments: Iterable[Assignment]) -> list[Assignment]:
+    """Return the assignments by due date, and then by name. Those with no date come last."""
+    return sorted(assignments, key=lambda each: (each.duedate or datetime.max, len(each.name), each.name))
 
 
-def set_late_policy(
-    classroom: Classroom, assignment: str, when: str | None, zone: str | None, percent: float | None, grace: int | None
-) -> tuple[datetime | None, LatePolicy, str]:
-    """Change what is given and keep the rest. Return the due date, the policy, and any doubt about the date."""
-    if percent is not None and not 0 <= percent <= 100:
-        raise CourseError("The penalty is a percentage a day, from 0 to 100.")
-    if grace is not None and not 0 <= grace <= MAX_GRACE_MINUTES:
-        raise CourseError(f"The grace is in minutes, from 0 to {MAX_GRACE_MINUTES:,}, which is a week.")
-    zone = None if zone is None else str(find_zone(zone))
-    changes = {"zone": zone, "percent_a_day": percent, "grace_minutes": grace}
-    policy = LatePolicy.load(classroom.root, assignment)
-    if policy.typed_due == "unknown" and percent and not policy.percent_a_day:
-        policy = policy.changed(typed_due=None)
-    policy = policy.model_copy(update={name: value for name, value in changes.items() if value is not None})
-    with classroom.gradebook() as gradebook:
-        entry = gradebook.find_assignment(assignment)
-        if when is not None:
-            due = read_time(when, policy.zone, deadline=True)
-            entry.duedate, policy = for_gradebook(due), policy.changed(typed_due=due)
-        policy.save(classroom.root, assignment)
-        for submission in entry.submissions:
-            apply_late_penalty(submission, policy)
-        gradebook.db.commit()
-        return from_gradebook(entry.duedate), policy, due_date_doubt(entry, policy)
+class Lateness:
+    """The term's rules on time, as they stood when this was made."""
 
+    def __init__(self, classroom: Classroom, gradebook: Gradebook) -> None:
+        self._classroom, self._gradebook = classroom, gradebook
+        self.term, self.canvas = Term.load(classroom.root), CanvasGrades.load(classroom.root)
+        self._assignments = in_term_order(gradebook.assignments)
+        self.policies = {each.name: LatePolicy.load(classroom.root, each.name) for each in self._assignments}
+        self._submissions: dict[str, dict[str, SubmittedAssignment]] = {}
 
-def due_date(classroom: Classroom, assignment: str) -> datetime:
-    with classroom.gradebook() as gradebook:
-        entry = gradebook.find_assignment(assignment)
-        if doubt := due_date_doubt(entry, LatePolicy.load(classroom.root, assignment)):
-            raise CourseError(doubt)
-        if due := from_gradebook(entry.duedate):
-            return due
-    raise CourseError(f"{assignment} has no due date. Set one with `kernel-course class due {assignment} DATE`.")
+    def submissions(self, assignment: Assignment) -> dict[str, SubmittedAssignment]:
+        if assignment.name not in self._submissions:
+            self._submissions[assignment.name] = {each.student_id: each for each in assignment.submissions}
+        return self._submissions[assignment.name]
 
+    def due_date(self, assignment: Assignment, student: str) -> datetime | None:
+        """Return the due date of the student's section, or else of the class."""
+        dates = self.policies[assignment.name].section_dates
+        return assignment.duedate and dates.get(self.term.sections.get(student, ""), from_gradebook(assignment.duedate))
 
-def extend(classroom: Classroom, assignment: str, deadlines: Mapping[str, datetime | None]) -> None:
-    """Grant extensions. Each replaces the student's earlier extension; None withdraws it."""
-    policy = LatePolicy.load(classroom.root, assignment)
-    extensions = {student: until for student, until in {**policy.extensions, **deadlines}.items() if until}
-    policy = policy.model_copy(update={"extensions": extensions})
-    policy.save(classroom.root, assignment)
-    with classroom.gradebook() as gradebook:
-        for submission in gradebook.find_assignment(assignment).submissions:
-            if submission.student.id in deadlines:
-                submission.extension = None
-                apply_late_penalty(submission, policy)
-        gradebook.db.commit()
+    def deadline(self, assignment: Assignment, student: str) -> datetime | None:
+        """Return a student's deadline, or None. An extension granted through nbgrader counts if there is none here."""
+        due, extensions = self.due_date(assignment, student), self.policies[assignment.name].extensions
+        if due and student in extensions:
+            return max(due, extensions[student])
+        submission = self.submissions(assignment).get(student)
+        return due and (from_gradebook(submission.duedate) if submission and submission.extension else due)
+
+    def is_excused(self, assignment: str, student: str) -> bool:
+        policy = self.policies[assignment]
+        return student in policy.excused or self.canvas.grade(student, policy.canvas_column or assignment) == EXCUSED
+
+    def slip_days(self, student: str) -> dict[str, int]:
+        """Return the slip days that the student spends on each assignment: the earliest due takes what it needs."""
+        left, spent = self.term.slip_days_of(student), {}
+        for assignment in self._assignments:
+            name, policy = assignment.name, self.policies[assignment.name]
+            if left and policy.percent_a_day and not self.is_excused(name, student):
+                submission = self.submissions(assignment).get(student)
+                handed_in = self._classroom.timestamp(student, name) or (submission and submission.timestamp)
+                days = days_late(from_gradebook(handed_in), self.deadline(assignment, student), policy.grace_minutes)
+                spent[name] = min(left, days)
+                left -= spent[name]
+        return spent
+
+    def apply_penalty(self, submission: SubmittedAssignment) -> None:
+        """Bring the extension and the penalties in the gradebook up to date. The caller commits."""
+        student, assignment = submission.student_id, submission.assignment
+        policy, due = self.policies[assignment.name], self.deadline(assignment, student)
+        if due and student in policy.extensions:
+            submission.extension = for_gradebook(due) - assignment.duedate
+        if policy.percent_a_day is not None:
+            days = days_late(from_gradebook(submission.timestamp), due, policy.grace_minutes)
+            days = days and max(0, days - self.slip_days(student).get(assignment.name, 0))
+            share = min(1.0, days * policy.percent_a_day / 100)
+            for notebook in submission.notebooks:
+                notebook.late_submission_penalty = round(share * notebook.score, 6) or None
+
+    def apply_penalties(self) -> None:
+        """Bring the whole gradebook up to date, since a change to one assignment can move slip days to another."""
+        for assignment in self._assignments:
+            for submission in assignment.submissions:
+                self.apply_penalty(submission)
+        self._gradebook.db.commit()

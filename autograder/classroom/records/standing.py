@@ -1,32 +1,26 @@
 """Where each student stands in an assignment: a score only if it can be trusted, and a status that says why not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
 from nbgrader.api import Gradebook, Student, SubmittedAssignment
 
-from autograder.classroom.records.canvas_grades import EXCUSED, CanvasGrades
+from autograder.classroom.records.canvas_grades import EXCUSED
 from autograder.classroom.records.folder import Classroom
-from autograder.classroom.records.lateness import (
-    MAX_MISREADING,
-    apply_late_penalty,
-    days_late,
-    deadline,
-    due_date_doubt,
-)
-from autograder.classroom.records.store import Grading, Imports, LatePolicy, Receipt
+from autograder.classroom.records.lateness import MAX_MISREADING, Lateness, days_late, due_date_doubt
+from autograder.classroom.records.store import Grading, Imports, Receipt
 from autograder.classroom.records.times import from_gradebook
 from autograder.classroom.records.unmatched import is_described, possible_uploads
 from autograder.classroom.records.versions import tests_version
 from autograder.classroom.status import Status, load_status, save_status
 
 State = Literal[
-    "graded", "unmarked", "missing", "excused", "not due", "not imported", "ungraded", "regrade", "attention"
+    "graded", "unmarked", "missing", "excused", "dropped", "not due", "not imported", "ungraded", "regrade", "attention"
 ]
 HELD: tuple[State, ...] = ("ungraded", "regrade", "attention")  # no score until the instructor acts
-FINAL: tuple[State, ...] = ("graded", "missing", "excused")
+FINAL: tuple[State, ...] = ("graded", "missing", "excused", "dropped")
 
 
 @dataclass(frozen=True)
@@ -46,6 +40,8 @@ class Standing:
     penalty: float = 0.0
     days_late: int = 0
     lms_grade: str = ""  # what the LMS held, when we last saw
+    slip_days: int = 0  # of the days late, those that cost nothing
+    section: str = ""
 
     @property
     def is_scored(self) -> bool:
@@ -65,14 +61,17 @@ class Standing:
         return self.score_so_far if self.state in FINAL else None
 
 
-def standings(classroom: Classroom, gradebook: Gradebook, name: str, only: str | None = None) -> list[Standing]:
-    """Return the standing of each student in the gradebook or in submitted/, after updating late penalties."""
-    week = _Week(classroom, gradebook, name)
+def standings(
+    classroom: Classroom, gradebook: Gradebook, name: str, only: str | None = None, also: Iterable[str] = ()
+) -> list[Standing]:
+    """Return the standing of each student in the gradebook, submitted/ or `also`, after updating late penalties."""
+    week = _Week(classroom, gradebook, name, also)
     submissions = {each.student_id: each for each in week.assignment.submissions if only in (None, each.student_id)}
     for submission in submissions.values():
-        apply_late_penalty(submission, week.policy)
+        week.lateness.apply_penalty(submission)
     gradebook.db.commit()
-    chosen = [student for name, student in sorted(week.students.items()) if only in (None, name)]
+    known = {each.id: each for each in gradebook.students}  # in one query, since the commit has expired them
+    chosen = [known.get(name, student) for name, student in sorted(week.students.items()) if only in (None, name)]
     return [week.standing(student, submissions.get(student.id)) for student in chosen]
 
 
@@ -85,25 +84,33 @@ def withhold_marks(classroom: Classroom, assignment: str, student: str, notebook
 class _Week:
     """What is read once for the standings of a whole class."""
 
-    def __init__(self, classroom: Classroom, gradebook: Gradebook, name: str) -> None:
+    def __init__(self, classroom: Classroom, gradebook: Gradebook, name: str, also: Iterable[str]) -> None:
         self.classroom, self.name, self.assignment = classroom, name, gradebook.find_assignment(name)
-        self.policy, self.imports = LatePolicy.load(classroom.root, name), Imports.load(classroom.root, name)
-        self.canvas, self.tests = CanvasGrades.load(classroom.root), tests_version(classroom, self.assignment)
+        self.lateness = Lateness(classroom, gradebook)
+        self.policy, self.imports = self.lateness.policies[name], Imports.load(classroom.root, name)
+        self.term, self.tests = self.lateness.term, tests_version(classroom, self.assignment)
         self.due_doubt = due_date_doubt(self.assignment, self.policy)
         self.submitters = classroom.submitters(name)
-        self.students = {each: Student(id=each) for each in self.submitters} | {s.id: s for s in gradebook.students}
+        self.students = {each: Student(id=each) for each in (*self.submitters, *also)} | {
+            s.id: s for s in gradebook.students
+        }
         self.off_roster = [each for each in self.submitters if not is_described(self.students[each])]
+        self.off_roster = [each for each in self.off_roster if each not in self.term.dropped]
 
     def standing(self, student: Student, submission: SubmittedAssignment | None) -> Standing:
         names = (student.first_name, student.last_name, student.email, student.lms_user_id)
         first, last, email, lms_id = (text or "" for text in names)
-        due = deadline(self.assignment, self.policy, student.id, submission)
+        due = self.lateness.deadline(self.assignment, student.id)
         receipt = Receipt.load(self.classroom.root, self.name, student.id)
-        lms_grade = self.canvas.grade(student.id, self.policy.canvas_column or self.name) or receipt.lms_grade
+        lms_grade = self.lateness.canvas.grade(student.id, self.policy.canvas_column or self.name) or receipt.lms_grade
         row = Standing(self.name, student.id, first, last, email, lms_id, self.assignment.max_score, due)
-        row, work = replace(row, lms_grade=lms_grade), self.classroom.work_digest(student.id, self.name)
-        if lms_grade == EXCUSED:
+        row = replace(row, lms_grade=lms_grade, section=self.term.sections.get(student.id, ""))
+        if student.id in self.term.dropped:
+            return replace(row, state="dropped")
+        if self.lateness.is_excused(self.name, student.id) or lms_grade == EXCUSED:
             return replace(row, state="excused")
+        row = replace(row, slip_days=self.lateness.slip_days(student.id).get(self.name, 0))
+        work = self.classroom.work_digest(student.id, self.name)
         if receipt.refused and receipt.refused_over == work:
             return replace(row, state="attention", notes=(receipt.refused,))
         statuses = {

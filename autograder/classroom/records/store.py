@@ -1,4 +1,4 @@
-"""What nbgrader's gradebook has no place for, as versioned JSON under class/ASSIGNMENT/."""
+"""What nbgrader's gradebook has no place for, as versioned JSON under class/ and class/ASSIGNMENT/."""
 
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -10,18 +10,18 @@ from autograder.stored import Stored
 MAX_GRACE_MINUTES = 7 * 24 * 60
 
 
-class _ClassRecord(Stored):
+class ClassRecord(Stored):
     place: ClassVar[str]
 
     @classmethod
-    def load(cls, root: Path, assignment: str, student: str = "") -> Self:
+    def load(cls, root: Path, assignment: str = "", student: str = "") -> Self:
         path = cls._path(root, assignment, student)
         return cls.read(path) if path.exists() else cls()
 
     def changed(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
 
-    def save(self, root: Path, assignment: str, student: str = "") -> None:
+    def save(self, root: Path, assignment: str = "", student: str = "") -> None:
         self.write(self._path(root, assignment, student))
 
     @classmethod
@@ -29,8 +29,21 @@ class _ClassRecord(Stored):
         return root / "class" / assignment / cls.place.format(student=student)
 
 
-class LatePolicy(_ClassRecord):
-    """An assignment's late penalty, grace period and extensions. Its due date is the gradebook's."""
+class Term(ClassRecord):
+    """What holds for every assignment. It is loaded and saved without one."""
+
+    place = "term.json"
+    slip_days: int = Field(0, ge=0)
+    own_slip_days: dict[str, int] = {}  # of the students who have another number
+    sections: dict[str, str] = {}  # by student
+    dropped: list[str] = []
+
+    def slip_days_of(self, student: str) -> int:
+        return self.own_slip_days.get(student, self.slip_days)
+
+
+class LatePolicy(ClassRecord):
+    """An assignment's late penalty, grace period, extensions and excusals. Its due date is the gradebook's."""
 
     place = "terms.json"
     zone: str | None = None  # of the dates that people type and read
@@ -40,9 +53,19 @@ class LatePolicy(_ClassRecord):
     # The due date that `class due` last set, or None if it set none. Release 0.1.0 did not record it.
     typed_due: AwareDatetime | Literal["unknown"] | None = "unknown"
     canvas_column: str = ""  # the last `export --column`
+    section_dates: dict[str, AwareDatetime] = {}  # the due dates of the sections that have their own
+    excused: list[str] = []  # here; Canvas's own excusals are in its roster
 
 
-class Receipt(_ClassRecord):
+class Marking(ClassRecord):
+    """Who marks an assignment's written answers."""
+
+    place = "marking.json"
+    markers: list[str] = []
+    given: dict[str, str] = {}  # the marker of each NOTEBOOK/CELL/STUDENT
+
+
+class Receipt(ClassRecord):
     """What the LMS said of one student's submission."""
 
     place = "receipts/{student}.json"
@@ -74,7 +97,7 @@ class UnmatchedUpload(BaseModel, frozen=True):
     found: AwareDatetime
 
 
-class Imports(_ClassRecord):
+class Imports(ClassRecord):
     """What is known of an assignment's imports as a whole."""
 
     place = "imports.json"
@@ -83,7 +106,7 @@ class Imports(_ClassRecord):
     moodle_maximum: float | None = None
 
 
-class Grading(_ClassRecord):
+class Grading(ClassRecord):
     """What `class grade` last did for one student."""
 
     place = "gradings/{student}.json"
@@ -94,9 +117,10 @@ class Grading(_ClassRecord):
     seed: int | None = None
     marked: list[str] = []  # the cells, as NOTEBOOK/CELL, that a person has marked
     marked_answers: dict[str, str] = {}  # while changed work awaits grading, a digest of what was marked, by notebook
+    marks_before: dict[str, float] = {}  # by NOTEBOOK/CELL, until a regrade has listed how they changed
 
 
-class Withdrawn(_ClassRecord):
+class Withdrawn(ClassRecord):
     """The marks and comments of cells that were removed after grading, as nbgrader's API gives them."""
 
     place = "withdrawn.json"

@@ -9,6 +9,7 @@ from nbgrader.utils import is_grade
 
 from autograder.classroom.cells import grade_id, is_test
 from autograder.classroom.records.folder import Classroom, digest
+from autograder.classroom.selection import Selection
 from autograder.course import Course, CourseError
 
 
@@ -20,15 +21,18 @@ class Version:
 
 def tests_version(classroom: Classroom, assignment: Assignment) -> Version:
     course, week, tests = Course(classroom.root), assignment.name, []
-    paths = {path.stem: path for path in classroom.folder("source", ".", week).glob("*.ipynb")}
+    selection = Selection(course)
+    sources = selection.notebooks.get(week) or classroom.folder("source", ".", week).glob("*.ipynb")
+    paths = {path.stem: path for path in sources}
     if not paths:
         return Version()
     stale = paths.keys() ^ {notebook.name for notebook in assignment.notebooks}
     for entry in sorted((each for each in assignment.notebooks if each.name in paths), key=lambda each: each.name):
         try:
-            cells = rejoin_lines(reads(paths[entry.name].read_text(encoding="utf-8-sig"))).cells
+            source = rejoin_lines(reads(paths[entry.name].read_text(encoding="utf-8-sig")))
         except ValueError:
             raise CourseError(f"{paths[entry.name]} is not a whole notebook.") from None
+        cells = selection.applied(week, source).cells
         texts = {cell.name: cell.source for cell in entry.source_cells}
         stored = {cell.name: cell.max_score for cell in entry.grade_cells}
         points = {grade_id(cell): cell.metadata.nbgrader.get("points") for cell in filter(is_grade, cells)}
@@ -37,12 +41,15 @@ def tests_version(classroom: Classroom, assignment: Assignment) -> Version:
             tests.append((cell.source, points[grade_id(cell)]))
             stale |= set() if texts.get(grade_id(cell)) == cell.source else {grade_id(cell)}
     if stale:
-        advice = f"Run `nbgrader generate_assignment {week} --force`."
+        advice = (
+            f"Run `{'kernel-course class assign' if selection else f'nbgrader generate_assignment {week} --force'}`."
+        )
         return Version("out of date", f"The gradebook's copy of {min(stale)} is out of date. {advice}")
-    files = [path for path in sorted((course.solutions / week).glob("*.*")) if path.suffix != ".toml"]  # no proofs
-    files += sorted(course.exercises.glob(f"{week}/*.py"))
+    weeks = sorted({path.parent.name for path in paths.values()})
+    files = [path for each in weeks for path in sorted((course.solutions / each).glob("*.*"))]
+    files = [path for path in files if path.suffix != ".toml"]  # no proofs
+    files += [path for each in weeks for path in sorted(course.exercises.glob(f"{each}/*.py"))]
     code = (path for path in course.own_files() if path.suffix == ".py" and path.name != "figures.py")
-    files += [
-        path for path in code if any(map(path.is_relative_to, (course.lessons / week, course.lessons / "common")))
-    ]
+    folders = [course.lessons / each for each in (*weeks, "common")]
+    files += [path for path in code if any(map(path.is_relative_to, folders))]
     return Version(digest([*tests, *((path.name, path.read_bytes()) for path in files if path.is_file())]))

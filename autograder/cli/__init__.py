@@ -10,6 +10,7 @@ from autograder.cli import (
     answers,
     authoring,
     bench,
+    class_copies,
     class_grading,
     class_term,
     classes,
@@ -73,6 +74,7 @@ class_app.command("import")(classes.import_)
 class_app.command()(class_grading.grade)
 class_app.command()(classes.status)
 class_app.command()(classes.accept)
+class_app.command()(class_copies.copies)
 class_app.command()(classes.markers)
 class_app.command()(classes.marks)
 class_app.command()(classes.export)

@@ -12,6 +12,7 @@ from autograder.cli import (
     bench,
     class_copies,
     class_grading,
+    class_systems,
     class_term,
     classes,
     courses,
@@ -80,6 +81,8 @@ class_app.command()(classes.marks)
 class_app.command()(classes.export)
 class_app.command()(classes.feedback)
 class_app.command()(classes.page)
+class_app.command()(class_systems.gradescope)
+class_app.command()(class_systems.hub)
 for _command in class_app.registered_commands:
     assert _command.callback
     _command.callback = needing("teach", _command.callback)

@@ -1,0 +1,110 @@
+"""Grade one submission in Gradescope's container, as `class grade` would on the simulator.
+
+Gradescope counts a test with no score, and a run that meets its time limit, as 0. It takes a run that leaves no
+results.json as the autograder's failure. So that file is written only when every test has a verdict.
+"""
+
+import hashlib
+import json
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from nbformat import NotebookNode
+
+from autograder.classroom.cells import answers_digest, is_answer, is_test
+from autograder.classroom.recovery import Recovered
+from autograder.classroom.runner import Job, Runner
+from autograder.classroom.self_grading import marked, with_hidden_tests
+from autograder.course import Course, CourseError
+from autograder.planner.confinement import require_confinement
+from autograder.stored import Stored, replacing
+
+Visibility = Literal["visible", "after_due_date", "after_published", "hidden"]
+SETTINGS_FILE = "gradescope.json"
+MARGIN_SECONDS = 45  # before Gradescope's own time limit
+
+
+class Settings(Stored):
+    assignment: str
+    show: Visibility
+    minutes: int  # the assignment's timeout in Gradescope
+    secret: str  # from which, with the answers, a submission's seed comes
+    seed: int | None = None  # ExecuteTests.seed
+
+
+def results(course: Course, settings: Settings, submission: Path) -> dict[str, Any]:
+    """Return what results.json holds. Raise CourseError if answers cannot be confined, or a test reaches no verdict."""
+    began = time.monotonic()
+    print(f"Answers are confined by {require_confinement()}.", flush=True)
+    recovered = with_hidden_tests(course, submission, settings.assignment)
+    tests: list[dict[str, Any]] = []
+    with Runner() as runner:
+        for name, each in recovered.items():
+            job = Job.of(each.notebook, course, "student", "sim", _seed(settings, each.notebook), confine=True)
+            for test in (marked(cell) for cell in runner.run(job).cells if is_test(cell)):
+                if test.marks is None:
+                    raise CourseError(f"{test.test} reached no verdict.\n{test.report}")
+                print(f"{test.test}: {test.marks:g} of {test.out_of:g}", flush=True)
+                scores = {"score": test.marks, "max_score": test.out_of}
+                tests.append(
+                    {"name": f"{name}: {test.test}", **scores, "output": test.report, "visibility": settings.show}
+                )
+    written = [cell for each in recovered.values() for cell in each.notebook.cells if _is_written(cell)]
+    by_hand = sum(cell.metadata.nbgrader.get("points", 0) for cell in written)
+    return {
+        "score": round(sum(test["score"] for test in tests), 6),
+        "execution_time": round(time.monotonic() - began),
+        "output": f"Written answers, worth {by_hand:g} more, are marked by hand." if by_hand else "",
+        "output_format": "text",
+        "test_output_format": "text",
+        "test_name_format": "text",
+        "tests": [*(_reading(name, each) for name, each in recovered.items()), *tests],
+    }
+
+
+def _reading(name: str, recovered: Recovered) -> dict[str, str]:
+    """Return a test with no score that says at once how a notebook was read, while there is time to mend it."""
+    status = recovered.status
+    return {
+        "name": f"{name}: your answers were found",
+        "status": "passed" if status.state in ("graded", "recovered") else "failed",
+        "output": "\n".join(status.notes),
+        "visibility": "visible",
+    }
+
+
+def _is_written(cell: NotebookNode) -> bool:
+    return is_answer(cell) and cell.cell_type == "markdown"
+
+
+def _seed(settings: Settings, notebook: NotebookNode) -> int:
+    """Return a seed that is the same when the same work is graded again, and cannot be foreseen for other work."""
+    digest = hashlib.sha256((settings.secret + answers_digest(notebook)).encode()).digest()
+    return int.from_bytes(digest[:4]) if settings.seed is None else settings.seed
+
+
+def main(root: Path) -> None:
+    course, target = Course(root / "source/course"), root / "results/results.json"
+    target.unlink(missing_ok=True)
+
+    def stop(*_: object) -> None:
+        raise CourseError(f"Grading would pass the limit of {settings.minutes} minutes.")
+
+    try:
+        settings = Settings.read(course.root / SETTINGS_FILE)
+        signal.signal(signal.SIGALRM, stop)
+        signal.alarm(settings.minutes * 60 - MARGIN_SECONDS)
+        found = results(course, settings, root / "submission")
+    except CourseError as error:
+        sys.exit(f"{error}\nThis is not a mark of 0. Mend the cause and regrade, or import it and use `class grade`.")
+    signal.alarm(0)
+    target.parent.mkdir(exist_ok=True)
+    with replacing(target) as draft:
+        draft.write_text(json.dumps(found, indent=1), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

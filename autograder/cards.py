@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from autograder.plan import Target
 
 HOPPER = 90  # the first architecture with clusters and tensor maps
-BLACKWELL = 100
+BLACKWELL = 100  # the first with FP4 instructions
 DEFAULT_CARD = "h100"
 # The architectures that the simulator plays beside a GPU. Beside any other it plays the first, whose code runs on all.
-SIMULATED_ARCHS = (80, 86, 89, HOPPER, 100, 120)
+SIMULATED_ARCHS = (80, 86, 89, HOPPER, BLACKWELL, 120)
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Card:
 CARDS = {
     "a100": Card("A100", arch=80, sm_count=108, shared_limit=163 << 10),
     "h100": Card("H100", arch=HOPPER, sm_count=132, shared_limit=227 << 10),
-    "b200": Card("B200", arch=100, sm_count=148, shared_limit=227 << 10),
+    "b200": Card("B200", arch=BLACKWELL, sm_count=148, shared_limit=227 << 10),
     "rtx5090": Card("RTX 5090", arch=120, sm_count=170, shared_limit=99 << 10),
 }
 
@@ -47,10 +47,12 @@ def card_of(name: str, gpu: Target) -> Card:
     return Card(name, arch, gpu.sm_count, gpu.shared_limit)
 
 
-def how_to_choose(name: str) -> str:
-    """Return the advice for an answer that needs the card of this name."""
+def how_to_choose(name: str, *others: str) -> str:
+    """Return the advice for an answer that needs the card of this name, or one of the others."""
+    *first, last = (CARDS[key].name for key in (name, *others))
+    having, which = (f"{', '.join(first)} and {last} have", "the first") if first else (f"{last} has", "it")
     return (
-        f"The {CARDS[name].name} has what this card lacks. To simulate it, pass "
+        f"The {having} what this card lacks. To simulate {which}, pass "
         f'card="{name}" to setup, check or simulate, or --card {name} on the command line.'
     )
 

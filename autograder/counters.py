@@ -26,6 +26,7 @@ class Counts:
     shared_store_requests: int = 0
     shared_atomics: int = 0  # one per active thread
     shared_bank_conflicts: int = 0  # wavefronts beyond the ideal
+    table_replays: int = 0  # of loads from constant or local memory, the addresses in a warp beyond the first
     multiply_adds: int = 0  # floating-point fma and mul, and dp4a, one per active thread
     tensor_core_instructions: int = 0  # once per warp
     overlapped_copy_bytes: int = 0  # copied asynchronously, with a tensor-core instruction before the copy's wait

@@ -25,7 +25,7 @@ Kind = Literal[
     "wrong_value",
 ]
 
-BEYOND_LIMITS, ENDLESS_LOOP = "beyond_limits", "endless_loop"  # two causes
+BEYOND_LIMITS, ENDLESS_LOOP, COMPILER_FAILURE = "beyond_limits", "endless_loop", "compiler_failure"  # three causes
 
 
 class Site(Record):

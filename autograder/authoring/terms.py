@@ -35,6 +35,8 @@ def _speed_terms(speed: Speed) -> str:
         lines.append(f"- For the record, on a GPU: {medals}.")
     if speed.proxies:
         lines.append(f"- On the simulator: {_listed(speed.proxies)}.")
+    if speed.on_blackwell:
+        lines.append(f"- On a simulated B200 or RTX 5090: {_listed(speed.on_blackwell)}.")
     if speed.techniques:
         lines.append(f"- On either device: {_listed(speed.techniques)}.")
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,7 @@ from autograder.judge.judge import Judge
 from autograder.progress.working_copy import default_folder
 from autograder.report.content import correctness_report, failure_report
 from autograder.report.text import as_text
-from autograder.submission.boards import Board, boards_for
+from autograder.submission.boards import BOARD_CARDS, Board, boards_for
 from autograder.submission.compiling import card_words, failure_on_card
 from autograder.submission.export import export
 from autograder.submission.reading import read_answer
@@ -32,7 +33,10 @@ def submission(
     gpu: Annotated[str | None, typer.Option(help="Which of the board's cards to ask for.")] = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Check your answer, compile it for the board's card, and write one file for GPU MODE. Nothing is sent anywhere."""
+    """Check your answer on the board's card, simulated unless you have it, and write one file for GPU MODE.
+
+    Nothing is sent anywhere.
+    """
     exercise, boards = find_exercise(exercise_id), boards_for(exercise_id)
     board = boards[0]
     assert isinstance(exercise, KernelExercise)
@@ -46,7 +50,7 @@ def submission(
     path = file or _working_copy(exercise)
     answer = read_answer(exercise, path)
     print(f"Reading {exercise_id} from {path}")
-    with Judge(device) as judge:
+    with Judge(device, card=BOARD_CARDS[card]) as judge:
         board = _checked(judge, exercise, answer, boards)
         text = export(exercise_id, answer, board, card)
         if failure := failure_on_card(judge.sandbox, exercise, answer, board, card):
@@ -91,6 +95,10 @@ def _checked(judge: Judge, exercise: KernelExercise, answer: Answer, boards: tup
         # If both fail, the report is for the type that the kernel's parameters accept.
         if converted.passed or (converted.failure and converted.failure.finding.kind != "launch_error"):
             verdict, board = converted, other
+    if verdict.failure and verdict.failure.needs_card:  # the board has chosen, so naming another card would mislead
+        advice = f"It needs what the board's card, the {verdict.card.name}, lacks."
+        finding = verdict.failure.finding.model_copy(update={"advice": advice})
+        verdict = replace(verdict, failure=replace(verdict.failure, finding=finding))
     print(as_text(correctness_report(verdict)))
     if not verdict.passed:
         print("No file was written.")

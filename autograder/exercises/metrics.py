@@ -21,6 +21,11 @@ class Work:
         return sum(math.prod(launch.grid) for launch in self.plan.launches)
 
     @property
+    def turns(self) -> int:
+        """Warps' instructions, and once more for each time that one is replayed for other lanes' addresses."""
+        return self.counters.instructions + self.counters.shared_bank_conflicts + self.counters.table_replays
+
+    @property
     def threads(self) -> int:
         return sum(math.prod(launch.grid) * math.prod(launch.block) for launch in self.plan.launches)
 

@@ -29,6 +29,7 @@ class Speed:
     target: float = 0.0  # on a GPU: the share of the baseline's speed that earns full marks
     techniques: tuple[Budget, ...] = ()  # counted on both devices: what the exercise teaches
     proxies: tuple[Budget, ...] = ()  # counted in place of time on the simulator
+    on_blackwell: tuple[Budget, ...] = ()  # counted in place of time on a simulated Blackwell card
     beside: tuple[Baseline, ...] = ()  # further comparisons for `bench`
     counted: Case | None = None  # for a timed shape whose single blocks are too long to simulate
     flops: int = 0  # of the timed shape, for its place on the roofline

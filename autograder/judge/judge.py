@@ -16,6 +16,7 @@ from autograder.exercises.model import Exercise, KernelExercise, PythonExercise
 from autograder.exercises.recordings import is_untouched, is_unwritten
 from autograder.findings import Finding
 from autograder.judge import kernel_cases, python_cases
+from autograder.judge.blackwell_forms import blackwell_note
 from autograder.judge.choosing import Point, large_points
 from autograder.judge.large_cases import SEARCH_BUDGET, LargeCases
 from autograder.judge.profiling import profile
@@ -40,9 +41,9 @@ _PASSED_LARGE: dict[object, KernelExercise] = {}
 class Judge:
     """Owns a sandbox and, if there is one, the GPU. Both start when they are first needed."""
 
-    def __init__(self, device: DeviceChoice = "auto", confined: bool = False, card: str | None = None) -> None:
+    def __init__(self, device: DeviceChoice = "auto", confined: bool = False, card: str | Card | None = None) -> None:
         self._choice = device
-        self._chosen_card = None if card is None else card_named(card)
+        self._chosen_card = card_named(card) if isinstance(card, str) else card
         self.sandbox = Sandbox(confined)
         self._counted: SpeedVerdict | None = None  # the simulator's latest, which asking again cannot change
 
@@ -174,6 +175,8 @@ class Judge:
         verdict = judge_speed(self.sandbox, gpu, correctness, reference)
         if verdict.failure is None and (verdict.share < 1 or not verdict.max_marks):
             verdict = replace(verdict, profile=profile(self.sandbox, gpu, verdict))
+        if verdict.share < 1 and (note := blackwell_note(self.sandbox, correctness)):
+            verdict = replace(verdict, note=f"{verdict.note} {note}".strip())
         self._counted = None if gpu or verdict.failure else verdict
         return verdict
 

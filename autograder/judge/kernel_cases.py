@@ -11,11 +11,11 @@ from autograder.devices.gpu import Gpu
 from autograder.devices.simulator import Simulator
 from autograder.exercises.cases import Case
 from autograder.exercises.model import KernelExercise
-from autograder.findings import Finding, Site
+from autograder.findings import COMPILER_FAILURE, Finding, Site
 from autograder.judge.diagnosis.kernels import diagnosed
 from autograder.judge.diagnosis.rewrites import Source
 from autograder.judge.diagnosis.source import with_source_cause
-from autograder.judge.other_cards import REFUSALS, with_other_card
+from autograder.judge.other_cards import with_other_card
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.plan import Plan, Target
@@ -70,7 +70,7 @@ def first_failure_in(
             and simulated.kind in (*PROOF_OF_A_BUG, outcome.kind)
         ):
             outcome = simulated
-    if outcome.failure and outcome.kind in REFUSALS:
+    if outcome.failure:
         calls = [trial.call for trial in trials[outcome.passed :][:1]]
         plan_for = partial(sandbox.plan, answer, exercise.id, calls=calls)
         outcome = replace(outcome, failure=with_other_card(outcome.failure, (gpu or simulator).target, plan_for))
@@ -136,7 +136,8 @@ def _on_device(
         return _Outcome(passed, None)
     named = passed < len(trials) and planning.finding.kind not in _ANY_CASE
     finding = with_source_cause(planning.finding, answer)
-    return _Outcome(passed, Failure(finding, str(trials[passed].case) if named else "", printed=planning.printed))
+    printed = "" if planning.finding.cause == COMPILER_FAILURE else planning.printed  # the compiler's own dump
+    return _Outcome(passed, Failure(finding, str(trials[passed].case) if named else "", printed=printed))
 
 
 def _spoilt_by_tuning(finding: Finding) -> Finding:

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from autograder.answer import Answer
-from autograder.cards import Card
+from autograder.cards import BLACKWELL, Card
 from autograder.counters import Counters
 from autograder.devices.base import as_bytes
 from autograder.devices.gpu import Gpu
@@ -47,7 +47,8 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
                     failure=Failure(_traced(sandbox, correct.card, exercise, answer, trial, error), str(case)),
                 )
         verdict = replace(verdict, timing=overall([shape for shape, _ in timed], speed), variant=timed[0][1])
-    budgets = speed.techniques + (() if verdict.timing else speed.proxies)
+    on_blackwell = speed.on_blackwell if correct.card.arch >= BLACKWELL else ()
+    budgets = speed.techniques + (() if verdict.timing else on_blackwell or speed.proxies)
     try:
         return _count(sandbox, exercise, verdict, budgets) if budgets else verdict
     except AnswerError as error:
@@ -109,7 +110,10 @@ def counted_work(
     trial = Trial(exercise, exercise.speed.counted or exercise.speed.case, [0], shapes_only=True)
     plans = plan_variants(sandbox, exercise.id, answer, trial, card.target)
     chosen = plans if variant is None else [plans[variant % len(plans)]]
-    return [Work(sample_counts(plan, trial.inputs, card), plan, bytes_moved(trial.arguments)) for plan in chosen]
+    inputs = trial.inputs
+    if card.arch >= BLACKWELL and exercise.speed.on_blackwell:  # what a lookup table costs depends on the values
+        inputs = Trial(exercise, max(exercise.cases, key=lambda case: case.weight), [0]).inputs
+    return [Work(sample_counts(plan, inputs, card), plan, bytes_moved(trial.arguments)) for plan in chosen]
 
 
 def _traced(

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograder.answer import Answer
 from autograder.cards import Card, card_named
+from autograder.exercises.cases import Case
 from autograder.exercises.metrics import Budget, Work
 from autograder.exercises.model import Exercise
 from autograder.findings import Finding
@@ -44,6 +45,7 @@ class Verdict:
     device_name: str
     card: Card = field(default_factory=card_named)  # that the simulator played, alone or beside the GPU
     seed: int
+    hidden: tuple[Case, ...] = ()  # the hidden tests' cases, which another card may have to run
     cases_passed: int = 0
     large_shapes: int = 0  # that passed after the cases
     note: str = ""

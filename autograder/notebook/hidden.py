@@ -4,6 +4,7 @@ import secrets
 
 from autograder.exercises import find_exercise
 from autograder.exercises.cases import Case, case
+from autograder.judge.grading_cards import graded_correctness, graded_speed
 from autograder.judge.verdict import Failure, RegradeError
 from autograder.notebook.current import current_answer
 from autograder.notebook.showing import show
@@ -20,10 +21,7 @@ def grade(exercise_id: str, *cases: Case) -> float:
     exercise, state = find_exercise(exercise_id), workspace()
     seed = state.submission.seed if state.submission else secrets.randbits(32)
     answer, reference = current_answer(exercise), state.reference(exercise_id)
-    verdict = state.judge.correctness(exercise, answer, cases, seed, reference)
-    if verdict.failure and verdict.failure.needs_card and verdict.device == "sim":
-        with state.judge.on_card(verdict.failure.needs_card):  # no answer loses marks for what a simulated card lacks
-            verdict = state.judge.correctness(exercise, answer, cases, seed, reference)
+    verdict = graded_correctness(state.judge, exercise, answer, cases, seed, reference)
     show(correctness_report(verdict, graded=True), as_data(verdict))
     _leave_to_the_instructor(verdict.failure)
     state.graded[exercise_id] = verdict
@@ -38,7 +36,7 @@ def grade_speed(exercise_id: str) -> float:
     verdict = state.graded.get(exercise_id)
     if verdict is None or verdict.answer != current_answer(verdict.exercise):
         raise RegradeError(f"{exercise_id} has no correctness grade, which its speed marks depend on")
-    speed = state.judge.speed(verdict, state.reference(exercise_id))
+    speed = graded_speed(state.judge, verdict, state.reference(exercise_id))
     show(speed_report(speed), as_data(verdict, speed))
     _leave_to_the_instructor(speed.failure)
     if not state.submission:

@@ -19,7 +19,8 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction
 
-from autograder.findings import AnswerError, Finding, Site, fault
+from autograder.cards import BLACKWELL
+from autograder.findings import COMPILER_FAILURE, AnswerError, Finding, Site, fault
 from autograder.plan import MAX_THREADS, Kernel, Target
 from autograder.planner import assembler, stopwatch, triton_arguments
 from autograder.planner.gluon_features import require_features
@@ -174,6 +175,10 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
         raise _compile_error(function, error) from None
     except (OutOfResources, PTXASError) as error:
         raise _SkippedConfigError(Finding(kind="compile_error", message=str(error)[:2000])) from None
+    except RuntimeError as error:
+        if "PassManager" not in str(error):
+            raise
+        raise _compiler_failure(function, recorder.target) from None
     if warmup:
         if (
             compiled.metadata.shared > recorder.target.shared_limit
@@ -204,13 +209,28 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
     return compiled
 
 
+def _compiler_failure(kernel: JITFunction, target: Target) -> AnswerError:
+    """Return the finding for a kernel on which one of the compiler's passes gives up, and names no line."""
+    site = Site(part="python", line=kernel.starting_line_number, note="in this kernel")
+    for function in reversed(_functions_beside(kernel)) if target.arch < BLACKWELL else ():
+        for line, text in enumerate(function.raw_src, function.starting_line_number):
+            if "dot_scaled(" in text.partition("#")[0]:
+                site = Site(part="python", line=line, note="with FP8 scales, as in NVFP4, this needs a Blackwell card")
+    message = f"Triton's compiler fails on this kernel for an sm_{target.arch} card."
+    return fault("compile_error", message, site, cause=COMPILER_FAILURE)
+
+
+def _functions_beside(kernel: JITFunction) -> list[JITFunction]:
+    """Return a kernel, and then all of its module's Triton functions."""
+    return [kernel, *(value for value in kernel.fn.__globals__.values() if isinstance(value, JITFunction))]
+
+
 def _compile_error(kernel: JITFunction, error: CompilationError) -> AnswerError:
     """Return the finding for a compile error, at its innermost line in the answer.
 
     Triton chains one error for each function on the way down.
     """
-    defined = [value for value in kernel.fn.__globals__.values() if isinstance(value, JITFunction)]
-    functions = {function.src: function for function in (kernel, *defined)}
+    functions = {function.src: function for function in _functions_beside(kernel)}
     line, reason = kernel.starting_line_number, ""
     cause: BaseException | None = error
     while cause is not None:

@@ -3,20 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autograder.cards import CARDS, Card
 from autograder.course import CourseError
 from autograder.exercises.cases import Case
 from autograder.exercises.model import KernelExercise
 from autograder.lessons.catalog import all_lessons
-from autograder.plan import Target
 
-_B200 = Target(arch=100, sm_count=148, shared_limit=227 << 10, simulated=False)
 # By the name that a board gives the card. The NVFP4 contest called its B200 "NVIDIA".
-CARDS = {
-    "A100": Target(arch=80, sm_count=108, shared_limit=163 << 10, simulated=False),
-    "L4": Target(arch=89, sm_count=58, shared_limit=99 << 10, simulated=False),
-    "H100": Target(arch=90, sm_count=132, shared_limit=227 << 10, simulated=False),
-    "B200": _B200,
-    "NVIDIA": _B200,
+BOARD_CARDS = {
+    "A100": CARDS["a100"],
+    "L4": Card("L4", arch=89, sm_count=58, shared_limit=99 << 10),
+    "H100": CARDS["h100"],
+    "B200": CARDS["b200"],
+    "NVIDIA": CARDS["b200"],
 }
 
 

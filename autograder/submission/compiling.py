@@ -1,11 +1,12 @@
-"""Compile an answer for a board's card, which the checks on the simulator or on another GPU do not."""
+"""Compile an answer to machine code on a board's own shapes, which its checks on the simulator do not."""
 
 from autograder.answer import Answer
 from autograder.exercises.model import KernelExercise
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
+from autograder.planner.assembler import suffixed
 from autograder.planner.sandbox import Sandbox
-from autograder.submission.boards import CARDS, Board
+from autograder.submission.boards import BOARD_CARDS, Board
 
 
 def failure_on_card(
@@ -15,9 +16,9 @@ def failure_on_card(
 
     That compiles every template instance and autotune config that the launcher picks, down to machine code.
     """
-    typed = board.typed(exercise)
+    typed, target = board.typed(exercise), BOARD_CARDS[card].target.model_copy(update={"simulated": False})
     for case in (*board.tested, *board.timed):  # a request for each, so that each has the sandbox's whole time
-        reply = sandbox.plan(answer, exercise.id, CARDS[card], [Trial(typed, case, [0], shapes_only=True).call])
+        reply = sandbox.plan(answer, exercise.id, target, [Trial(typed, case, [0], shapes_only=True).call])
         if reply.finding:
             return Failure(reply.finding, case.shape, printed=reply.printed)
     return None
@@ -25,6 +26,4 @@ def failure_on_card(
 
 def card_words(card: str) -> str:
     """Return the card and its compiler's target, such as "B200 (sm_100a)"."""
-    target = CARDS[card]
-    name = next(name for name in CARDS if CARDS[name] == target)
-    return f"{name} (sm_{target.arch}{'a' if target.arch >= 90 else ''})"
+    return f"{BOARD_CARDS[card].name} (sm_{suffixed(BOARD_CARDS[card].arch)})"

@@ -118,10 +118,10 @@ def load_packed(packed_ptr, scales_ptr, batch, rows, row_count, step,
     return codes, scales.to(tl.float8e4nv, bitcast=True)
 
 
-# A B200's tensor cores take the codes and scales as they are. This form has been compiled for one, and never run.
+# Blackwell's tensor cores take the codes and scales as they are. This form has run only on the simulator.
 @triton.jit
-def b200_kernel(a_ptr, b1_ptr, b2_ptr, sfa_ptr, sfb1_ptr, sfb2_ptr, c_ptr, m, n, K: tl.constexpr, BLOCK_M: tl.constexpr,
-                BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCKED: tl.constexpr):  # fmt: skip
+def fp4_kernel(a_ptr, b1_ptr, b2_ptr, sfa_ptr, sfb1_ptr, sfb2_ptr, c_ptr, m, n, K: tl.constexpr, BLOCK_M: tl.constexpr,
+               BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCKED: tl.constexpr):  # fmt: skip
     batch = tl.program_id(2)
     rows = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
     cols = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N)
@@ -148,9 +148,9 @@ def nvfp4_dual_gemm(a, b1, b2, sfa, sfb1, sfb2, c):
     if k % 256:
         raise ValueError(f"K must be a multiple of 256, and it is {k}")
     # BEGIN SOLUTION
-    if kernels.target.arch == 100:
+    if kernels.target.arch in (100, 120):
         grid = (triton.cdiv(m, 128), triton.cdiv(n, 64), batches)
-        b200_kernel[grid](a, b1, b2, sfa, sfb1, sfb2, c, m, n, k, 128, 64, 256, blocked, num_warps=4)
+        fp4_kernel[grid](a, b1, b2, sfa, sfb1, sfb2, c, m, n, k, 128, 64, 256, blocked, num_warps=4)
         return
     # Three stages of a's tile take 192 KB at 256 rows. An H100 has room for that, and most other cards do not.
     block_m = 256 if kernels.target.shared_limit >= 220 * 1024 else 128

@@ -1,4 +1,4 @@
-"""The reference NVFP4 GEMV compiles for the oldest card and for Blackwell. Neither needs a GPU, and neither is run."""
+"""The reference NVFP4 GEMV compiles to the instructions that the oldest card and Blackwell have."""
 
 import pytest
 

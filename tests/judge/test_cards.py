@@ -15,9 +15,10 @@ from autograder.devices.simulator import Simulator
 from autograder.exercises import find_exercise
 from autograder.findings import AnswerError
 from autograder.judge import speed
+from autograder.judge.grading_cards import graded_correctness
 from autograder.judge.judge import Judge
 from autograder.judge.verdict import Timing, Verdict
-from autograder.notebook import checks, hidden, page
+from autograder.notebook import checks, current, hidden, page
 from autograder.notebook.workspace import Workspace
 from autograder.plan import Target
 from autograder.planner.protocol import describe
@@ -76,7 +77,7 @@ def a100(simulating):
 def notebook(a100, monkeypatch):
     state = Workspace()
     state.judge = a100
-    for module in (checks, hidden, page):
+    for module in (checks, current, hidden, page):
         monkeypatch.setattr(module, "workspace", lambda: state)
     monkeypatch.setattr(checks, "note", Mock())
     return state
@@ -124,6 +125,20 @@ def test_simulate_runs_on_the_chosen_card():
 def test_simulate_names_the_card_with_enough_shared_memory():
     with pytest.raises(AnswerError, match='card="h100"'):
         simulate("__global__ void k() {}", "k", 1, 1, (), MUCH_SHARED, card="a100")
+
+
+def test_simulate_names_the_cards_that_have_an_instruction():
+    source = "__global__ void k(float2* x) { *x = __fadd2_rn(x[0], x[1]); }"
+    with pytest.raises(AnswerError, match="The B200 and RTX 5090 have"):
+        simulate(source, "k", 1, 1, (np.zeros(4, np.float32),))
+
+
+@pytest.mark.parametrize("card", ["h100", "b200", "rtx5090"])
+def test_from_hopper_on_an_array_of_fixed_size_may_exceed_48_kb(card):
+    source = "__global__ void k(int* out) { __shared__ volatile int s[20000]; s[19999] = 7; *out = s[19999]; }"
+    out = np.zeros(1, np.int32)
+    simulate(source, "k", 1, 1, (out,), card=card)
+    assert out[0] == 7
 
 
 def test_the_command_takes_its_card_through_every_stage(tmp_path):
@@ -184,6 +199,46 @@ def test_in_class_the_other_card_still_finds_a_wrong_answer(notebook):
 )
 def test_the_default_card_names_another_only_for_what_it_lacks(simulating, answer, card):
     assert simulating.correctness(ADD, answer).failure.needs_card == card
+
+
+ONLY_FOR_BLACKWELL = {
+    "an instruction": adding('asm volatile("tcgen05.fence::before_thread_sync;");'),
+    "no launch": adding(before="if kernels.target.arch < 100: return"),
+    "an empty kernel": adding("if (__CUDA_ARCH__ < 1000) return;"),
+    "a trap": adding("if (__CUDA_ARCH__ < 1000) { __trap(); return; }"),
+}
+
+
+@pytest.mark.parametrize("answer", ONLY_FOR_BLACKWELL.values(), ids=ONLY_FOR_BLACKWELL)
+def test_in_class_an_answer_for_blackwell_alone_is_judged_there(simulating, answer):
+    verdict = graded_correctness(simulating, ADD, answer, (), 0, None)
+    assert (verdict.passed, verdict.card.name) == (True, "B200")
+
+
+def test_in_class_an_answer_that_runs_and_is_wrong_gets_no_other_card(simulating):
+    verdict = graded_correctness(simulating, ADD, adding("if (__CUDA_ARCH__ < 1000 && i == 2) return;"), (), 0, None)
+    assert (verdict.passed, verdict.card.name) == (False, "H100")
+
+
+def test_in_class_a_gpu_that_refuses_an_answer_leaves_it_to_a_simulated_card():
+    with beside(REAL_H200) as judge:
+        verdict = graded_correctness(judge, ADD, ONLY_FOR_BLACKWELL["an instruction"], (), 0, None)
+    assert (verdict.passed, verdict.device, verdict.card.name) == (True, "sim", "B200")
+
+
+@pytest.mark.parametrize(
+    ("ptx", "cards"),
+    [
+        ("{ .reg .b64 x; add.f32x2 x, x, x; }", "The B200 and RTX 5090 have"),
+        ("{ .reg .f32 x; redux.sync.max.f32 x, x, -1; }", "The B200 has"),
+        ('{ .reg .b64 x; add.f32x2 x, x, x; }");\nasm volatile("cp.async.commit;', "The B200 and RTX 5090 have"),
+    ],
+    ids=["both", "one", "and a slip"],
+)
+def test_a_lacking_instruction_is_reported_with_every_card_that_has_it(simulating, ptx, cards):
+    finding = simulating.correctness(ADD, adding(f'asm volatile("{ptx}");')).failure.finding
+    assert (finding.kind, finding.line) == ("compile_error", 3)
+    assert finding.advice.startswith(cards)
 
 
 def test_a_checks_card_lasts_for_that_check(notebook):

@@ -246,7 +246,21 @@ def test_a_wrong_answer_is_not_exported(tmp_path):
 def test_an_answer_that_does_not_compile_for_the_boards_card_is_not_exported(tmp_path):
     done = run("nvfp4_gemv", COURSE.root / "tests/data/b200_branch_syntax.py", cwd=tmp_path)
     assert done.returncode == 1 and not list(tmp_path.glob("submission*"))
-    assert "B200 (sm_100a)" in done.stdout and "line 13" in done.stdout
+    assert "simulator (B200)" in done.stdout and "line 13" in done.stdout
+
+
+@pytest.mark.parametrize(("board", "status"), [("B200", 0), ("H100", 1)])
+def test_an_answer_for_blackwell_alone_is_exported_for_that_card(board, status, tmp_path):
+    fence = 'asm volatile("tcgen05.fence::before_thread_sync;"); if (i < n)'
+    answer = HALF_ADD.model_copy(update={"cuda": HALF_ADD.cuda.replace("if (i < n)", fence)})
+    done = run("vector_add", saved(answer, tmp_path), "--gpu", board, cwd=tmp_path)
+    assert done.returncode == status and f"simulator ({board})" in done.stdout and "--card" not in done.stdout
+
+
+def test_a_wrong_branch_for_the_boards_card_is_not_exported(tmp_path):
+    cuda = HALF_ADD.cuda.replace("a[i] + b[i]", "__CUDA_ARCH__ >= 1000 ? a[i] : a[i] + b[i]")
+    done = run("vector_add", saved(HALF_ADD.model_copy(update={"cuda": cuda}), tmp_path), "--gpu", "B200", cwd=tmp_path)
+    assert done.returncode == 1 and "should be" in done.stdout and not list(tmp_path.glob("submission*"))
 
 
 ADD_KERNEL = """#include <cuda_fp16.h>

@@ -106,6 +106,8 @@ def _count_load(counts: Counts, access: Access) -> None:
         counts.shared_load_requests += lanes.warps
         counts.shared_load_bytes += lanes.threads * access.width
         counts.shared_bank_conflicts += bank_conflicts(access)
+    elif access.region.space in ("const", "local"):
+        counts.table_replays += sectors(access, max(access.width, BANK_BYTES)) - lanes.warps
 
 
 def _count_store(counts: Counts, access: Access) -> None:

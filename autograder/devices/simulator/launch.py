@@ -56,7 +56,7 @@ from autograder.plan import (
 _BATCH_LANES = 1 << 15  # enough to hide NumPy's overhead, and few enough to stay in the cache
 _BATCH_BYTES = 128 << 20
 _BATCH_COST = 100_000
-_MAX_STATIC_SHARED = 48 << 10
+_MAX_STATIC_SHARED = 48 << 10  # before sm_90a, from which on they may take all that a block can have
 _MAX_LOCAL = 512 << 10
 _HEAP_BYTES = 24 << 20
 
@@ -232,7 +232,7 @@ def _check_limits(launch: Launch, program: Program, session: Session) -> None:
         advice = f"A block has at most {MAX_THREADS} threads, and at most {MAX_BLOCK[2]} along z."
     elif any(size > limit for size, limit in zip(launch.grid, MAX_GRID, strict=True)):
         problem, advice = f"has a grid of {launch.grid} blocks", f"A grid is at most {MAX_GRID} blocks."
-    elif static > _MAX_STATIC_SHARED:
+    elif static > _MAX_STATIC_SHARED and target.arch < HOPPER:
         problem = f"declares {static} bytes of shared memory"
         advice = f"Arrays of a fixed size can take {_MAX_STATIC_SHARED} bytes; use `extern __shared__` for more."
     elif static + launch.shared_mem > target.shared_limit:

@@ -34,6 +34,11 @@ INSTRUCTIONS_PER_VALUE = Metric(
     "A lane that decodes values one by one cannot keep up with memory. Load, decode and multiply several at a time.",
 )
 FEW_INSTRUCTIONS = INSTRUCTIONS_PER_VALUE.at_most(9)
+TURNS_PER_VALUE = Metric(
+    "instructions and replays per value of the matrix",
+    lambda work: per(32 * work.turns, work.least_bytes / BYTES_PER_VALUE),
+    "Decode and multiply several values at a time, in registers. A table in memory serves one address at a time.",
+)
 
 
 def warp_reduce_arguments(draw: Draw, n: int, width: int) -> dict[str, Argument]:
@@ -155,6 +160,7 @@ EXERCISES = (
             target=TIERS[0][1],
             tiers=TIERS,
             proxies=(FEW_INSTRUCTIONS, LOAD_SECTORS.at_most(6), THREADS.at_least(25_000)),
+            on_blackwell=(TURNS_PER_VALUE.at_most(9), LOAD_SECTORS.at_most(6), THREADS.at_least(25_000)),
             flops=GEMV_FLOPS,
         ),
         hints=(

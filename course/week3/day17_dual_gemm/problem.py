@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
+from autograder.exercises.metrics import Metric
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import output
 from autograder.exercises.shapes import Shapes, parallel, serial, shapes
@@ -25,6 +26,9 @@ B200_SPEED_OF_LIGHT = {
 DUAL_TIMED = tuple(case("summable", m=m, n=n, k=k, batches=1) for m, n, k in B200_SPEED_OF_LIGHT)
 DUAL_FLOPS = round(statistics.geometric_mean(4 * m * n * k for m, n, k in B200_SPEED_OF_LIGHT))
 DUAL_COUNTED = case("summable", m=256, n=4096, k=512, batches=1)
+ENOUGH_BLOCKS = Metric(
+    "blocks launched", lambda work: work.blocks, "Each SM has its own tensor cores. Cut c into more tiles."
+).at_least(32)
 DUAL_CASES = (
     case(m=1, n=1, k=256, batches=1),
     case(m=5, n=3, k=512, batches=2),

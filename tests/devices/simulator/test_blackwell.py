@@ -5,7 +5,7 @@ import pytest
 from simulator.corpus import cases, formats
 from simulator.simulating import memory_of, plan_for
 
-from autograder.cards import CARDS
+from autograder.cards import BLACKWELL, CARDS
 from autograder.devices.simulator import Simulator
 from autograder.planner.nvrtc import compile_kernel
 
@@ -42,6 +42,15 @@ def test_the_instructions_convert_as_nvidias_software_does_on_an_older_card(name
 def test_the_compiler_chooses_the_instruction_that_a_kernel_is_evidence_for(name, instruction):
     case = CORPUS[name]
     assert instruction in case.plan(CARDS[case.card].target)[0].launches[0].kernel.ptx
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, case in CORPUS.items() if CARDS[case.card].arch >= BLACKWELL and not case.planted]
+)
+def test_ptxas_assembles_what_the_simulator_runs(name):
+    case = CORPUS[name]
+    machine = CARDS[case.card].target.model_copy(update={"simulated": False})
+    assert case.plan(machine)[0].launches[0].kernel.cubin
 
 
 def finite_codes(kind, rng, count):

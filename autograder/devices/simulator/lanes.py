@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograder.devices.simulator.layout import round_up
-from autograder.devices.simulator.values import WARP, Value, scalar
+from autograder.devices.simulator.values import WARP, Value, flat, scalar
 from autograder.findings import Site
 from autograder.plan import Dim3, Launch
 
@@ -205,13 +205,10 @@ class Lanes:
         return [self._selected(value) for value in values]
 
     def _selected(self, value: Value) -> Value:
-        shape = self.batch.shape
-        if value.shape == shape:
-            return value.ravel() if self.full else value.take(self._numbers)
-        if value.size == 1 or self.full:
-            spread = np.empty(shape if self.full else self.size, value.dtype)
-            spread[...] = value
-            return spread.ravel()
+        if self.full or value.size == 1:
+            return flat(value, self.batch.shape if self.full else self.size)
+        if value.shape == self.batch.shape:
+            return value.take(self._numbers)
         return value.take(self.indices[0 if value.shape[-1] == 1 else 1])
 
     def lane(self, number: int) -> Lane:

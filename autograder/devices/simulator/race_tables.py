@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autograder.devices.simulator.storage import Access
-from autograder.devices.simulator.values import Value
+from autograder.devices.simulator.values import Value, flat
 
 # A stamp is thread | time | line, so the largest stamp is the latest access of the highest thread. 0 is none.
 TIME_SHIFT, THREAD_SHIFT = 20, 48
@@ -68,10 +68,11 @@ class Table:
             when = touch.time << TIME_SHIFT | touch.access.line % (1 << TIME_SHIFT)
             shape, thread = (rows, lanes.batch.width), lanes.batch.agent
             row_starts = owners(touch.access)[:rows] * self.places
+            places = [flat(place + row_starts, shape) for place in granules]
             for table, order in zip(self.stamps, (thread, thread ^ LAST_THREAD), strict=True):
-                stamp = np.broadcast_to((order << THREAD_SHIFT | when) * lanes.on, shape).ravel()
-                for place in granules:
-                    np.maximum.at(table.reshape(-1), np.broadcast_to(place + row_starts, shape).ravel(), stamp)
+                stamp = flat((order << THREAD_SHIFT | when) * lanes.on, shape)
+                for place in places:
+                    np.maximum.at(table.reshape(-1), place, stamp)
         self.waiting, self.waiting_size = [], 0
         return self.stamps
 

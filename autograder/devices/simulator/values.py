@@ -66,6 +66,15 @@ def integer(number: int, dtype: np.dtype) -> Value:
     return UNSIGNED[dtype.itemsize].type(number % (1 << 8 * dtype.itemsize)).view(dtype)
 
 
+def flat(value: Value, shape: int | tuple[int, int]) -> Value:
+    """Return `np.broadcast_to(value, shape).ravel()`, several times as fast on small arrays."""
+    if value.shape == shape:
+        return value.ravel()
+    spread = np.empty(shape, value.dtype)
+    spread[...] = value
+    return spread.ravel()
+
+
 def bits_of(value: Value) -> Value:
     return value.view(UNSIGNED[value.itemsize])
 

@@ -50,7 +50,7 @@ def test_a_student_can_check_a_file_saved_on_windows_with_no_solutions_near(
     [
         (["check", "vector_ad"], "Did you mean vector_add?"),
         (["check", "vector_add", "alone.py"], "its kernels go in"),
-        (["check", "vector_add", "kernel.cu"], "Name the answer's .py file"),
+        (["check", "vector_add", "kernel.cu"], "needs its launcher"),
         (["check", "roofline", "utf16.py"], "not UTF-8"),
         (["bench", "roofline"], "no timed shape"),
         (["bench"], "no usable GPU"),

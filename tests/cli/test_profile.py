@@ -50,7 +50,7 @@ def test_a_size_changes_the_shape_of_the_exercise_before_it():
         (["q4k_gemv", "n=2.5"], "not a whole number from 1 up"),
         (["q4k_gemv", "rows=8"], "one of the sizes m = 7168"),
         (["q4k_gemv", "n=8", "m=8000"], "more than 8 times"),
-        (["vector_add", "{tmp}/mine.cu"], "one .py or .ipynb file"),
+        (["vector_add", "{tmp}/mine.txt"], "one .py, .cu or .ipynb file"),
         (["vector_add", "{tmp}/mine.py"], "its kernels go in"),
         (["vector_add_triton", "{tmp}/latin.py"], "not UTF-8"),
         (["vector_add", "{tmp}/text.ipynb"], "not a whole notebook"),

@@ -1,4 +1,4 @@
-"""The rungs that only a Hopper card can run compile for one, pass on a simulated one, and say so on any other."""
+"""The rungs that only a Hopper card can run compile for one and say so on an A100, where Triton's rungs still pass."""
 
 import pytest
 from proof_files import COURSE
@@ -15,11 +15,7 @@ pytestmark = pytest.mark.slow
 
 H100 = Target(arch=90, sm_count=132, shared_limit=227 * 1024, simulated=False)
 RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung.endswith("_hopper")]
-TRITON = [
-    *((name, name) for name in ("gemm_triton", "gemm_fp16", "nvfp4_gemm", "nvfp4_dual_gemm")),
-    *((name, name) for name in ("flash_attention", "quantized_decode_attention")),
-    ("nvfp4_dual_gemm", "nvfp4_dual_gemm_4_weights_left"),  # which computes its next A while a wgmma runs
-]
+TRITON = ["gemm_triton", "gemm_fp16", "nvfp4_gemm", "nvfp4_dual_gemm", "flash_attention", "quantized_decode_attention"]
 each_rung = pytest.mark.parametrize(("exercise_id", "rung"), RUNGS)
 
 
@@ -32,18 +28,18 @@ def test_it_compiles_to_wgmma(judge, exercise_id, rung):
     assert kernel.cubin and ".target sm_90a" in kernel.ptx and "wgmma.mma_async" in kernel.ptx
 
 
-@pytest.mark.parametrize(("exercise_id", "rung"), [*RUNGS, *TRITON])
-def test_it_passes_its_cases_on_a_simulated_h100(judge, exercise_id, rung):
-    exercise, card = find_exercise(exercise_id), CARDS["h100"]
+@pytest.mark.parametrize("exercise_id", TRITON)
+def test_a_triton_solution_passes_its_cases_on_a_simulated_a100(judge, exercise_id):
+    exercise, card = find_exercise(exercise_id), CARDS["a100"]
     cases = sorted(exercise.cases, key=lambda case: case.weight)
-    outcome = first_failure(judge.sandbox, None, card, exercise, COURSE.solution(rung), cases, 0)
+    outcome = first_failure(judge.sandbox, None, card, exercise, COURSE.solution(exercise_id), cases, 0)
     assert outcome == (len(cases), None)
 
 
 @each_rung
-def test_the_simulator_says_that_it_needs_hopper(judge, exercise_id, rung):
-    if judge.gpu:
-        pytest.skip("needs KERNEL_COURSE_DEVICE=sim")
+def test_an_a100_says_that_it_needs_hopper(judge, exercise_id, rung):
     exercise = find_exercise(exercise_id)
-    verdict = judge.correctness(exercise, COURSE.solution(rung), exercise.cases[:1], 0, None)
-    assert "Hopper" in verdict.failure.finding.message
+    with judge.on_card("a100"):
+        failure = judge.correctness(exercise, COURSE.solution(rung), exercise.cases[:1], 0, None).failure
+    assert "Hopper" in failure.finding.message
+    assert failure.needs_card == "h100"

@@ -1,4 +1,4 @@
-"""A GPU made of NumPy: it interprets sm_80 PTX with every thread as one lane of an array."""
+"""A GPU made of NumPy: it interprets PTX with every thread as one lane of an array."""
 
 from autograder.devices.simulator.device import TARGET, Simulator
 

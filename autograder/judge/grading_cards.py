@@ -15,8 +15,8 @@ def graded_correctness(
     judge: Judge, exercise: Exercise, answer: Answer, hidden: Sequence[Case], seed: int, reference: Answer | None
 ) -> Verdict:
     """Judge an answer on the judge's card or, if that does not take it, on the first simulated card that does."""
-    verdict, tried = judge.correctness(exercise, answer, hidden, seed, reference), {None}
-    while verdict.failure and (card := verdict.failure.needs_card) not in tried:
+    verdict, tried = judge.correctness(exercise, answer, hidden, seed, reference), set[str]()
+    while verdict.failure and (card := verdict.failure.needs_card) and card not in tried:
         tried.add(card)
         with judge.on_card(card):
             verdict = judge.correctness(exercise, answer, hidden, seed, reference)

@@ -84,7 +84,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
         passages.extend(page_passages(doctree, app.builder.get_target_uri(name)))
 
     def search_page(app: Sphinx) -> Iterator[tuple[str, dict[str, Any], str]]:
-        for name in app.config.course_notebooks:
+        for name in app.config.course_notebooks.values():
             path = Path(app.config.course_root, "release", f"{name}.ipynb")
             passages.extend(notebook_passages(path, f"notebooks/{name}.ipynb"))
         script = Path(app.outdir, _PASSAGES)

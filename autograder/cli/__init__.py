@@ -16,6 +16,7 @@ from autograder.cli import (
     class_term,
     classes,
     courses,
+    debug,
     demo,
     doctor,
     learning,
@@ -49,6 +50,7 @@ app.command()(doctor.doctor)
 app.command()(install)
 app.command("list")(answers.list_exercises)
 app.command()(answers.check)
+app.command()(debug.debug)
 app.command()(needing("teach", validate.validate))
 app.command()(bench.bench)
 app.command()(profile.profile)

@@ -53,7 +53,7 @@ def first_failure(
     """Return how many cases pass before one fails, and that failure with its likely cause."""
     trials = [Trial(exercise, case, [seed, index]) for index, case in enumerate(cases)]
     passed, failure = first_failure_in(sandbox, gpu, card, exercise, answer, trials)
-    return passed, failure and (replace(failure, inputs=lambda: trials[passed].given) if failure.case else failure)
+    return passed, failure and (replace(failure, trial=lambda: trials[passed]) if failure.case else failure)
 
 
 def first_failure_in(

@@ -124,7 +124,7 @@ class LargeCases:
             failure = with_other_card(failure, (self._gpu or self._card).target, plan_for)
         elif not failure.finding.advice:
             failure = replace(failure, finding=_advised(failure))
-        return replace(failure, case=str(point.case), inputs=lambda: trial.whole().given)
+        return replace(failure, case=str(point.case), trial=trial.whole)
 
     def _smallest(self, point: Point, failure: Failure) -> tuple[Point, Failure]:
         """Bisect between the failing shape and the smallest one like it, since a small case is easier to study."""

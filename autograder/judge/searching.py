@@ -80,9 +80,9 @@ def _value(text: str) -> Any:
 
 def save_inputs(failure: Failure | None, path: Path) -> Path | None:
     """Write the failing case's arguments for `np.load`, under a numbered name if `path` is taken. Return that name."""
-    if failure is None or failure.inputs is None:
+    if failure is None or failure.trial is None:
         return None
-    arguments: dict[str, Any] = {name: value for name, value in failure.inputs().items() if value is not None}
+    arguments: dict[str, Any] = {name: value for name, value in failure.trial().given.items() if value is not None}
     stem = path.with_name(path.name.removesuffix(".npz"))
     names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.npz") for number in itertools.count(1))
     free = next(name for name in names if not name.exists() and not name.is_symlink())

@@ -1,8 +1,8 @@
 """What the judge concludes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from autograder.exercises.metrics import Budget, Work
 from autograder.exercises.model import Exercise
 from autograder.findings import Finding
 from autograder.judge.profile import Profile
+
+if TYPE_CHECKING:
+    from autograder.judge.trial import Trial
 
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2
 
@@ -28,7 +31,7 @@ class Failure:
     output_map: np.ndarray | None = None  # RIGHT, WRONG or UNWRITTEN for each element of the output
     printed: str = ""
     output: str = ""  # the name of the output that the map is of
-    inputs: Callable[[], Mapping[str, Any]] | None = field(default=None, compare=False)  # makes the case's arguments
+    trial: Callable[[], "Trial"] | None = field(default=None, compare=False)  # makes the case, with its arguments
     needs_card: str | None = None  # one of CARDS, which has what the card in use refused
 
     @property

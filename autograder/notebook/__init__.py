@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from autograder.notebook.checks import check, check_speed
+from autograder.notebook.debugging import debug
 from autograder.notebook.material import common, lesson
 from autograder.notebook.measuring import ladder, measure
 from autograder.notebook.page import quiz, setup
@@ -20,7 +21,19 @@ _LAZY = {
     "saved_launcher": "autograder.submission.in_torch:saved_launcher",
 }
 
-__all__ = ["check", "check_speed", "common", "explore", "kernels", "ladder", "lesson", "measure", "quiz", "setup"]
+__all__ = [
+    "check",
+    "check_speed",
+    "common",
+    "debug",
+    "explore",
+    "kernels",
+    "ladder",
+    "lesson",
+    "measure",
+    "quiz",
+    "setup",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,12 +4,14 @@ import ast
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from autograder.answer import Answer
 from autograder.counters import Counters
+from autograder.course import CourseError
 from autograder.devices.arrays import in_place
 from autograder.devices.base import Device
 from autograder.devices.simulator import Simulator
@@ -17,6 +19,7 @@ from autograder.exercises.recordings import load_recording
 from autograder.findings import AnswerError, fault
 from autograder.judge.speed import sample_counts
 from autograder.judge.verdict import Failure
+from autograder.notebook.debugging import open_debugger
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.plan import Plan, Target
@@ -24,7 +27,7 @@ from autograder.planner.direct import as_array, plan_launch, returned_by
 from autograder.planner.launches import Geometry
 from autograder.planner.nvrtc import Resources, compile_kernel, resources
 from autograder.planner.protocol import describe
-from autograder.report.content import failure_report
+from autograder.report.content import Report, failure_report
 from autograder.report.counts import CountTable
 from autograder.report.ptx import Listing, listing
 from autograder.timing import BenchmarkJob
@@ -49,12 +52,19 @@ class Runnable(ABC):
         """Count what it does on the simulator, line by line. The arrays do not change."""
         return self._reporting(lambda: self._count(args, options))
 
+    def debug(self, *args: Any, do: str = "", **options: Any) -> None:
+        """Step through this call on the simulator. `do` has commands to begin with. The arrays do not change."""
+        try:
+            self._reporting(lambda: self._debug(args, options, do))
+        except CourseError as error:
+            show(Report("waiting", f"{self.name}: not debugged", str(error)))
+
     def time(self, *args: Any, **options: Any) -> float:
         """Return the seconds for one call on the GPU, without the copies. The arrays do not change."""
         gpu = workspace().judge.gpu
         if gpu is None:
             raise RuntimeError("Timing needs a GPU, and the simulator makes up no times. Use .count() instead.")
-        plan, arrays = self._plan(gpu.target, *args, **options)
+        plan, arrays = self._plan(self._answer, gpu.target, *args, **options)
         return gpu.benchmark(BenchmarkJob(arrays, {self.name: plan})).median(self.name)
 
     @property
@@ -62,10 +72,10 @@ class Runnable(ABC):
         return workspace().answer(self._cell)
 
     @abstractmethod
-    def _plan(self, target: Target, *args: Any, **options: Any) -> Planned: ...
+    def _plan(self, answer: Answer, target: Target, *args: Any, **options: Any) -> Planned: ...
 
     def _run(self, device: Device, args: Any, options: Any) -> Any:
-        plan, arrays = self._plan(device.target, *args, **options)
+        plan, arrays = self._plan(self._answer, device.target, *args, **options)
         try:
             with in_place(plan, arrays) as memory:
                 print(device.run(plan, memory).printed, end="")
@@ -77,7 +87,7 @@ class Runnable(ABC):
 
     def _count(self, args: Any, options: Any) -> CountTable:
         card = workspace().judge.card()
-        plan, arrays = self._plan(card.target, *args, **options)
+        plan, arrays = self._plan(self._answer, card.target, *args, **options)
         if sum(array.nbytes for array in arrays.values()) > COUNTED_IN_FULL_BYTES:
             counters = sample_counts(plan, arrays, card)
         else:
@@ -85,6 +95,17 @@ class Runnable(ABC):
                 counters = Simulator(card=card).run(plan, memory).counters or Counters()
         source = getattr(self._answer, plan.launches[0].kernel.part).split("\n")
         return CountTable(**vars(counters), name=self.name, source=source)
+
+    def _debug(self, args: Any, options: Any, commands: str) -> None:
+        from autograder.debugger.subject import Subject
+
+        def planned(answer: Answer) -> Planned:
+            return self._plan(answer, card.target, *args, **options)
+
+        card = workspace().judge.card()
+        plan, arrays = planned(self._answer)
+        subject = Subject(self.name, self._answer, card, plan, lambda answer: planned(answer)[0], arrays)
+        open_debugger(replace(subject, arrays={name: array.copy() for name, array in arrays.items()}), commands)
 
     def _reporting(self, action: Callable[[], T]) -> T | None:
         try:
@@ -112,9 +133,9 @@ class CudaKernel(Runnable):
         )
 
     def _plan(
-        self, target: Target, grid: Any, block: Any, args: Any, shared_mem: int = 0, cluster: Any = None
+        self, answer: Answer, target: Target, grid: Any, block: Any, args: Any, shared_mem: int = 0, cluster: Any = None
     ) -> Planned:
-        return plan_launch(self._answer.cuda, self.name, Geometry(grid, block, shared_mem, cluster), args, target)
+        return plan_launch(answer.cuda, self.name, Geometry(grid, block, shared_mem, cluster), args, target)
 
 
 class Launcher(Runnable):
@@ -124,21 +145,21 @@ class Launcher(Runnable):
         """Return the PTX of the first kernel that it launches for these arguments."""
         target = current_device().target
         return self._reporting(
-            lambda: listing(self._plan(target, *args)[0].launches[0].kernel, self._answer, target.arch)
+            lambda: listing(self._plan(self._answer, target, *args)[0].launches[0].kernel, self._answer, target.arch)
         )
 
-    def _plan(self, target: Target, *args: Any) -> Planned:
-        named = dict(zip(self._parameter_names(len(args)), map(as_array, args), strict=True))
-        reply = workspace().judge.sandbox.plan(self._answer, self.name, target, [describe(named.items())])
+    def _plan(self, answer: Answer, target: Target, *args: Any) -> Planned:
+        named = dict(zip(self._parameter_names(answer, len(args)), map(as_array, args), strict=True))
+        reply = workspace().judge.sandbox.plan(answer, self.name, target, [describe(named.items())])
         print(reply.printed, end="")
         if reply.finding:
             raise AnswerError(reply.finding)
         return reply.plans[0][0], {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
 
-    def _parameter_names(self, count: int) -> list[str]:
+    def _parameter_names(self, answer: Answer, count: int) -> list[str]:
         """Return the launcher's parameter names, by which reports name its arrays."""
         try:
-            functions = [node for node in ast.parse(self._answer.python).body if isinstance(node, ast.FunctionDef)]
+            functions = [node for node in ast.parse(answer.python).body if isinstance(node, ast.FunctionDef)]
         except SyntaxError:
             functions = []  # the sandbox reports it
         names = next(([arg.arg for arg in node.args.args] for node in functions if node.name == self.name), [])

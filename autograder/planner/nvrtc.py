@@ -68,6 +68,13 @@ def compile_kernel(source: str, name: str, target: Target) -> Compiled:
     return Compiled(kernel, tuple(_parameter(int(code)) for code in re.findall(r"Li(\d+)E", mangled)))
 
 
+@lru_cache(maxsize=8)
+def debug_build(source: str, name: str, target: Target) -> Kernel:
+    """Compile a kernel for the simulator without optimising it, with DWARF in its PTX."""
+    ptx, _, (entry,), _ = _run_nvrtc(without_host_code(source, name), (name,), target, debug=True)
+    return Kernel(name=name, entry=entry, part="cuda", ptx=ptx)
+
+
 def resources(source: str, name: str, target: Target) -> Resources:
     _, _, (entry,), log = _compile(source, (name,), target.model_copy(update={"simulated": False}), verbose=True)
     report = log.partition(f"entry function '{entry}'")[2].partition("Compiling entry function")[0]
@@ -137,9 +144,10 @@ class _AssemblyError(Exception):
 
 
 def _run_nvrtc(
-    source: str, names: tuple[str, ...], target: Target, verbose: bool = False
+    source: str, names: tuple[str, ...], target: Target, verbose: bool = False, debug: bool = False
 ) -> tuple[str, bytes, list[str], str]:
     options = [option.encode() for option in (f"--gpu-architecture={_architecture(target)}", *_options())]
+    options += [b"--device-debug"] * debug
     if verbose:  # since 12.9 NVRTC caches what it compiles, and a result from its cache has no log
         options += [b"--ptxas-options=-v", *([b"--no-cache"] if _call(nvrtc.nvrtcVersion) >= [12, 9] else [])]
     (program,) = _call(nvrtc.nvrtcCreateProgram, source.encode(), FILE_NAMES["cuda"].encode(), 0, [], [])

@@ -14,11 +14,11 @@ def as_html(report: Report) -> str:
 
 
 def render(template: str, **context: object) -> str:
-    return _environment().get_template(template).render(context)
+    return environment().get_template(template).render(context)
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("autograder.report"),
         autoescape=True,

@@ -22,7 +22,11 @@ def as_text(report: Report) -> str:
     if report.profile:
         lines += _profile(report.profile)
     lines += report.footer.splitlines()
-    return _CONTROL.sub("\ufffd", "\n  ".join([report.title, *lines]))
+    return printable("\n  ".join([report.title, *lines]))
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)
 
 
 def _profile(profile: ProfileReport) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from autograder.devices.simulator.isa import Trait
@@ -54,6 +54,17 @@ class _Frame:
     callers: tuple[str, ...]
     return_label: int | None
     line: int  # of the call, which stands in for lines outside the answer
+    symbols: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LinkedCall:
+    """One copy of a function among a kernel's instructions."""
+
+    function: str
+    line: int  # of the call
+    span: range
+    symbols: dict[str, object]  # what the names in its PTX stand for
 
 
 class Linker:
@@ -66,6 +77,7 @@ class Linker:
         self.special: dict[str, Register] = {}
         # By array and offset. Each block of a cluster has addresses of its own, so they are not constants.
         self.shared_symbols: dict[tuple[int, int], Register] = {}
+        self.calls: list[LinkedCall] = []  # each after those inside it, and so the kernel's own last
         self.layout = Layout()
         self.initial: dict[Region, bytes] = {}
         self._module = module
@@ -76,12 +88,27 @@ class Linker:
         kernel = module.functions[entry]
         self.parameters = [self.layout.place(parameter, "param") for parameter in kernel.parameters]
         names: _Names = ChainMap({p.name: region for p, region in zip(kernel.parameters, self.parameters, strict=True)})
-        self._scope(kernel.body, names, _Frame((entry,), None, 0))
+        self._function(kernel.body, names, _Frame((entry,), None, 0))
         self.instructions.append(Instruction("exit"))
         self.instructions = _with_barrier_0_shared(self.instructions)
         arrays = {register.index: number for (number, _), register in self.shared_symbols.items()}
         if len(set(arrays.values())) > 1:
             self.instructions = trace_arrays(self.instructions, arrays)
+
+    def register_of(self, call: LinkedCall, name: str) -> Register | None:
+        family = call.symbols.get(name.rstrip("0123456789") + "<")
+        return family.members.get(name) if isinstance(family, _Family) else None
+
+    def position_of(self, call: LinkedCall, label: str) -> int | None:
+        """Return the index of the instruction that follows a label."""
+        labels = call.symbols.get(label)
+        return self.labels.get(labels[0]) if isinstance(labels, tuple) else None
+
+    def _function(self, body: Scope, names: _Names, frame: _Frame) -> None:
+        start = len(self.instructions)
+        self._scope(body, names, frame)
+        symbols = {**frame.symbols, **names.maps[0]}
+        self.calls.append(LinkedCall(frame.callers[-1], frame.line, range(start, len(self.instructions)), symbols))
 
     def _scope(self, scope: Scope, outer: _Names, frame: _Frame) -> None:
         labels = {item.name: self._new_label() for item in scope.items if isinstance(item, Label)}
@@ -103,6 +130,7 @@ class Linker:
                 names[item.name] = self._local(item, frame.callers[-1])  # a call's arguments are the thread's own too
             elif isinstance(item, Declaration):  # one copy, however often the function is inlined
                 names[item.name] = self._variable(item, f"{frame.callers[-1]}.{item.name}")
+        frame.symbols.update(names.maps[0])
 
     def _statement(self, statement: Statement, names: _Names, frame: _Frame) -> None:
         instruction = Instruction(statement.opcode, line=statement.line or frame.line)
@@ -164,7 +192,7 @@ class Linker:
             raise UnsupportedError(f"the way that `{name}` is called")
         inner: _Names = ChainMap({parameter.name: names[text] for parameter, text in zip(formal, actual, strict=True)})
         end = self._new_label()
-        self._scope(function.body, inner, _Frame((*frame.callers, name), end, frame.line))
+        self._function(function.body, inner, _Frame((*frame.callers, name), end, frame.line))
         self._mark(end)
 
     def _operand(self, text: str, names: _Names) -> Operand:

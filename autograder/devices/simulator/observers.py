@@ -35,6 +35,9 @@ class Observer:
     def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
         """Lanes are about to update memory."""
 
+    def on_wait(self, lanes: Lanes, line: int) -> None:
+        """Lanes have come to a barrier or a wait that may hold them up."""
+
     def on_block_barrier(self, lanes: Lanes, everyone: bool) -> None:
         """The threads of these blocks have met. `everyone` is set if no other block of the batch is still running."""
 
@@ -81,6 +84,7 @@ class Observers:
     before_store: Listeners = ()
     after_store: Listeners = ()
     on_atomic: Listeners = ()
+    on_wait: Listeners = ()
     on_block_barrier: Listeners = ()
     on_fence: Listeners = ()
     on_proxy_fence: Listeners = ()

@@ -1,5 +1,6 @@
 """A kernel, decoded once into basic blocks of closures."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,6 +25,7 @@ from autograder.devices.simulator.wgmma_registers import add_register_checks
 from autograder.plan import FILE_NAMES, Part
 
 _BLOCK_COST = 1_500
+_DEBUG_BUILD = re.compile(r"^\.target .*\bdebug\b", re.MULTILINE)
 
 # An instruction's step; the register whose size measures its work, and the work for each element; the registers that
 # die with it; the instruction. Dropping dead registers keeps the arrays in the processor's cache, and memory bounded.
@@ -66,6 +68,7 @@ class Program:
     most_live_registers: int
     blocks_interact: bool
     doubtful_registers: dict[int, int]  # that may have no first value, each with a line
+    linked: Linker
 
     def first_registers(self, batch: Batch) -> list[Value]:
         registers, arrays = list(self.registers), self.layout.shared_arrays(0)
@@ -97,7 +100,8 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
         slice_blocks(nodes, criterion)
     else:
         analyse(nodes)
-        add_register_checks(nodes)
+        if not _DEBUG_BUILD.search(ptx):  # which copies a wgmma's sums to memory at once, and ptxas makes it wait
+            add_register_checks(nodes)
         if part == "cuda":  # Triton's compiler places its own
             add_fence_checks(nodes)
     given = {register.index for register in (*linked.special.values(), *linked.shared_symbols.values())}
@@ -120,6 +124,7 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
         builder.most_live_registers,
         blocks_interact,
         doubtful,
+        linked,
     )
 
 

@@ -89,6 +89,8 @@ class Scheduler:
             if wait := self._blocks[rank].wait:
                 machine.lanes = lanes
                 wait.enter(machine)
+                for listener in machine.observers.on_wait:
+                    listener(lanes, wait.line)
             self._paths.add(rank, Path(lanes, machine.registers.copy() if number else machine.registers, spins_at))
         if not ways:
             for listener in machine.observers.on_exit:

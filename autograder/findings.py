@@ -28,12 +28,32 @@ Kind = Literal[
 BEYOND_LIMITS, ENDLESS_LOOP, COMPILER_FAILURE = "beyond_limits", "endless_loop", "compiler_failure"  # three causes
 
 
+class InlinedLine(int):
+    """The number of a line in a helper function, with the lines of the calls that led to it, innermost first."""
+
+    callers: tuple[int, ...] = ()
+
+
+def called_from(line: int, caller: int) -> int:
+    """Return a line that remembers one more call. A caller of 0 is unknown."""
+    if not line or not caller or caller == line:
+        return line
+    inlined = InlinedLine(line)
+    inlined.callers = (*callers_of(line), int(caller), *callers_of(caller))
+    return inlined
+
+
+def callers_of(line: int) -> tuple[int, ...]:
+    return line.callers if isinstance(line, InlinedLine) else ()
+
+
 class Site(Record):
     """A line of the answer, and what happened on it."""
 
     part: Part
     line: int
     note: str = ""
+    callers: tuple[int, ...] = ()  # `fault` gives each a site of its own
 
 
 class Finding(Record):
@@ -68,4 +88,8 @@ class AnswerError(Exception):
 
 
 def fault(kind: Kind, message: str, *sites: Site, advice: str = "", cause: str = "") -> AnswerError:
-    return AnswerError(Finding(kind=kind, message=message, sites=sites, advice=advice, cause=cause))
+    shown = []
+    for site in sites:
+        shown.append(site.model_copy(update={"callers": ()}))
+        shown += [Site(part=site.part, line=line, note="called from here") for line in site.callers]
+    return AnswerError(Finding(kind=kind, message=message, sites=tuple(shown), advice=advice, cause=cause))

@@ -19,9 +19,9 @@ from autograder.devices.simulator.values import Value, scalar
 PIECE = 16  # bytes: the unit of bulk copies and of the tensor cores' operands
 
 
-def swizzled(addresses: Value, span: int) -> Value:
-    """Return where shared addresses go under a swizzle of 32, 64 or 128 bytes, or of 0 for none."""
-    return addresses ^ (addresses >> 3 & span - PIECE) if span else addresses
+def swizzled(addresses: Value, span: int, base: int = 0) -> Value:
+    """Return where shared addresses go under a swizzle of 32, 64 or 128 bytes, or 0. Its pattern starts at `base`."""
+    return addresses ^ (addresses - base >> 3 & span - PIECE) if span else addresses
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Extent:
     offsets: Value  # (active lanes, pieces): bytes from the region's start
     swizzle: int | None = None  # the bytes that it spans, 0 for none; None where any layout will do
     kind: str = ""  # of its elements, if a tensor map or a product names them
+    base: int = 0  # how many bytes past a multiple of 1,024 its swizzle's pattern starts
 
     @classmethod
     def of(cls, access: Access) -> "Extent":

@@ -12,16 +12,16 @@ import numpy as np
 
 from autograder.devices.simulator.asynchronous import PIECE, Extent, swizzled
 from autograder.devices.simulator.fragments import TILE_ROWS
-from autograder.devices.simulator.lanes import Lanes, first_lane
+from autograder.devices.simulator.lanes import Lanes
 from autograder.devices.simulator.layout import RANK_SHIFT
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.values import DTYPES, Value
-from autograder.findings import fault
 
 DEPTH_BYTES = 32  # of one instruction's tiles, along K
 _FIELD = 0x3FFF  # the start and both strides have 14 bits, and count pieces
 _LEADING_AT, _STRIDE_AT, _BASE_OFFSET_AT, _SWIZZLE_AT = 16, 32, 49, 62
+_BASE_UNIT = 128  # bytes
 _SWIZZLES = (0, 128, 64, 32)
 
 
@@ -42,19 +42,13 @@ class Tile:
         for layout in set(lanes.select(layouts)[0].tolist()):
             alike, swizzle = lanes.where(layouts == layout), _SWIZZLES[layout >> _SWIZZLE_AT]
             assert alike
-            if swizzle and layout >> _BASE_OFFSET_AT & 7:
-                raise fault(
-                    "unsupported",
-                    "The simulator cannot run a matrix descriptor that has a base offset.",
-                    machine.site(line, first_lane(alike.on), "passes one with some of bits 49 to 51 set"),
-                    advice="Align the tile to 1,024 bytes and leave those bits 0, or check your kernel on a GPU.",
-                )
+            base = (layout >> _BASE_OFFSET_AT & 7) * _BASE_UNIT
             for access in machine.memory.access(reference, start, alike):
                 origin = access.region.address % (1 << RANK_SHIFT)
                 addresses = (access.lanes.select(access.offset)[0] + origin)[:, None] + _distances(self, layout)
-                offsets = swizzled(addresses, swizzle) - origin
+                offsets = swizzled(addresses, swizzle, base) - origin
                 machine.memory.require_inside(reference, access, offsets, access.lanes)
-                yield Extent(access, offsets, swizzle, self.kind)
+                yield Extent(access, offsets, swizzle, self.kind, base)
 
     def matrices(self, elements: Value) -> Value:
         """Arrange what the extents hold, (lanes, pieces, elements), as (lanes, rows, K)."""

@@ -181,7 +181,7 @@ def sample(size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 
 def _counters(session: Session, complete: bool) -> Counters:
-    lines = {line: counts for line, counts in sorted(session.counts.items()) if line}
+    lines = {int(line): counts for line, counts in sorted(session.counts.items()) if line}
     totals = {
         item.name: sum(getattr(counts, item.name) for counts in session.counts.values()) for item in fields(Counts)
     }

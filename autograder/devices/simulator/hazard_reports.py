@@ -50,18 +50,23 @@ def unordered(
     sites = [_first_site(machine, access, verb, operation), batch.site(other.line, note)]
     barriers = list(machine.state(Mbarriers))
     signalled = [each for each in barriers if other.barrier == each.agents[lane[0]]]
-    waits = [each.stale_wait(lane, even_the_first=True) for each in signalled if verb == "reads"]
+    waits = [each.waits.stale(lane, even_the_first=True) for each in signalled if verb == "reads"]
     if other.verb == "reads" and not (other.operation and other.operation.pipeline is not None):
-        waits += [each.stale_wait(other_lane, even_the_first=True) for each in barriers]
-    waits += [each.stale_wait(lane, even_the_first=False) for each in barriers if verb != "reads"]
+        waits += [each.waits.stale(other_lane, even_the_first=True) for each in barriers]
+    waits += [each.waits.stale(lane, even_the_first=False) for each in barriers if verb != "reads"]
     kind: Kind = "unwritten_shared" if verb == "reads" and other.operation else "race"
     if stale := next(filter(None, waits), None):
         sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE}"
-    elif verb == "reads" and any(each.has_seen_a_phase(lane) for each in signalled):
+    elif verb == "reads" and any(each.waits.seen[lane] for each in signalled):
         kind = "race"
         advice = (
             "If this read is meant for the buffer's earlier content, the buffer was released too soon: arrive at its "
             f"`empty` mbarrier only after the last read. Otherwise: {advice[0].lower()}{advice[1:]}"
+        )
+    elif operation and access.owner is not None and batch.pick(access.owner, lane) != lane[0]:
+        advice = (
+            "A copy into another block must wait for that block's readers too. "
+            "Let them arrive at the `empty` mbarrier of every block that sends to them, and count them there."
         )
     return fault(kind, message, *sites, advice=advice)
 

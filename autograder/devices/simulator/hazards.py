@@ -207,7 +207,8 @@ class AsyncHazards(Observer):
         """A swizzle follows addresses, and threads follow indices. They agree if the tile starts with the pattern."""
         if extent.swizzle:
             access = extent.access
-            is_off = access.lanes.select(access.offset)[0] + access.region.address >> 3 & extent.swizzle - PIECE != 0
+            start = access.lanes.select(access.offset)[0] + access.region.address - extent.base
+            is_off = start >> 3 & extent.swizzle - PIECE != 0
             if is_off.any() and (stored := is_off[:, None] & (self._writes.take(places) != 0)).any():
                 at = first_lane(stored)
                 line = self._lines[self._writes[places[at]] >> _AGENT_BITS]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from autograder.devices.simulator.layout import round_up
 from autograder.devices.simulator.values import WARP, Value, flat, scalar
-from autograder.findings import Site
+from autograder.findings import Site, callers_of
 from autograder.plan import Dim3, Launch
 
 Lane = tuple[int, int]  # a row of the batch, and a thread of that block
@@ -130,7 +130,7 @@ class Batch:
         return f"block {_spell(int(self.blocks[row]), self.launch.grid)}"
 
     def site(self, line: int, note: str) -> Site:
-        return Site(part=self.launch.kernel.part, line=line, note=note)
+        return Site(part=self.launch.kernel.part, line=line, note=note, callers=callers_of(line))
 
     def name_in_grid(self, grid_thread: int) -> str:
         position, thread = divmod(grid_thread, self.width)

@@ -19,6 +19,7 @@ from autograder.devices.simulator.parser import (
 )
 from autograder.devices.simulator.provenance import trace_arrays
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError
+from autograder.findings import called_from
 
 SPECIAL_REGISTERS = frozenset(
     [f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
@@ -133,7 +134,7 @@ class Linker:
         frame.symbols.update(names.maps[0])
 
     def _statement(self, statement: Statement, names: _Names, frame: _Frame) -> None:
-        instruction = Instruction(statement.opcode, line=statement.line or frame.line)
+        instruction = Instruction(statement.opcode, line=called_from(statement.line, frame.line) or frame.line)
         name, texts = instruction.name, statement.operands
         guard = self._operand(statement.guard, names) if statement.guard else None
         assert guard is None or isinstance(guard, Register)

@@ -12,6 +12,7 @@ import numpy as np
 from autograder.devices.simulator.lanes import Lane, Lanes, first_lane
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.ordering import VectorClock
+from autograder.devices.simulator.phase_waits import PhaseWaits
 from autograder.devices.simulator.storage import Access, name_element
 from autograder.devices.simulator.values import Value, scalar
 from autograder.devices.simulator.waiting import Stall
@@ -31,14 +32,12 @@ class Mbarrier:
         self.agents = machine.order.new_agents()
         rows = machine.batch.rows
         self.phase, self.pending, self.expected, self.owed_bytes, self.copied_bytes = np.zeros((5, rows), np.int64)
-        self._made_by, self._made_at, self._made_on, self._expected_on, self._copied_on = np.zeros((5, rows), np.int64)
-        self._ended_bytes = np.zeros(rows, np.int64)  # that the previous phase had
-        self._is_unseen = np.zeros(rows, bool)  # nobody has yet waited for the previous phase
+        self._made_by, self._made_at = np.zeros((2, rows), np.int64)
+        self._made_on, self._expected_on, self._copied_on = np.zeros((3, rows), object)  # lines, with their callers
+        self._ended_bytes, self._ended_at = np.zeros((2, rows), np.int64)  # of the previous phase
         self._arriving, self._ended = VectorClock(rows), VectorClock(rows)
-        self._seen = np.zeros(machine.batch.shape, np.int32)  # how many phases each thread has seen end
-        # Of each thread's latest wait: its line, whether it saw no new phase, and whether it was not its first either.
-        self._waited_on = np.zeros(machine.batch.shape, np.int32)
-        self._is_stale, self._is_stale_again = np.zeros((2, *machine.batch.shape), bool)
+        self._destinations = set[int]()  # the addresses that its copies have filled
+        self.waits = PhaseWaits(machine, name)
 
     def initialize(self, access: Access, count: Value) -> None:
         rows, (counts, threads) = access.owner_rows(), access.lanes.select(count, access.lanes.batch.agent)
@@ -52,8 +51,7 @@ class Mbarrier:
             )
         self.pending[rows] = self.expected[rows] = counts
         self.phase[rows] = self.owed_bytes[rows] = self.copied_bytes[rows] = self._ended_bytes[rows] = 0
-        self._seen[rows] = self._waited_on[rows] = self._is_unseen[rows] = 0
-        self._is_stale[rows] = self._is_stale_again[rows] = False
+        self.waits.forget(rows)
         self._made_by[rows], self._made_at[rows], self._made_on[rows] = threads, self._order.tick(), access.line
         self._machine.progress += 1
 
@@ -77,7 +75,7 @@ class Mbarrier:
             if not is_made[number]:
                 raise fault("unwritten_shared", "An mbarrier is used before it is initialized.", use, advice=advice)
             maker = batch.name_in_cluster(lane[0], int(self._made_by[row]))
-            made = batch.site(int(self._made_on[row]), f"{maker} initializes it, with no barrier between them")
+            made = batch.site(self._made_on[row], f"{maker} initializes it, with no barrier between them")
             raise fault("race", "An mbarrier may be used before it is initialized.", use, made, advice=advice)
 
     def token(self) -> Value:
@@ -103,21 +101,28 @@ class Mbarrier:
         self.owed_bytes += self._by_row(access, nbytes)
         self._expected_on[access.owner_rows()] = access.line
 
+    def announce(self, access: Access, nbytes: Value, destination: int) -> None:
+        """Check a copy's bytes ahead of its hazards, unless it refills a place: a hazard there has another cause."""
+        if destination not in self._destinations:
+            self._destinations.add(destination)
+            self._copied_on[access.owner_rows()] = access.line
+            self._require_a_phase(access, self._by_row(access, nbytes))
+
+    def _require_a_phase(self, access: Access, counts: Value) -> None:
+        """A copy may come before its expectation, but only if the previous phase is sure to have ended without it."""
+        rows, is_untouched = access.owner_rows(), (self.pending == self.expected) & (self.owed_bytes == 0)
+        if (late := (is_untouched & (counts > 0) & (self._ended_bytes > 0))[rows]).any():
+            late &= ~self._order.precedes(self.agents[rows], self._ended_at[rows], access.lanes.indices)
+        if late.any():
+            row = int(rows[late.argmax()])
+            raise self._too_few_bytes(row, self._ended_bytes[row], self._ended_bytes[row] + counts[row])
+
     def deliver(self, access: Access, nbytes: Value) -> None:
         """Count the bytes of a copy that has started."""
-        counts = self._by_row(access, nbytes)
-        self._copied_on[access.owner_rows()] = access.line
-        # These bytes belong to a phase that the earlier copies alone have ended.
-        if (
-            late := (counts > 0)
-            & self._is_unseen
-            & (self._ended_bytes > 0)
-            & (self.pending == self.expected)
-            & (self.owed_bytes == 0)
-        ).any():
-            row = int(late.argmax())
-            raise self._too_few_bytes(row, self._ended_bytes[row], self._ended_bytes[row] + counts[row])
-        self._order.release(access.lanes, self._arriving, None if access.owner is None else access.owner_rows())
+        rows, counts = access.owner_rows(), self._by_row(access, nbytes)
+        self._copied_on[rows] = access.line
+        self._require_a_phase(access, counts)
+        self._order.release(access.lanes, self._arriving, None if access.owner is None else rows)
         self.owed_bytes -= counts
         self.copied_bytes += counts
         self._end_phases(access)
@@ -133,21 +138,7 @@ class Mbarrier:
         self._order.acquire(lanes, self._ended)
         for listener in self._machine.observers.on_phase_seen:
             listener(self.agents[own[0]])
-        self._is_unseen[own[0]] = False
-        is_stale = self._seen[own] == self.phase[own[0]]
-        self._is_stale_again[own] = is_stale & ((self._seen[own] > 0) | (self._waited_on[own] > 0))
-        self._is_stale[own], self._waited_on[own] = is_stale, line
-        self._seen[own] = self.phase[own[0]]
-
-    def stale_wait(self, lane: Lane, even_the_first: bool) -> Site | None:
-        """Return the site of a thread's latest wait, if it passed with no new phase. A producer's first is meant to."""
-        if not (self._is_stale if even_the_first else self._is_stale_again)[lane]:
-            return None
-        note = f"passed this wait at once, with no new phase of {self.name} ended"
-        return self._machine.site(int(self._waited_on[lane]), lane, note)
-
-    def has_seen_a_phase(self, lane: Lane) -> bool:
-        return bool(self._seen[lane])
+        self.waits.note(lanes, line, self.phase)
 
     def explain(self, line: int, lane: Lane) -> Stall:
         row, batch = lane[0], self._machine.batch
@@ -161,7 +152,7 @@ class Mbarrier:
                 (
                     self._machine.site(line, lane, f"{waits}, which lacks {owed:,} bytes"),
                     batch.site(
-                        int(self._expected_on[row]), f"it expects {owed + copied:,} here, and copies bring {copied:,}"
+                        self._expected_on[row], f"it expects {owed + copied:,} here, and copies bring {copied:,}"
                     ),
                 ),
                 "The expected bytes must equal the sum of the copies that signal this mbarrier in one phase. "
@@ -171,14 +162,16 @@ class Mbarrier:
         wait = self._machine.site(line, lane, f"{waits}, which has had {expected - pending} of its {expected} arrivals")
         if pending < expected:
             return Stall(
-                (wait, batch.site(int(self._made_on[row]), f"its count is set to {expected} here")),
+                (wait, batch.site(self._made_on[row], f"its count is set to {expected} here")),
                 "The count must equal the arrivals in one phase: one for each thread that runs an arrive.",
                 suspicion=3,
             )
-        if self._seen[lane] < phase:
-            return Stall(
-                (wait,), f"Phase {phase - 1} has ended, and this thread never waited for it. {PARITY_ADVICE}", 2
-            )
+        if self.waits.seen[lane] < phase:
+            advice = f"Phase {phase - 1} has ended, and this thread never waited for it. {PARITY_ADVICE}"
+            repeats = (each.waits.repeated(row, each.phase) for each in self._machine.state(Mbarriers))
+            if repeat := next(filter(None, repeats), None):
+                return Stall((repeat, wait), f"Flip that first wait's parity at each use. {PARITY_ADVICE}", 2)
+            return Stall((wait,), advice, suspicion=2)
         return self._explain_no_arrival(wait, row)
 
     def _explain_no_arrival(self, wait: Site, row: int) -> Stall:
@@ -189,7 +182,7 @@ class Mbarrier:
             advice = f"Only the {self.name} of {ahead} gets arrivals. To signal several blocks, give a multicast's mask"
             return Stall((wait,), f"{advice} a bit for each; otherwise let only that block wait.", suspicion=3)
         sites, advice = [wait], "Check that some thread arrives once for each wait"
-        if line := int(machine.state(Mbarriers).uncommitted_on[cluster].max()):
+        if line := machine.state(Mbarriers).uncommitted_on[cluster].max():
             sites.append(batch.site(line, "no tcgen05.commit follows this"))
             advice = "An MMA arrives at an mbarrier only through tcgen05.commit. Check that one follows for each wait"
         return Stall(
@@ -219,13 +212,14 @@ class Mbarrier:
             self._order.complete(self._ended, rows, self.agents[rows])
             self.phase[rows] += 1
             self.pending[rows] = self.expected[rows]
-            self._ended_bytes[rows], self.copied_bytes[rows], self._is_unseen[rows] = self.copied_bytes[rows], 0, True
+            self._ended_bytes[rows], self._ended_at[rows] = self.copied_bytes[rows], self._order.now
+            self.copied_bytes[rows] = 0
 
     def _too_few_bytes(self, row: int, expected: int, copied: int) -> AnswerError:
         batch, sites = self._machine.batch, list[Site]()
-        if line := int(self._expected_on[row]):
+        if line := self._expected_on[row]:
             sites.append(batch.site(line, f"{self.name} of {batch.block_name(row)} expects {expected:,} bytes"))
-        sites.append(batch.site(int(self._copied_on[row]), f"with this copy, {copied:,} bytes are on their way to it"))
+        sites.append(batch.site(self._copied_on[row], f"with this copy, {copied:,} bytes are on their way to it"))
         return fault(
             "race",
             "An mbarrier expects fewer bytes than its copies bring, so its phase can end while they are in flight.",
@@ -248,7 +242,7 @@ class Mbarrier:
             "More threads arrive at an mbarrier than it counts, so its phase ends before all of them are there.",
             self._machine.site(access.line, lane, f"makes one of {counts[row]} arrivals at {self.name}"),
             self._machine.batch.site(
-                int(self._made_on[row]), f"its count is {self.expected[row]}, and {self.pending[row]} were left"
+                self._made_on[row], f"its count is {self.expected[row]}, and {self.pending[row]} were left"
             ),
             advice="Make the count the number of threads that arrive in one phase, or let only one thread arrive.",
         )
@@ -258,7 +252,7 @@ class Mbarriers:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._barriers: dict[int, Mbarrier] = {}  # by address
-        self.uncommitted_on = np.zeros(machine.batch.rows, np.int64)  # the line of an MMA that no commit has followed
+        self.uncommitted_on = np.zeros(machine.batch.rows, object)  # the line of an MMA that no commit has followed
 
     def __iter__(self) -> Iterator[Mbarrier]:
         return iter(self._barriers.values())

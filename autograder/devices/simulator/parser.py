@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from autograder.devices.simulator.values import DTYPES
+from autograder.findings import called_from
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _blanked(match: re.Match[str]) -> str:
 
 
 class _LineTable:
-    """Follows .loc directives to the innermost line that belongs to the answer."""
+    """Follows .loc directives to the innermost line that belongs to the answer, and to that line's callers."""
 
     def __init__(self, own_files: set[int], file_name: str) -> None:
         self.current = 0
@@ -129,11 +130,14 @@ class _LineTable:
 
     def move(self, directive: str) -> None:
         place = tuple(re.findall(r"\d+", directive)[:3])
-        if int(place[0]) in self._own_files and int(place[1]):
-            self.current = int(place[1])
-        elif caller := re.search(r"inlined_at\s+(\d+)\s+(\d+)\s+(\d+)", directive):
+        call = None
+        if caller := re.search(r"inlined_at\s+(\d+)\s+(\d+)\s+(\d+)", directive):
             own_line = int(caller[2]) if int(caller[1]) in self._own_files else 0
-            self.current = own_line or self._seen.get(caller.groups(), self.current)
+            call = self._seen.get(caller.groups(), own_line or None)
+        if int(place[0]) in self._own_files and int(place[1]):
+            self.current = called_from(int(place[1]), call or 0)
+        elif caller:
+            self.current = self.current if call is None else call
         elif caller := self._in_comment.search(directive):  # Triton gives the chain of callers only in a comment
             self.current = int(caller[1])
         self._seen[place] = self.current

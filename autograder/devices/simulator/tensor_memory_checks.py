@@ -104,7 +104,7 @@ class TensorMemoryChecks(Observer):
             operation.site(self._machine, area, number, band),
             batch.site(earlier.line, f"{name} runs a {earlier.name} that {other.verb} them, with {lacking}"),
         ]
-        waits = (each.stale_wait(lane, other.barrier is not None) for each in self._machine.state(Mbarriers))
+        waits = (each.waits.stale(lane, other.barrier is not None) for each in self._machine.state(Mbarriers))
         if advice != _ONE_ISSUER and (stale := next(filter(None, waits), None)):
             sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE}"
         doing = "reading" if other.verb == "reads" else "writing"

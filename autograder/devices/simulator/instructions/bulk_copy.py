@@ -172,9 +172,12 @@ class _Destination:
             copy = AsyncOperation("copy", self._line, start.lanes, "", reads, (tile,), advice=_WAIT_FOR_PHASE)
             copy.loaded_bytes, loaded_bytes = loaded_bytes, 0  # a multicast loads once
             copy.reduces = self._combine is not None
+            barriers = list(machine.state(Mbarriers).find(self._barriers(machine, start)))
+            for barrier, access in barriers:
+                barrier.announce(access, nbytes, start.region.address + int(tile.offsets[0, 0]))
             machine.queue.start(copy)
             tile.store(data[own], self._combine)
-            for barrier, access in machine.state(Mbarriers).find(self._barriers(machine, start)):
+            for barrier, access in barriers:
                 machine.queue.signal(copy, access.lanes, barrier.agents[access.owner_rows()])
                 barrier.deliver(access, nbytes)
 

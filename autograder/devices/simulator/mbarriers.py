@@ -168,8 +168,8 @@ class Mbarrier:
             )
         if self.waits.seen[lane] < phase:
             advice = f"Phase {phase - 1} has ended, and this thread never waited for it. {PARITY_ADVICE}"
-            repeats = (each.waits.repeated(row, each.phase) for each in self._machine.state(Mbarriers))
-            if repeat := next(filter(None, repeats), None):
+            repeats = (each.waits.repeated(row) for each in self._machine.state(Mbarriers))
+            if self.waits.seen[lane] < phase - 1 and (repeat := next(filter(None, repeats), None)):  # others ran ahead
                 return Stall((repeat, wait), f"Flip that first wait's parity at each use. {PARITY_ADVICE}", 2)
             return Stall((wait,), advice, suspicion=2)
         return self._explain_no_arrival(wait, row)

@@ -16,8 +16,7 @@ class PhaseWaits:
         self._latest = np.zeros(shape, np.int32)  # the number of each thread's latest wait
         # Whether that wait saw no new phase, and whether it was not the thread's first either.
         self._is_stale, self._is_stale_again = np.zeros((2, *shape), bool)
-        # The first wait that a thread passed twice on one phase, and that phase.
-        self._repeat, self._repeated_phase = np.zeros((2, *shape), np.int32)
+        self._repeat = np.zeros(shape, np.int32)  # the number of a wait that it passed twice on one phase
 
     def forget(self, rows: Value) -> None:
         self.seen[rows] = self._latest[rows] = self._repeat[rows] = 0
@@ -31,9 +30,7 @@ class PhaseWaits:
         own, phase = lanes.indices, phases[lanes.indices[0]]
         is_stale, latest = self.seen[own] == phase, self._latest[own]
         if (repeats := is_stale & (latest == number)).any():
-            repeats &= self._repeat[own] == 0
-            at = own[0][repeats], own[1][repeats]
-            self._repeat[at], self._repeated_phase[at] = number, phase[repeats]
+            self._repeat[own[0][repeats], own[1][repeats]] = number
         self._is_stale[own], self._is_stale_again[own] = is_stale, is_stale & (latest > 0)
         self.seen[own], self._latest[own] = phase, number
 
@@ -42,9 +39,9 @@ class PhaseWaits:
         is_stale = (self._is_stale if even_the_first else self._is_stale_again)[lane]
         return self._site(lane, self._latest) if is_stale else None
 
-    def repeated(self, row: int, phases: Value) -> Site | None:
-        """Return the site of a wait that a thread of this block passed twice on one phase, though another followed."""
-        repeats = (self._repeat != 0) & (self._repeated_phase < phases[:, None]) & (self._machine.batch.row == row)
+    def repeated(self, row: int) -> Site | None:
+        """Return the site of a wait that a thread of this block passed twice on one phase."""
+        repeats = (self._repeat != 0) & (self._machine.batch.row == row)
         return self._site(first_lane(repeats), self._repeat) if repeats.any() else None
 
     def _site(self, lane: Lane, numbers: Value) -> Site:

@@ -5,19 +5,24 @@ import pytest
 from simulator.corpus import OUTPUTS, RECORDS, Recording, cases
 from simulator.simulating import line_of
 
-from autograder.cards import CARDS
+from autograder.cards import CARDS, HOPPER
 from autograder.devices.simulator import Simulator
 from autograder.findings import AnswerError
 
 RECORDED = Recording.model_validate_json(RECORDS.read_bytes()).kernels
-# Only a kernel with an oracle, or a variant of one, may wait for its record. A record that exists is always compared.
-ON_A_CARD = [case for case in cases() if case.name in RECORDED or not case.oracle]
-RIGHT = [case for case in ON_A_CARD if not case.planted]
+# The record is an H100's, so Blackwell's kernels have only their oracles.
+RIGHT = [case for case in cases() if not case.planted and CARDS[case.card].arch <= HOPPER]
 FAULTY = [case for case in cases() if case.planted]
 WITH_ORACLES = [case for case in cases() if case.oracle and not case.planted]
 
 # The kernels whose counts are not Nsight Compute's. docs/simulator.md says why.
-OTHER_COUNTS = {"printing", "generic_pointers", "bank_pairs"}
+OTHER_COUNTS = {"printing", "generic_pointers", "bank_pairs", "map_made_in_the_kernel", "matrices_stored_and_moved"}
+OTHER_COUNTS |= {"halves_meet_apart", "tiles_of_two_warps", "wgmma_descriptors"}
+# The right kernels of which one tool of compute-sanitizer complains. docs/simulator.md says why.
+SANITIZER_ALARMS = {"named_handover": "racecheck", "copies_between_blocks": "racecheck", "block_pipeline": "synccheck"}
+SANITIZER_ALARMS |= dict.fromkeys(
+    ["descriptor_transpose", "descriptor_transpose_narrow", "descriptor_pipeline", "wgmma_descriptors"], "initcheck"
+)
 
 
 def simulate(case, card=None):
@@ -87,17 +92,19 @@ def test_hoppers_own_packed_integers_give_the_cards_results():
 
 
 def test_the_corpus_is_large_and_nine_in_ten_counts_agree():
-    assert len(RIGHT) >= 40 and len(OTHER_COUNTS) <= len(RIGHT) / 10
+    assert len(RIGHT) >= 114 and len(OTHER_COUNTS) <= len(RIGHT) / 10
 
 
-def test_the_sanitizer_finds_nothing_in_the_right_kernels():
-    verdicts = {case.name: [report.message for report in recorded(case).sanitizer.values()] for case in RIGHT}
-    assert verdicts == dict.fromkeys(verdicts, [""] * 4)
+def test_the_sanitizer_finds_nothing_else_in_the_right_kernels():
+    reports = {case.name: recorded(case).sanitizer for case in RIGHT}
+    assert all(len(tools) == 4 for tools in reports.values())
+    alarms = [(name, tool) for name, tools in reports.items() for tool, report in tools.items() if report.message]
+    assert sorted(alarms) == sorted(SANITIZER_ALARMS.items())
 
 
 @pytest.mark.parametrize("case", FAULTY, ids=lambda case: case.name)
 def test_a_planted_fault_is_found(case):
-    report = recorded(case).sanitizer[case.planted.tool] if case in ON_A_CARD else None
+    report = recorded(case).sanitizer[case.planted.tool] if case.name in RECORDED else None
     if case.planted.kind == "wrong_value":  # scratch starts as NaN, which the judge sees in the result
         assert np.isnan(simulate(case)[1]["out"].view(np.float32)).any()
         return

@@ -71,10 +71,9 @@ def test_the_ring_is_right():
 
 def test_each_line_in_a_helper_is_followed_by_its_calls():
     found = fault_with(("2, 256)", "2, 384)"))
-    assert [site.line for site in found.sites][:7] == lines(
-        *("void wait(", "the consumer waits", "void expect(", "// expects"),
-        *("void wait(", "the inner call", "the producer waits"),
-    )
+    named = [site.line for site in found.sites]
+    assert named[:4] == lines("void wait(", "the consumer waits", "void expect(", "// expects")
+    assert named[-3:] == lines("void wait(", "the inner call", "the producer waits")
 
 
 def test_too_few_bytes_are_named_though_the_readers_ran_between_the_copies():

@@ -9,7 +9,7 @@ from autograder.devices.simulator.boxes import Boxes
 from autograder.devices.simulator.instructions.decoder import Decoder, constant, decodes, reader
 from autograder.devices.simulator.instructions.tensor import require_whole_warps
 from autograder.devices.simulator.instructions.transfer import ORDERINGS, locator, state_space
-from autograder.devices.simulator.lanes import Lanes
+from autograder.devices.simulator.lanes import Lanes, first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.operands import Address, Operand
@@ -90,7 +90,10 @@ def _publish(decoder: Decoder) -> Step:
         for access in locate_source(machine):
             words = np.where(access.lanes.on, machine.load(_shifted(access, word, 4), DTYPES["b32"])[0], words)
         for access in locate_target(machine):
-            machine.store(_shifted(access, word, 4), [words])
+            target = _shifted(access, word, 4)
+            for listener in machine.observers.on_atomic:  # a card's counters do not see it as a store
+                listener(target, "exch", [words])
+            target.store([words])
             _announce(machine, "write", access)
             _announce(machine, "release", access)
 
@@ -131,10 +134,27 @@ def box_finder(decoder: Decoder, operand: Operand, verb: str) -> BoxFinder:
                 (start,) = machine.memory.access(reference, scalar(np.uint64(tiling.address)), lanes)
                 offsets, inside = tiling.cover(corner)
                 offsets += start.offset
+                if verb != "reads":
+                    inside = _whole_pieces(machine, start, offsets, inside)
                 layout = tiling.itemsize, tiling.swizzle, tiling.kind, tiling.filler, tiling.piece_bytes
                 yield Boxes(start, offsets, inside, *layout)
 
     return find
+
+
+def _whole_pieces(machine: Machine, start: Access, offsets: Value, inside: Value) -> Value:
+    """Return the bytes that a store writes of each piece. An H100 writes all 16, even beyond the end of a row."""
+    room = start.region.nbytes - offsets
+    if (spills := (inside > 0) & (inside <= room) & (room < PIECE)).any():
+        at = first_lane(spills)
+        raise fault(
+            "out_of_bounds",
+            f"A copy writes {PIECE - room[at]} bytes past the end of {name_region(start.region)}: "
+            "a tensor map clips a store only to whole pieces of 16 bytes.",
+            machine.site(start.line, start.lanes.lane(at[0]), "starts the copy"),
+            advice="Where a row's length is not a multiple of 16 bytes, write its last elements with ordinary stores.",
+        )
+    return np.where(inside > 0, PIECE, 0)
 
 
 def _tilings(machine: Machine, access: Access, rank: int) -> Iterator[tuple[Tiling, Lanes]]:

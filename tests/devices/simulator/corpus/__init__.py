@@ -10,7 +10,7 @@ Each table of a TOML file here is one launch of the kernel of that name:
              An array named `maps` holds tensor maps that the kernel makes
     maps     for an array that is passed as a tensor map: the fields of plan.TensorMap
     oracle   for each array that changes, a NumPy expression of the arguments, which may use formats.py
-             A kernel without one must be recorded
+             Every right kernel that an H100 can run must be recorded too
     ulps     how far a float may be from the card's; 0 unless the kernel uses an approximate instruction
     planted  for a faulty kernel: the simulator's kind of finding, words that its report has, and the tool of
              compute-sanitizer that applies. With no tool it is never run on a card, where it might hang.

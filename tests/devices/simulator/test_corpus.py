@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from simulator.corpus import OUTPUTS, RECORDS, Recording, cases
+from simulator.corpus import OUTPUTS, RECORDS, Recording, cases, ulps_between
 from simulator.simulating import line_of
 
 from autograder.cards import CARDS, HOPPER
@@ -34,13 +34,6 @@ def simulate(case, card=None):
 def recorded(case):
     assert case.name in RECORDED and RECORDED[case.name].digest == case.digest, "run record_simulator_fixtures.py again"
     return RECORDED[case.name]
-
-
-def ulps_between(a, b):
-    """Floats in order are integers in order, once the negative ones are reflected. All NaNs are alike."""
-    bits = [x.view(f"i{x.itemsize}").astype(object) for x in (a, b)]
-    ranks = [np.where(x < 0, -1 - (x & (1 << 8 * a.itemsize - 1) - 1), x) for x in bits]
-    return np.where(np.isnan(a) & np.isnan(b), 0, np.where(np.isnan(a) | np.isnan(b), np.inf, abs(ranks[0] - ranks[1])))
 
 
 def nsight_counts(observed):

@@ -19,6 +19,7 @@ Each table of a TOML file here is one launch of the kernel of that name:
     variant_of, edits   another kernel of the file, and the replacements that make this one of it
 
 tools/record_simulator_fixtures.py writes recorded.json and recorded.npz.
+`./run corpus` compares any card with the simulator.
 """
 
 import hashlib
@@ -122,6 +123,13 @@ class Recording(Record):
 def cases():
     tables = [tomllib.loads(path.read_text()) for path in sorted(FOLDER.glob("*.toml"))]
     return [_case(name, table) for table in tables for name in table]
+
+
+def ulps_between(a, b):
+    """Floats in order are integers in order, once the negative ones are reflected. All NaNs are alike."""
+    bits = [x.view(f"i{x.itemsize}").astype(object) for x in (a, b)]
+    ranks = [np.where(x < 0, -1 - (x & (1 << 8 * a.itemsize - 1) - 1), x) for x in bits]
+    return np.where(np.isnan(a) & np.isnan(b), 0, np.where(np.isnan(a) | np.isnan(b), np.inf, abs(ranks[0] - ranks[1])))
 
 
 def _case(name, table):

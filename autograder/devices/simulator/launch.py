@@ -129,6 +129,7 @@ class Grid:
         _check_limits(launch, program, session)
         self.size = launch_size(launch)
         self._launch, self._session, self.program = launch, session, program
+        self._is_slice = criterion is not None
         self._row_bytes = dict(program.layout.row_bytes)
         self._regions: dict[int, tuple[Region, Storage | None]] = {}
         self._shared = program.layout.shared_arrays(launch.shared_mem)
@@ -142,11 +143,11 @@ class Grid:
     def batch_size(self) -> int:
         width = round_up(prod(self._launch.block), WARP)
         lane_bytes = 8 * self.program.most_live_registers + self._row_bytes["local"]
-        # The race tables can take several times the shared memory that they describe.
-        block_bytes = width * lane_bytes + (1 + 48 // self.program.narrowest_shared_store) * self._row_bytes["shared"]
-        if piece := self.program.narrowest_async_piece:  # and those of asynchronous operations have rows for each warp
-            block_bytes += 12 * (1 + width // WARP) * self._row_bytes["shared"] // piece
-        block_bytes += BLOCK_BYTES * self.program.has_tensor_memory
+        block_bytes = width * lane_bytes + self._row_bytes["shared"] + BLOCK_BYTES * self.program.has_tensor_memory
+        if not self._is_slice:  # the race tables can take several times the shared memory that they describe
+            block_bytes += 48 // self.program.narrowest_shared_store * self._row_bytes["shared"]
+            if piece := self.program.narrowest_async_piece:  # those of asynchronous operations have rows for each warp
+                block_bytes += 12 * (1 + width // WARP) * self._row_bytes["shared"] // piece
         return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes) // prod(self._launch.cluster))
 
     def run(self, clusters: NDArray[np.int64], weights: NDArray[np.int64], budget: float, checked: bool) -> float:

@@ -1,6 +1,6 @@
 """The plots that many notebooks share, in one style."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -36,16 +36,27 @@ def bars(
     muted: Collection[str] = (),
     log: bool = False,
     axes: Any = None,
+    in_column: bool = False,
 ) -> None:
-    """Draw labelled horizontal bars. Those named in `muted` are baselines, drawn in grey."""
+    """Draw horizontal bars, with values at their ends or `in_column`. Those in `muted` are baselines, drawn in grey."""
     axes = axes or canvas(1.1 + 0.36 * len(values))
     colours = [GREY if name in muted else BLUE for name in values]
     drawn = axes.barh([str(name) for name in values], list(values.values()), color=colours, height=0.62, log=log)
-    axes.bar_label(drawn, [written(x) for x in values.values()], padding=3)
+    texts = [written(x) for x in values.values()]
+    if in_column:
+        value_column(axes, texts)
+    else:
+        axes.bar_label(drawn, texts, padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.12)
     axes.set_xlabel(unit)
     axes.set_title(title, loc="left", fontsize=11)
+
+
+def value_column(axes: Any, texts: Sequence[str]) -> None:
+    """Write the values of horizontal bars to the right of the plot, where no line across the bars can touch them."""
+    for row, text in enumerate(texts):
+        axes.text(1.01, row, text, va="center", transform=axes.get_yaxis_transform())
 
 
 def lines(series: Mapping[str, Mapping[Any, float]], x: str, y: str, title: str = "", log: str = "") -> None:

@@ -118,14 +118,14 @@ def _draw_yours(verdicts: Mapping[str, SpeedVerdict]) -> None:
     elif counts:
         axes = plots.canvas(1.4 + 0.36 * len(counts))
         unit = f"{FEW_INSTRUCTIONS.metric.name} (lower is better)"
-        plots.bars(counts, unit, "Your rungs, counted on the simulator", axes=axes)
+        plots.bars(counts, unit, "Your rungs, counted on the simulator", axes=axes, in_column=True)
         _mark(axes, {"full marks": FEW_INSTRUCTIONS.limit})
 
 
 def _draw_shares(shares: Mapping[str, float], title: str, colour: str) -> None:
     axes = plots.canvas(1.4 + 0.36 * len(shares))
-    drawn = axes.barh(list(shares), [100 * share for share in shares.values()], color=colour, height=0.62)
-    axes.bar_label(drawn, fmt="%.0f%%", padding=3, bbox={"facecolor": "white", "linewidth": 0, "pad": 1})
+    axes.barh(list(shares), [100 * share for share in shares.values()], color=colour, height=0.62)
+    plots.value_column(axes, [f"{share:.0%}" for share in shares.values()])
     axes.set(xlim=(0, max(108, 110 * max(shares.values()))), xlabel="speed, as a percentage of a bare read's")
     axes.set_title(title, loc="left", fontsize=11)
     axes.invert_yaxis()

@@ -81,7 +81,7 @@ def medals(exercise_id: str, top: str) -> None:
         for name in names
     }
     axes = plots.canvas(3.0)
-    plots.bars(speeds, f"speed beside {BASELINE}, geometric mean", axes=axes)
+    plots.bars(speeds, f"speed beside {BASELINE}, geometric mean", axes=axes, in_column=True)
     axes.set_title(f"{bench.measured_on.card} (recorded)", loc="left", fontsize=11, pad=18)
     for tier, share in speed.tiers if speed else ():
         axes.axvline(share, color=MEDAL_COLOURS[tier], linestyle=":", zorder=0)
@@ -96,9 +96,11 @@ def _against_the_roofs(seconds: Mapping[str, Sequence[float]], roofs: results.Ro
     for index, (name, times) in enumerate(seconds.items()):
         places = np.arange(len(light)) + (index + 0.5) * width - 0.42
         style = {"color": plots.GREY} if name == BASELINE else {}
-        drawn = axes.bar(places, 100 * light / times, 0.92 * width, label=name, **style)
-        labels = [f"{time * 1e6:,.0f}\nµs" for time in times]
-        axes.bar_label(drawn, labels, fontsize=8, padding=2, bbox={"facecolor": "white", "linewidth": 0, "pad": 0})
+        heights = 100 * light / times
+        axes.bar(places, heights, 0.92 * width, label=name, **style)
+        for place, height, time in zip(places, heights, times, strict=True):
+            y = min(height, 100) - 10 if height > 80 else height + 9  # clear of the line at 100
+            label(axes, place, y, f"{time * 1e6:,.0f}\nµs", fontsize=8, bbox={"color": "white", "pad": 1})
     axes.axhline(100, color="black", linewidth=1)
     shapes = zip(B200_SPEED_OF_LIGHT, light, strict=True)
     axes.set_xticks(range(len(light)), [f"{m} × {n} × {k}\nlimit: {time * 1e6:.0f} µs" for (m, n, k), time in shapes])

@@ -20,6 +20,7 @@ from autograder.findings import AnswerError, fault
 from autograder.judge.speed import sample_counts
 from autograder.judge.verdict import Failure
 from autograder.notebook.debugging import open_debugger
+from autograder.notebook.errors import MissingKernelError
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.plan import Plan, Target
@@ -174,11 +175,12 @@ class NotebookHost:
         return current_device().target
 
     def kernel(self, name: str) -> CudaKernel:
-        definition = re.compile(rf"__global__[^;{{]*\b{re.escape(name.partition('<')[0])}\s*\(")
+        function = name.partition("<")[0]
+        definition = re.compile(rf"__global__[^;{{]*\b{re.escape(function)}\s*\(")
         for cell, answer in reversed(workspace().answers.items()):
             if definition.search(answer.cuda):
                 return CudaKernel(name, cell)
-        raise AttributeError(f"No %%cuda cell that has been run defines a __global__ function named {name}.")
+        raise MissingKernelError(f"No %%cuda cell that has been run defines a kernel named {name}.", name=function)
 
 
 def current_device() -> Device:

@@ -1,68 +1,10 @@
 """A check never passes code that is not in the cell, whatever the editor tells the kernel."""
 
-import json
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.utils.capture import capture_output
-from proof_files import COURSE
-from traitlets.config import Config
-
-from autograder.classroom.cells import answer_cells
-from autograder.classroom.regions import with_stubs
-from autograder.exercises import find_exercise
-from autograder.notebook.workspace import workspace
-
-OWN = "roofline-python"
-RIGHT = answer_cells(find_exercise("roofline"), COURSE.solution("roofline"))[OWN]
-STUB = with_stubs(RIGHT)
-BARE = "def roofline(*arguments):\n    return 0"
-WRONG = f"%%answer roofline\n{BARE}"
-CHECK = "check('roofline')"
-
-
-class Editor:
-    """Runs cells in IPython, and tells it only what a test gives: ids, a saved file, or the open cells."""
-
-    def __init__(self, shell):
-        self.shell = shell
-
-    def run(self, source, cell_id=None, session="editor", **metadata):
-        self.shell.parent_header = {"header": {"session": session}, "metadata": {"cellId": cell_id, **metadata}}
-        with capture_output() as captured:
-            self.shell.run_cell(source)
-        return captured.stdout + "".join(output.data["text/plain"] for output in captured.outputs)
-
-    def save(self, variable="__session__", **sources):
-        path = Path.cwd() / "mine.ipynb"
-        path.write_text(json.dumps({"cells": cells_of(sources)}))
-        self.shell.user_ns[variable] = str(path)
-
-    def check_with_open(self, call=CHECK, **sources):
-        self.shell.meta.kernel_course_cells = {"session": "editor", "cellId": "check", "cells": cells_of(sources)}
-        return self.run(call, "check")
-
-
-def cells_of(sources):
-    return [{"id": OWN if name == "own" else name, "source": source} for name, source in sources.items()]
-
-
-@pytest.fixture
-def editor(tmp_path, monkeypatch, judge):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # IPython replaces it
-    monkeypatch.setattr("autograder.notebook.page.serve_kernels", lambda _: None)
-    monkeypatch.setattr("atexit.register", lambda *_: None)
-    workspace.cache_clear()
-    workspace().judge = judge
-    editor = Editor(InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), colors="nocolor"))
-    editor.run("from autograder.notebook import *\nfrom autograder.notebook.solved import solved\nsetup()")
-    yield editor
-    InteractiveShell.clear_instance()
-    workspace.cache_clear()
+from ipython_editor import BARE, CHECK, OWN, RIGHT, STUB, WRONG
 
 
 @pytest.mark.parametrize("cell_id", [None, OWN, "vscode-notebook-cell:/mine.ipynb#W1"])

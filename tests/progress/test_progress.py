@@ -110,6 +110,12 @@ def test_status_keeps_an_exercise_that_was_tried_and_is_no_longer_released(small
     assert {"vector_add", "dot_atomic"} <= listed and "vector_add_triton" not in listed
 
 
+def test_status_names_its_folder_and_gives_the_marks(tmp_path):
+    log.append(tmp_path, *history({"speed_share": 0.75}))
+    shown = run("status", "--folder", tmp_path).stdout
+    assert f"Your progress in {tmp_path}:" in shown and "5.5 of 6" in shown
+
+
 def test_status_reads_the_first_releases_log_past_a_cut_off_line(tmp_path):
     (tmp_path / "week1").mkdir()
     (tmp_path / "week1" / log.LOG_NAME).write_text(FIRST_RELEASE + '\n{"version":1,"exerc')

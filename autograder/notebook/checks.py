@@ -1,12 +1,10 @@
 """The visible checks. Only their `hidden=True` needs source/ and kernels_solution/."""
 
 import os
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autograder.answer import MAGICS, lines_of
 from autograder.course import CourseError
 from autograder.exercises import find_exercise
 from autograder.exercises.model import Exercise
@@ -16,11 +14,10 @@ from autograder.judge.verdict import RegradeError, Verdict
 from autograder.notebook.current import UnknownAnswerError, current_answer
 from autograder.notebook.errors import FailedCheckError
 from autograder.notebook.hidden_cells import has_hidden_tests, run_hidden_tests
-from autograder.notebook.showing import show
+from autograder.notebook.showing import record_of, show
 from autograder.notebook.workspace import workspace
 from autograder.progress.log import note
 from autograder.report.content import Report, correctness_report, speed_report
-from autograder.report.data import as_data
 from autograder.report.numbers import counted
 from autograder.report.text import as_text
 
@@ -58,7 +55,7 @@ def check(
     with workspace().judge.on_card(card):
         verdict = _fresh_verdict(exercise, points, seed)
     saved = save_inputs(verdict.failure, Path(save)) if save else None
-    report, record = correctness_report(verdict, saved=saved), as_data(verdict) | _checksums(verdict)
+    report, record = correctness_report(verdict, saved=saved), record_of(verdict)
     if verdict.passed and not points:
         record["has_hidden_tests"] = can_run = has_hidden_tests(exercise)
         when = f', which `check("{exercise_id}", hidden=True)` runs' if can_run else ""
@@ -94,7 +91,7 @@ def _check_speed(exercise: Exercise) -> None:
         _conclude(Report("waiting", f"{exercise_id}: not measured", f"Try again: {error}"))
     else:
         note(verdict, speed)
-        _conclude(speed_report(speed), as_data(verdict, speed) | _checksums(verdict))
+        _conclude(speed_report(speed), record_of(verdict, speed))
 
 
 def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
@@ -104,12 +101,6 @@ def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int =
         state.verdicts[exercise.id] = verdict
         note(verdict)
     return verdict
-
-
-def _checksums(verdict: Verdict) -> dict[str, list[int]]:
-    """Return the Adler-32 of each cell that was checked, by which JupyterLab knows an outdated report."""
-    texts = (getattr(verdict.answer, part) for part in MAGICS[verdict.exercise.language])
-    return {"checksums": [zlib.adler32("\n".join(lines_of(text)).encode()) for text in texts]}
 
 
 def _conclude(report: Report, record: dict[str, object] | None = None) -> None:

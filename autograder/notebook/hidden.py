@@ -7,11 +7,10 @@ from autograder.exercises.cases import Case, case
 from autograder.judge.grading_cards import graded_correctness, graded_speed
 from autograder.judge.verdict import Failure, RegradeError
 from autograder.notebook.current import current_answer
-from autograder.notebook.showing import show
+from autograder.notebook.showing import record_of, show
 from autograder.notebook.workspace import workspace
 from autograder.progress.log import note
 from autograder.report.content import correctness_report, speed_report
-from autograder.report.data import as_data
 
 __all__ = ["case", "grade", "grade_speed"]
 
@@ -22,7 +21,7 @@ def grade(exercise_id: str, *cases: Case) -> float:
     seed = state.submission.seed if state.submission else secrets.randbits(32)
     answer, reference = current_answer(exercise), state.reference(exercise_id)
     verdict = graded_correctness(state.judge, exercise, answer, cases, seed, reference)
-    show(correctness_report(verdict, graded=True), as_data(verdict))
+    show(correctness_report(verdict, graded=True), record_of(verdict))
     _leave_to_the_instructor(verdict.failure)
     state.graded[exercise_id] = verdict
     if not state.submission:
@@ -37,7 +36,7 @@ def grade_speed(exercise_id: str) -> float:
     if verdict is None or verdict.answer != current_answer(verdict.exercise):
         raise RegradeError(f"{exercise_id} has no correctness grade, which its speed marks depend on")
     speed = graded_speed(state.judge, verdict, state.reference(exercise_id))
-    show(speed_report(speed), as_data(verdict, speed))
+    show(speed_report(speed), record_of(verdict, speed))
     _leave_to_the_instructor(speed.failure)
     if not state.submission:
         note(verdict, speed, hidden=True)

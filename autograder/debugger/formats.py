@@ -39,13 +39,17 @@ def spelled(data: Value, form: str, digits: int = 6, regions: Sequence[Region] =
     if form in FLOATS:
         size = FLOATS[form].itemsize
         numbers = np.frombuffer(data.tobytes().ljust(size, b"\0"), FLOATS[form], max(len(data) // size, 1))
-        return " ".join(_number(float(each), digits) for each in numbers)
+        return _packed([_number(float(each), digits) for each in numbers])
     if form == "fp4":
-        return " ".join(f"{VALUES['e2m1'][code]:g}" for byte in data.tolist() for code in (byte & 15, byte >> 4))
+        return _packed([f"{VALUES['e2m1'][code]:g}" for byte in data.tolist() for code in (byte & 15, byte >> 4)])
     number = int.from_bytes(data.tobytes(), "little", signed=form == "int")
     if form == "pointer":
         return _pointer(number, regions, stride)
     return f"0x{number:0{2 * len(data)}x}" if form == "hex" else str(bool(number) if form == "bool" else number).lower()
+
+
+def _packed(numbers: list[str]) -> str:
+    return f"({', '.join(numbers)})" if numbers[1:] else numbers[0]
 
 
 def _number(number: float, digits: int) -> str:

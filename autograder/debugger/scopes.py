@@ -47,7 +47,7 @@ class Call:
 class Scopes:
     def __init__(self, ptx: str, linked: Linker) -> None:
         self._linked, self.calls = linked, list[Call]()
-        self._targets = {linked.labels[label] for each in linked.instructions for label in each.targets}
+        self._targets = linked.branch_targets()
         self._writers = defaultdict[int, list[int]](list)
         for position, instruction in enumerate(linked.instructions):
             for register in instruction.registers()[1]:

@@ -38,14 +38,24 @@ class Stops:
         self._trace = trace = recording.trace
         self.all: list[Stop] = []
         steps, positions, start, line = trace.steps, recording.positions, 0, 0
+        is_plain = recording.is_debug_build and not recording.is_triton
+        targets = recording.program.linked.branch_targets() if is_plain else set()
+        entered = line_ends = 0  # the steps that began the latest basic block, and that follow the last with a line
         for index, step in enumerate(steps):
             own, before = line_of(step), steps[index - 1]
             parts = step.active is not before.active and not np.array_equal(step.active, before.active)
-            if index and (parts or (line and (own not in (0, line) or positions[index] < positions[index - 1]))):
-                self._add(start, index, line, positions[index - 1])
-                start, line = index, 0
+            loops = index > 0 and positions[index] < positions[index - 1]
+            if index and (parts or (line and (own not in (0, line) or loops))):
+                cut = index if parts else line_ends
+                if is_plain and loops and own == line and not parts:
+                    cut = max(entered, start)  # `++i` goes with the turn that it begins, which so shows the i it used
+                if cut > start:
+                    self._add(start, cut, line, positions[cut - 1])
+                start, line = cut, 0
+            if loops or (positions[index] in targets and positions[index] != positions[index - 1]):
+                entered = index
             if own:
-                line = own
+                line, line_ends = own, index + 1
         self._add(start, len(steps), line, positions[-1] if positions else 0)
         self.has_ended = not (trace.is_cut or recording.fault)
         self._by_warp: dict[int, list[Stop]] = {}

@@ -56,11 +56,12 @@ class Variables:
     ) -> Iterator[Row]:
         def row(leaf: Leaf, kind: str, owner: str = "") -> Row:
             own, regions = slice(leaf.offset, leaf.offset + leaf.size), self._recording.regions
+            shown = form if form and (leaf.format != "pointer" or form == "hex") else leaf.format
             cells = [
-                spelled(data[lane, own], form or leaf.format, 6, regions, leaf.stride) if known else UNKNOWN
+                spelled(data[lane, own], shown, 6, regions, leaf.stride) if known else UNKNOWN
                 for lane, known in enumerate((written[:, own] >= 0).all(axis=1).ravel())
             ]
-            return Row(name + leaf.path, kind, form or leaf.format, cells, has_changed(leaf), owner)
+            return Row(name + leaf.path, kind, shown, cells, has_changed(leaf), owner)
 
         def has_changed(leaf: Leaf) -> bool:
             return bool(written[:, leaf.offset : leaf.offset + leaf.size].max(initial=-1) >= stop.start)

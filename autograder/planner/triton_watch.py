@@ -50,7 +50,7 @@ def _edits(kernel: ast.FunctionDef) -> Iterator[tuple[int, int, str]]:
             names = [each.arg for each in node.args.args] if isinstance(node, ast.FunctionDef) else _bound(node.target)
             first = next((each for each in node.body if not isinstance(getattr(each, "value", 0), ast.Constant)), None)
             if names and first and not hasattr(first, "body"):
-                yield first.lineno, first.col_offset, calls(names, first.lineno) + "; "
+                yield first.lineno, first.col_offset, calls(names, node.lineno) + "; "
         elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             if names := [name for target in targets for name in _bound(target)]:

@@ -52,7 +52,13 @@ def test_triton_opens_at_the_program_that_stores_the_wrong_element(triton_subjec
 def test_triton_steps_in_the_order_of_the_source(triton_subject):
     debugger = Debugger(triton_subject)
     lines = [after(debugger, f"goto {step + 1}").line for step in range(after(debugger).steps)]
-    assert lines == [9, 10, 11, 12, 13, 5, 14, 15]
+    assert lines == [8, 9, 10, 11, 12, 13, 4, 5, 14, 15]
+
+
+def test_a_load_is_marked_on_its_own_line(triton_subject):
+    debugger = Debugger(triton_subject)
+    touched = [[tab.key for tab in after(debugger, f"line {line}").tabs if tab.touched] for line in (11, 12)]
+    assert touched == [["tensor:square"], ["tensor:a", "array:a"]]
 
 
 def test_each_line_shows_its_tensor(triton_subject):

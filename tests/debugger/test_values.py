@@ -60,8 +60,8 @@ __global__ void copy(const float* x, float* out) {
 }"""
 
 
-def typed():
-    return debugger_of(TYPES, "types", 1, 4, (X, np.zeros(4, np.float32)))
+def typed(old="", new=""):
+    return debugger_of(TYPES.replace(old, new), "types", 1, 4, (X, np.zeros(4, np.float32)))
 
 
 def from_corpus(name):
@@ -87,7 +87,8 @@ def test_a_variable_is_shown_by_its_type(name, cells):
 
 
 @pytest.mark.parametrize(
-    ("form", "text"), [("hex", "0x00007a21"), ("fp4", "0.5 1 -1 6 0 0 0 0"), ("half", "50208 0"), ("", "31265")]
+    ("form", "text"),
+    [("hex", "0x00007a21"), ("fp4", "(0.5, 1, -1, 6, 0, 0, 0, 0)"), ("half", "(50208, 0)"), ("", "31265")],
 )
 def test_a_variable_can_be_read_in_another_format(form, text):
     assert variables(after(typed(), f"line 5; format codes int; format codes {form}"))["codes"][0] == text
@@ -98,6 +99,16 @@ def test_a_variable_exists_only_once_it_is_set_and_only_in_its_block():
     assert "codes" not in variables(after(debugger, "line 4"))
     assert variables(after(debugger, "line 11; line 11; line 11"))["j"][0] == "2"
     assert "j" not in variables(after(debugger, "line 14"))
+
+
+def test_a_loop_on_one_line_shows_each_turn_with_its_own_counter():
+    debugger = typed("{\n        sums[j] = mine[0] + j;\n    }", "sums[j] = 10 * j;")
+    turns = [variables(after(debugger, "line 10")) for _ in range(3)]
+    assert [(turn["j"][0], turn[f"sums[{j}]"][0]) for j, turn in enumerate(turns)] == [
+        ("0", "0"),
+        ("1", "10"),
+        ("2", "20"),
+    ]
 
 
 def test_a_long_array_shows_the_part_that_changed_until_it_is_expanded():

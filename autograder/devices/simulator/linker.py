@@ -96,6 +96,10 @@ class Linker:
         if len(set(arrays.values())) > 1:
             self.instructions = trace_arrays(self.instructions, arrays)
 
+    def branch_targets(self) -> set[int]:
+        """Return the indices of the instructions that some branch goes to."""
+        return {self.labels[label] for each in self.instructions for label in each.targets}
+
     def register_of(self, call: LinkedCall, name: str) -> Register | None:
         family = call.symbols.get(name.rstrip("0123456789") + "<")
         return family.members.get(name) if isinstance(family, _Family) else None

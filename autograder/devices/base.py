@@ -19,6 +19,7 @@ DeviceKind = Literal["gpu", "sim"]
 class Run:
     printed: str = ""  # what the kernels wrote with printf
     counters: Counters | None = None  # only the simulator counts
+    written_first: frozenset[str] = frozenset()  # scratch that started as NaN, none of which the simulator saw read
 
 
 class Device(Protocol):

@@ -135,7 +135,8 @@ class Trial:
 
         They could if a kernel read them, or an output still holds some. A GPU cannot tell, so there it is assumed.
         """
-        if run.counters is None or any(each.verb != "store" and each.array in poison for each in run.counters.requests):
+        unsure = poison.keys() - run.written_first
+        if run.counters is None or any(each.verb != "store" and each.array in unsure for each in run.counters.requests):
             return True
         kept = ((results[name] == poison[name]).reshape(-1, out.dtype.itemsize) for name, out in self.outputs.items())
         return any(same.all(axis=1).any() for same in kept)

@@ -65,6 +65,32 @@ def test_a_case_runs_on_a_second_poison_whenever_the_first_could_matter(judge, b
     assert (device.runs, failure and failure.finding.kind) == (runs, kind)
 
 
+@pytest.mark.parametrize(
+    ("first", "runs", "kind"),
+    [
+        ("out[t] = t;", 1, None),
+        ("if (t) out[t] = t;", 2, "wrong_value"),
+        ("((short*)out)[2 * t] = t;", 2, "wrong_value"),
+        ("atomicMax(out + t, t);", 2, "wrong_value"),
+    ],
+)
+def test_scratch_needs_a_second_poison_only_if_a_kernel_reads_the_first(judge, first, runs, kind):
+    second = "__global__ void then(int* out, int* s) { int t = threadIdx.x; out[t] = s[t] >> 16 == -1 ? t : s[t]; }"
+    launcher = (
+        "import torch\nfrom autograder import kernels\ndef f(out):\n    s = torch.empty_like(out)\n"
+        "    kernels.k(1, 4, (s,))\n    kernels.then(1, 4, (out, s))"
+    )
+    exercise = replace(
+        find_exercise("vector_add"),
+        arguments=lambda draw: {"out": output(4, dtype=np.int32)},
+        oracle=lambda: {"out": exactly(np.arange(4, dtype=np.int32))},
+    )
+    answer = Answer(cuda=cuda(first, prelude=second).cuda, python=launcher)
+    trial, device = Trial(exercise, case(), [0]), Counted(counting=False)
+    failure = trial.run(plan_variants(judge.sandbox, "f", answer, trial, TARGET)[0], device)
+    assert (device.runs, failure and failure.finding.kind) == (runs, kind)
+
+
 def test_triton_is_checked_by_ptxas_for_the_simulator_and_assembled_only_for_a_card(judge):
     def planned(opcode, target):
         return judge.sandbox.plan(Answer(python=TRITON.format(opcode)), "f", target, CALL)

@@ -14,6 +14,7 @@ from autograder.devices.base import Bytes, DeviceKind, Memory, Run
 from autograder.devices.simulator.launch import Grid, Session, Watch, launch_size
 from autograder.devices.simulator.layout import WIDEST_ACCESS
 from autograder.devices.simulator.scheduler import OutOfWorkError
+from autograder.devices.simulator.scratch_reads import ScratchReads
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UndefinedValues
 from autograder.findings import AnswerError, Site, fault
@@ -57,13 +58,14 @@ class Simulator:
                 raise ValueError(f"the memory for {name!r} is not {buffer.nbytes} flat bytes")
         before = {name: memory[name].copy() for name in plan.buffers}
         session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self.target, self._counting)
-        session.observers = self._observers
+        reads = ScratchReads(plan)
+        session.observers = [*self._observers, lambda _: reads] if reads.written_first else self._observers
         with session.output.kept_on_fault():
             run_steps(plan, session)
             session.undefined.require_unused(partial(_differs, plan, self.target, before, memory))
         if not self._counting:
             session.counts.clear()
-        return Run(session.output.text(), _counters(session, complete=True))
+        return Run(session.output.text(), _counters(session, complete=True), frozenset(reads.written_first))
 
     @fewer_collections()
     def count(self, plan: Plan, patterns: Mapping[str, Bytes]) -> Counters:

@@ -31,6 +31,7 @@ _TURNS_TOLD_APART = 5  # a ring of four buffers has come round by then
 _BUDGET = 6e8  # for each launch's slice
 _ACCESS_COST = (30_000, 16)  # in the units of Machine.work, with the checks
 _BULK_COPY_COST = 600  # for each thread of the block, which has about 64 bytes of a tile
+_TENSOR_COSTS = {"tcgen05.mma": (500_000, 120_000), "tcgen05.cp": (200_000, 10_000)}  # further, and for each block
 _UNFINISHED = 8  # times the cost so far
 _MAX_INTERACTING_BLOCKS = 4096
 
@@ -66,10 +67,10 @@ def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str
         visited = [(whole.program.blocks[rank], visits) for rank, visits in trace.visits.items()]
         coverage |= {(kernel, each.line, each.name) for block, _ in visited for each in block.body}
         coverage |= {(kernel, line, turns) for line, turns in trace.turns}
-        fixed, by_lane = np.array([0.0, 0.0]) + sum(visits * _cost(block) for block, visits in visited)
+        fixed, by_lane, by_block = np.zeros(3) + sum(visits * _cost(block) for block, visits in visited)
         scale = 1 if trace.is_finished else _UNFINISHED
-        lanes = round_up(prod(step.block), WARP) * prod(step.cluster)
-        costs.append(_Cost(scale * fixed, scale * by_lane * lanes, whole.batch_size))
+        of_a_block = by_lane * round_up(prod(step.block), WARP) + by_block
+        costs.append(_Cost(scale * fixed, scale * of_a_block * prod(step.cluster), whole.batch_size))
     return Forecast(frozenset(coverage), tuple(costs), tuple(map(launch_size, plan.launches)))
 
 
@@ -84,12 +85,14 @@ def design(launch: Launch) -> object:
 
 
 def _cost(block: BasicBlock) -> np.ndarray:
+    """Return the work of one visit to a basic block: for the batch, for each lane, and for each block."""
     accesses = sum(
         any(isinstance(x, Address) for x in each.operands) and ".param" not in each.opcode for each in block.body
     )
     by_lane = sum(per_element for _, _, per_element, _, _ in block.operations)
     by_lane += _BULK_COPY_COST * sum(each.spec.pipe == "tma" for each in block.body)
-    return np.add((block.cost, by_lane), np.multiply(accesses, _ACCESS_COST))
+    fixed, by_block = np.zeros(2) + sum(np.array(_TENSOR_COSTS.get(each.key, 0)) for each in block.body)
+    return np.add((block.cost + fixed, by_lane, by_block), np.multiply(accesses, (*_ACCESS_COST, 0)))
 
 
 class _Trace:

@@ -58,9 +58,13 @@ def prepared(case: Case, gpu: Target) -> tuple[Plan, Memory, Outcome] | str:
     return plan, memory, outcome_of(Simulator(counting=False, card=card), *case.plan(card.target))
 
 
+def _silence_the_compiler() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 def prepared_apart(case: Case, gpu: Target) -> tuple[Plan, Memory, Outcome] | str:
     """Prepare a kernel in a process of its own, which Triton aborts on some instructions that a card lacks."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), _silence_the_compiler) as process:
         try:
             return process.submit(prepared, case, gpu).result()
         except BrokenExecutor:

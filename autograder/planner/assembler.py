@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from autograder.plan import FILE_NAMES, Part
 
 _VERSION = ".version 8.7"  # the newest PTX that the ptxas of every supported Triton reads
 _COMPLAINT = re.compile(r", line (\d+); (?:error|fatal)\s*: (.*)")
+_TOO_FEW_REGISTERS = re.compile(r"Insufficient registers \((\d+)\) to compile instruction at line (\d+)")
 _LOCATION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _LINES_SHOWN = 3
 
@@ -37,12 +39,22 @@ def complaints(log: str, ptx: str, part: Part) -> Finding | None:
     """Return the errors in ptxas's log, each at the line of the answer behind its PTX, or None if none has a line."""
     files = re.findall(rf'\.file\s+(\d+)\s+"(?:[^"]*/)?{re.escape(FILE_NAMES[part])}"', ptx)
     lines, notes = ptx.split("\n"), dict[int, str]()
-    for number, text in _COMPLAINT.findall(log):
-        if line := _source_line(lines[: int(number)], files):
+    for number, text in _faulty_lines(log, lines):
+        if line := _source_line(lines[:number], files):
             notes.setdefault(line, text.strip())
     sites = tuple(Site(part=part, line=line, note=note) for line, note in notes.items())
     message = "The assembler, ptxas, refuses the PTX of this kernel."
     return Finding(kind="compile_error", message=message, sites=sites[:_LINES_SHOWN]) if sites else None
+
+
+def _faulty_lines(log: str, ptx_lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield the number of each line of PTX that the log objects to, with the objection."""
+    yield from ((int(number), text) for number, text in _COMPLAINT.findall(log))
+    for registers, number in _TOO_FEW_REGISTERS.findall(log):
+        yield int(number), f"this needs more than the {registers} registers that the kernel's bounds leave a thread"
+    for group in ("cta_group::1", "cta_group::2") if "CTA pair granularity" in log else ():
+        uses = (number for number, text in enumerate(ptx_lines, 1) if group in text and "tcgen05." in text)
+        yield next(uses, 0), f"this has {group}, and all of a kernel's tcgen05 instructions must have the same"
 
 
 def _source_line(ptx_lines: list[str], files: list[str]) -> int | None:

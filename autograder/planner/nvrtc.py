@@ -10,6 +10,7 @@ import numpy as np
 from cuda.bindings import nvrtc
 from cuda.pathfinder import find_nvidia_header_directory
 
+from autograder.cards import BLACKWELL
 from autograder.findings import AnswerError, Site, fault
 from autograder.plan import FILE_NAMES, Kernel, Target
 from autograder.planner import assembler
@@ -123,11 +124,15 @@ def _compile(
 def _compile_as_it_is(
     source: str, names: tuple[str, ...], target: Target, verbose: bool
 ) -> tuple[str, bytes, list[str], str]:
-    """For the simulator, inline PTX is checked too."""
+    """For the simulator, inline PTX is checked too. For Blackwell, whose PTX is too new for that, all is assembled."""
+    real = target.model_copy(update={"simulated": False})
     try:
+        if target.simulated and target.arch >= BLACKWELL:
+            ptx, _, mangled, log = _run_nvrtc(source, names, real)
+            return ptx, b"", mangled, log
         compiled = _run_nvrtc(source, names, target, verbose)
         if target.simulated and _may_not_assemble(source, compiled[0], target.arch):
-            _run_nvrtc(source, names, target.model_copy(update={"simulated": False}))  # its own ptxas has the last word
+            _run_nvrtc(source, names, real)  # its own ptxas has the last word
         return compiled
     except _AssemblyError as error:
         ptx = _run_nvrtc(source, names, target.model_copy(update={"simulated": True}))[0]
@@ -190,6 +195,7 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
         message = f"A header that the CUDA C++ includes does not compile. At line {line} of {Path(file).name}: {text}"
         advice = "If the header is for the host, remove its #include, and paste in what the kernels need from it."
         return fault("compile_error", message, advice=advice)
+    log = "".join(re.findall(r"^ptxas (?:error|fatal).*\n?", log, re.MULTILINE)) or log
     return fault("compile_error", f"The CUDA C++ does not compile:\n{log[:2000]}")
 
 

@@ -212,10 +212,11 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
 def _compiler_failure(kernel: JITFunction, target: Target) -> AnswerError:
     """Return the finding for a kernel on which one of the compiler's passes gives up, and names no line."""
     site = Site(part="python", line=kernel.starting_line_number, note="in this kernel")
-    for function in reversed(_functions_beside(kernel)) if target.arch < BLACKWELL else ():
+    need = "a Blackwell card" if target.arch < BLACKWELL else "4 or 8 warps, and a tile of at least 128 rows"
+    for function in reversed(_functions_beside(kernel)) if target.arch <= BLACKWELL else ():
         for line, text in enumerate(function.raw_src, function.starting_line_number):
             if "dot_scaled(" in text.partition("#")[0]:
-                site = Site(part="python", line=line, note="with FP8 scales, as in NVFP4, this needs a Blackwell card")
+                site = Site(part="python", line=line, note=f"with FP8 scales, as in NVFP4, this needs {need}")
     message = f"Triton's compiler fails on this kernel for an sm_{target.arch} card."
     return fault("compile_error", message, site, cause=COMPILER_FAILURE)
 

@@ -9,6 +9,7 @@ from autograder.judge.grading_cards import graded_speed
 from autograder.judge.judge import Judge
 from autograder.judge.kernel_cases import first_failure
 from autograder.judge.verdict import Verdict
+from autograder.submission.reading import read_answer
 
 pytestmark = pytest.mark.slow
 
@@ -31,8 +32,8 @@ def gemv_with(*edits):
     return answer
 
 
-def as_if_right(judge, answer):
-    return Verdict(exercise=GEMV, answer=answer, device="sim", device_name="simulator", seed=0, card=judge.card())
+def as_if_right(judge, answer, lab=GEMV):
+    return Verdict(exercise=lab, answer=answer, device="sim", device_name="simulator", seed=0, card=judge.card())
 
 
 @pytest.mark.parametrize("lab", [GEMV, DUAL], ids=lambda lab: lab.id)
@@ -49,6 +50,17 @@ def test_the_reference_passes_every_case_on_the_rtx_5090(simulating, lab):
     with simulating.on_card("rtx5090"):
         outcome = first_failure(simulating.sandbox, None, simulating.card(), lab, COURSE.solution(lab.id), cases, 0)
     assert outcome == (len(cases), None)
+
+
+def test_a_dual_gemm_on_pairs_of_blocks_passes_every_case_and_earns_the_speed_marks(simulating):
+    lab = find_exercise("nvfp4_dual_gemm_cuda")
+    answer, cases = (
+        read_answer(lab, COURSE.root / "tests/data/dual_gemm_on_pairs.py"),
+        (*lab.cases, *hidden_cases(lab.id)),
+    )
+    with simulating.on_card("b200"):
+        assert first_failure(simulating.sandbox, None, simulating.card(), lab, answer, cases, 0) == (len(cases), None)
+        assert simulating.speed(as_if_right(simulating, answer, lab)).share == 1
 
 
 def test_a_wrong_branch_for_blackwell_fails_there(simulating):
@@ -88,3 +100,11 @@ def test_dot_scaled_on_an_h100_is_a_compile_error_at_its_line(simulating):
     assert failure.finding.kind == "compile_error"
     assert "tl.dot_scaled(" in python.split("\n")[failure.finding.line - 1]
     assert failure.finding.advice.startswith("The B200 and RTX 5090 have")
+
+
+def test_dot_scaled_on_too_few_rows_is_told_what_the_b200_needs(simulating):
+    python = COURSE.solution(DUAL.id).python.replace("k, 128, 64, 256", "k, 64, 64, 256")
+    with simulating.on_card("b200"):
+        finding = simulating.correctness(DUAL, Answer(python=python)).failure.finding
+    assert "tl.dot_scaled(" in python.split("\n")[finding.line - 1]
+    assert "at least 128 rows" in finding.sites[0].note

@@ -10,8 +10,10 @@ from simulator.test_bulk_slices import marked, slice_marks, storages
 
 from autograder.cards import CARDS
 from autograder.devices.simulator import Simulator
+from autograder.devices.simulator.device import run_steps
 from autograder.devices.simulator.forecast import forecast
 from autograder.devices.simulator.instructions.decoder import Decoder
+from autograder.devices.simulator.launch import Session
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.program import load_program
 from autograder.devices.simulator.sampling import SparseMemory, Surveyor
@@ -163,3 +165,32 @@ def test_what_ptxas_rejects_is_a_compile_error():
     with pytest.raises(AnswerError) as caught:
         kernel_of(["cp.cta_group::1.32x128b [t], d"])
     assert caught.value.finding.kind == "compile_error"
+
+
+def test_mixed_groups_are_a_compile_error_at_both_lines():
+    source = """#include <cuda/ptx>
+    __global__ void k() {
+        cuda::ptx::tcgen05_relinquish_alloc_permit(cuda::ptx::cta_group_1);
+        cuda::ptx::tcgen05_relinquish_alloc_permit(cuda::ptx::cta_group_2);
+    }"""
+    with pytest.raises(AnswerError) as caught:
+        compile_kernel(source, "k", B200.target)
+    assert (caught.value.finding.kind, [site.line for site in caught.value.finding.sites]) == ("compile_error", [3, 4])
+
+
+def test_a_load_that_is_too_wide_for_the_launch_bounds_is_a_compile_error_at_its_line():
+    results, outputs = (", ".join(form.format(i) for i in range(64)) for form in ("%{}", '"=r"(r[{}])'))
+    source = f"""__global__ __launch_bounds__(1024) void k(unsigned* out) {{ unsigned r[64];
+        asm volatile("tcgen05.ld.sync.aligned.32x32b.x64.b32 {{{results}}}, [%64];" : {outputs} : "r"(*out));
+        for (int i = 0; i < 64; ++i) out[i] = r[i]; }}"""
+    with pytest.raises(AnswerError, match="line 2: this needs more than the 64 registers"):
+        compile_kernel(source, "k", B200.target)
+
+
+def test_a_forecast_is_near_the_work_of_the_products():
+    case = CASES["tcgen05_dual_nvfp4"]
+    plan, memory = case.plan(B200.target)
+    session = Session.on(plan, storages(memory), B200.target)
+    expected = forecast(plan, storages(memory), ["a", "b", "sa", "sb"], B200.target).cost()
+    run_steps(plan, session)
+    assert 0.5 < expected / session.work < 2

@@ -37,6 +37,11 @@ wrong_roofline,Wrong Roofline,wrong@example.org,Evening
 no_submission,No Submission,none@example.org,Evening
 """
 DUE = {"hw1": "2026-01-10 12:00 UTC", "hw2": "2026-02-10 12:00 UTC"}
+ESSAY = (
+    "Every weight is fetched from memory once and takes part in only two operations, so the multipliers sit idle "
+    "while the bytes arrive. A faster chip would therefore change nothing, but narrower weights would: with half as "
+    "many bytes to move, the same product should finish in about half of the time that it takes today."
+)
 ON_TIME = "2026-01-09 12:00:00 UTC"
 
 

@@ -1,7 +1,7 @@
 """Grade one submission in Gradescope's container, as `class grade` would on the simulator.
 
 Gradescope counts a test with no score, and a run that meets its time limit, as 0. It takes a run that leaves no
-results.json as the autograder's failure. So that file is written only when every test has a verdict.
+results.json as the autograder's failure. So that file is written only when the marks of every test stand.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ from autograder.classroom.cells import answers_digest, is_answer, is_test
 from autograder.classroom.recovery import Recovered
 from autograder.classroom.runner import Job, Runner
 from autograder.classroom.self_grading import marked, with_hidden_tests
+from autograder.classroom.verdicts import status_of_test
 from autograder.course import Course, CourseError
 from autograder.planner.confinement import require_confinement
 from autograder.stored import Stored, replacing
@@ -36,7 +37,7 @@ class Settings(Stored):
 
 
 def results(course: Course, settings: Settings, submission: Path) -> dict[str, Any]:
-    """Return what results.json holds. Raise CourseError if answers cannot be confined, or a test reaches no verdict."""
+    """Return what results.json holds. Raise CourseError if answers cannot be confined, or a test has no final marks."""
     began = time.monotonic()
     print(f"Answers are confined by {require_confinement()}.", flush=True)
     recovered = with_hidden_tests(course, submission, settings.assignment)
@@ -44,14 +45,7 @@ def results(course: Course, settings: Settings, submission: Path) -> dict[str, A
     with Runner() as runner:
         for name, each in recovered.items():
             job = Job.of(each.notebook, course, "student", "sim", _seed(settings, each.notebook), confine=True)
-            for test in (marked(cell) for cell in runner.run(job).cells if is_test(cell)):
-                if test.marks is None:
-                    raise CourseError(f"{test.test} reached no verdict.\n{test.report}")
-                print(f"{test.test}: {test.marks:g} of {test.out_of:g}", flush=True)
-                scores = {"score": test.marks, "max_score": test.out_of}
-                tests.append(
-                    {"name": f"{name}: {test.test}", **scores, "output": test.report, "visibility": settings.show}
-                )
+            tests += [scored(name, cell, settings.show) for cell in filter(is_test, runner.run(job).cells)]
     written = [cell for each in recovered.values() for cell in each.notebook.cells if _is_written(cell)]
     by_hand = sum(cell.metadata.nbgrader.get("points", 0) for cell in written)
     return {
@@ -65,11 +59,20 @@ def results(course: Course, settings: Settings, submission: Path) -> dict[str, A
     }
 
 
+def scored(notebook: str, executed: NotebookNode, show: Visibility) -> dict[str, Any]:
+    """Return a test as Gradescope takes it. Raise CourseError if its marks are absent, or only provisional."""
+    test, status = marked(executed), status_of_test(executed)
+    if status.needs_instructor:
+        raise CourseError(f"{status.notes[0]}\n{test.report}")
+    scores = {"score": test.marks, "max_score": test.out_of}
+    return {"name": f"{notebook}: {test.test}", **scores, "output": test.report, "visibility": show}
+
+
 def _reading(name: str, recovered: Recovered) -> dict[str, str]:
     """Return a test with no score that says at once how a notebook was read, while there is time to mend it."""
     status = recovered.status
     return {
-        "name": f"{name}: your answers were found",
+        "name": f"{name}: reading your notebook",
         "status": "passed" if status.state in ("graded", "recovered") else "failed",
         "output": "\n".join(status.notes),
         "visibility": "visible",

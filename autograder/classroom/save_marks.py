@@ -8,8 +8,8 @@ from nbgrader.utils import is_grade
 
 from autograder.classroom.cells import grade_id, is_test, marks_of
 from autograder.classroom.records.folder import Classroom
-from autograder.classroom.status import Status, noted, save_status, worst
-from autograder.notebook.showing import records_in
+from autograder.classroom.status import Status, save_status, worst
+from autograder.classroom.verdicts import status_of_test
 
 
 class SaveMarks(SaveAutoGrades):
@@ -28,21 +28,9 @@ class SaveMarks(SaveAutoGrades):
             return super().preprocess_cell(cell, resources, cell_index)
         grade = self.gradebook.find_grade(name, self.notebook_id, self.assignment_id, self.student_id)
         grade.auto_score = None if self._recovery.refused else marks_of(cell)
-        doubtful = name.rpartition("-")[0] in self._recovery.doubtful or bool(_unchecked(cell))
+        doubtful = name.rpartition("-")[0] in self._recovery.doubtful or status_of_test(cell).state == "unchecked"
         grade.needs_manual_grade = grade.auto_score is None or grade.manual_score is not None or doubtful
         self.gradebook.db.commit()
         if grade.auto_score is None:
             self.log.warning("%s of %s has no marks yet", name, self.student_id)
         return cell, resources
-
-
-def _unchecked(test: NotebookNode) -> str:
-    return next((record["unchecked"] for record in records_in(test) if "unchecked" in record), "")
-
-
-def status_of_test(test: NotebookNode) -> Status:
-    if marks_of(test) is not None:
-        note = f"{grade_id(test)} passed on the GPU, but needs a reading for races and stray reads."
-        return noted("unchecked", f"{note} {reason}") if (reason := _unchecked(test)) else Status()
-    reasons = (f"{output.ename}: {output.evalue[:300]}" for output in test.outputs if output.output_type == "error")
-    return noted("regrade", f"{grade_id(test)} reached no verdict ({next(reasons, 'it did not end in its marks')}).")

@@ -32,8 +32,8 @@ def gradescope(
 
 def hub(to: Target = None) -> None:
     """Write a jupyterhub_config.py for this course folder, its owner and its roster."""
-    from autograder.classroom.hub import CONFIG
     from autograder.classroom.records.store import Term
+    from autograder.lab.hub import CONFIG
 
     classroom, path = open_classroom(), to or Path("jupyterhub_config.py")
     exchange, root = Path(classroom.config.Exchange.get("root", ".")).resolve(), classroom.root.resolve()
@@ -43,12 +43,14 @@ def hub(to: Target = None) -> None:
             'such as c.Exchange.root = "/srv/exchange".'
         )
     with classroom.gradebook() as gradebook:
-        students = sorted({each.id for each in gradebook.students} - {*Term.load(classroom.root).dropped})
+        students = {each.id for each in gradebook.students} - {*Term.load(classroom.root).dropped}
     if not students:
         raise CourseError("There are no students yet. `kernel-course class roster FILE.csv` adds them.")
+    if root.stat().st_uid == 0:
+        raise CourseError(f"{root} belongs to root, who cannot sign in to a hub. Make it as the instructor's user.")
     with file_to_write("hub", path) as draft:
         names = {"course_id": classroom.config.CourseDirectory.course_id, "instructor": root.owner()}
-        listed = "".join(f"        {student!r},\n" for student in students)
+        listed = "".join(f"        {student!r},\n" for student in sorted(map(str.lower, students)))  # as a hub has them
         draft.write_text(
             CONFIG.format(course=str(root), exchange=str(exchange), students=listed, **names), encoding="utf-8"
         )

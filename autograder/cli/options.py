@@ -13,7 +13,7 @@ from autograder.devices.choice import DeviceChoice
 def week_name(typed: str) -> str:
     """Normalize a week's name: `1`, `Week 1` and `week1/` are all week1."""
     number = re.fullmatch(r"(?:week)?[ _-]?(\d+)/?", typed.strip().lower())
-    return f"week{number[1]}" if number else typed
+    return f"week{number[1]}" if number else typed.removesuffix("/")
 
 
 def _known_card(typed: str | None) -> str | None:

@@ -14,6 +14,7 @@ from autograder.course import Course, CourseError
 from autograder.exercises import find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.judge.judge import Judge
+from autograder.lessons.assignments import released_exercises
 from autograder.progress.working_copy import default_folder
 from autograder.report.content import correctness_report, failure_report
 from autograder.report.text import as_text
@@ -78,7 +79,8 @@ def _is_as_written(data: bytes) -> bool:
 
 
 def _working_copy(exercise: KernelExercise) -> Path:
-    path = default_folder(Course.find()) / f"{exercise.notebook}.ipynb"
+    course = Course.find()
+    path = default_folder(course) / f"{released_exercises(course).get(exercise.id, exercise.notebook)}.ipynb"
     if not path.exists():
         raise CourseError(f"You have no working copy at {path}. Name your notebook or .py file after the id.")
     return path

@@ -9,6 +9,7 @@ import typer
 from autograder.cli.options import FolderOption
 from autograder.course import Course, CourseError
 from autograder.install.extras import require
+from autograder.lessons.assignments import regenerating
 from autograder.progress import course_folder, migration, shipped, working_copy
 from autograder.progress.corrections import corrections_for
 
@@ -56,7 +57,7 @@ def update_course_folder(course: Course) -> None:
         print(f"Kept your version of these. This release has changed them too, in {Course.shipped().root}:")
         print(*(f"  {name}" for name in found.kept), sep="\n")
     for week in sorted(found.retested):
-        print(f"{week} has new tests or solutions. Run `nbgrader generate_assignment {week} --force`, and regrade it.")
+        print(f"{week} has new tests or solutions. Run `{regenerating(course, week)}`, and regrade it.")
     sys.stdout.flush()
     try:
         build(course)

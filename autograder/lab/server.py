@@ -33,11 +33,14 @@ class ProgressHandler(APIHandler):
 
 def progress_under(root: Path) -> dict[str, Any]:
     """Return what `status --json` does, and the `path` to the learner's folder from `root`, if it lies there."""
+    from autograder.lessons.assignments import released_exercises
     from autograder.progress import log
     from autograder.progress.summary import Summary
 
     course, root = Course.find(), root.resolve()
-    folder = root if any(root.glob("week*/*.ipynb")) else default_folder(course).resolve()
+    names = released_exercises(course, root).values()
+    holds_work = any(root.glob("week*/*.ipynb")) or any((root / f"{name}.ipynb").is_file() for name in names)
+    folder = root if holds_work else default_folder(course).resolve()
     path = str(folder.relative_to(root)) if folder.is_dir() and folder.is_relative_to(root) else None
     return Summary.of(course, folder, log.read(folder)[0]).as_data() | {"path": path}
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from autograder.course import ASSIGNMENTS_FILE, Course, CourseError, notebook_name
+from autograder.course import ASSIGNMENTS_FILE, Course, CourseError, files_in, notebook_name
 from autograder.lessons.catalog import courses, invalid, read_toml
 
 _NAME = re.compile(r"week\d+|(?!(?i:week)[_-]?\d+$)[A-Za-z][A-Za-z0-9_-]{0,39}")
@@ -85,11 +85,21 @@ def _named(sources: list[Path], typed: str, place: str) -> list[Path]:
     return found
 
 
+def regenerating(course: Course, name: str) -> str:
+    """Return the command that brings the gradebook's copy of a week's or an assignment's tests up to date."""
+    is_chosen = (course.root / ASSIGNMENTS_FILE).exists()
+    return "kernel-course class assign" if is_chosen else f"nbgrader generate_assignment {name} --force"
+
+
 def suggestion(typed: str, names: Collection[str]) -> str:
     return "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(typed, names, n=1))
 
 
-def released_exercises(course: Course) -> dict[str, str]:
-    """Return, by id, the released notebook in which each exercise is asked, as "ASSIGNMENT/NAME"."""
-    texts = {notebook_name(path): path.read_text(encoding="utf-8-sig") for path in course.notebooks("release")}
+def released_exercises(course: Course, folder: Path | None = None) -> dict[str, str]:
+    """Return, by id, the released notebook in which each exercise is asked, as "ASSIGNMENT/NAME".
+
+    A checker alone has no release/, as on a hub. The notebooks are then those fetched into the learner's `folder`.
+    """
+    paths = course.notebooks("release") or (files_in(folder, "*/*.ipynb") if folder else [])
+    texts = {notebook_name(path): path.read_text(encoding="utf-8-sig", errors="replace") for path in paths}
     return {exercise: name for name, text in texts.items() for exercise in _TEST_ID.findall(text)}

@@ -22,7 +22,7 @@ class Summary:
     @classmethod
     def of(cls, course: Course, folder: Path, entries: Iterable[Entry]) -> Self:
         """Sum up the entries of the learner's folder, for the exercises that have been handed out."""
-        given = within(standings(entries), released_exercises(course))
+        given = within(standings(entries), released_exercises(course, folder))
         return cls(folder.absolute(), given, next_steps(given, has_hidden_tests=bool(course.notebooks("source"))))
 
     def as_data(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from stock_nbgrader import nbgrader
 from term_files import ASSIGNMENTS, ROSTER, WRITTEN, marked_fixture, term_fixture  # noqa: F401
 
 from autograder.classroom.records.marking import divide
+from autograder.classroom.status import load_status, save_status
 from autograder.course import CourseError
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("term")]
@@ -35,6 +36,17 @@ def test_with_no_weights_every_mark_counts_alike(marked):
 def test_a_total_waits_for_every_score_in_it(term):
     rows = term.grades(columns=["hw1 (out of 10)", "total", "total_so_far", "status"], exit_code=1)
     assert rows["complete"] == ("unmarked", "", "100", "pending")
+
+
+def test_provisional_marks_hold_the_total_back_until_a_person_gives_theirs(marked):
+    place = (marked.root, "complete", "hw2", "day02_gpu_model")
+    save_status(*place, load_status(*place).model_copy(update={"state": "unchecked"}))
+    with marked.gradebook() as gradebook:  # as a grading on a GPU leaves it
+        gradebook.find_grade("occupancy-correct", "day02_gpu_model", "hw2", "complete").needs_manual_grade = True
+        gradebook.db.commit()
+    assert marked.grades(columns=["hw2 (out of 10)", "total"], exit_code=1)["complete"] == ("attention", "")
+    marked.run("marks", "hw2", marked.file("read.csv", "student,question,mark\ncomplete,occupancy,4\n"))
+    assert marked.totals()["complete"] == "85"
 
 
 def test_an_assignment_of_no_weight_holds_no_total_back(term):

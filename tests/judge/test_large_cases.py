@@ -8,7 +8,7 @@ from proof_files import COURSE, Attempt
 
 from autograder.answer import Answer
 from autograder.cards import card_named
-from autograder.classroom.save_marks import status_of_test
+from autograder.classroom.verdicts import status_of_test
 from autograder.exercises import find_exercise
 from autograder.judge.choosing import locate
 from autograder.judge.judge import Judge

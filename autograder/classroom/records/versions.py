@@ -11,6 +11,7 @@ from autograder.classroom.cells import grade_id, is_test
 from autograder.classroom.records.folder import Classroom, digest
 from autograder.classroom.selection import Selection
 from autograder.course import Course, CourseError
+from autograder.lessons.assignments import regenerating
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,7 @@ def tests_version(classroom: Classroom, assignment: Assignment) -> Version:
             tests.append((cell.source, points[grade_id(cell)]))
             stale |= set() if texts.get(grade_id(cell)) == cell.source else {grade_id(cell)}
     if stale:
-        advice = (
-            f"Run `{'kernel-course class assign' if selection else f'nbgrader generate_assignment {week} --force'}`."
-        )
+        advice = f"Run `{regenerating(course, week)}`."
         return Version("out of date", f"The gradebook's copy of {min(stale)} is out of date. {advice}")
     weeks = sorted({path.parent.name for path in paths.values()})
     files = [path for each in weeks for path in sorted((course.solutions / each).glob("*.*"))]

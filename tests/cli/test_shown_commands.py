@@ -19,7 +19,7 @@ def commands_in(path):
     else:
         text = path.read_text()
     shown = re.findall(r"(?:\./run|(?<![\w/-])kernel-course) +([a-z][^`#&|\n]*)", text.replace("\\\n", ""))
-    return [words for words in map(str.split, shown) if words[0] != "test"]  # which `./run` gives to pytest
+    return [words for words in map(str.split, shown) if words[0] not in ("test", "corpus")]  # `./run`'s own
 
 
 SHOWN = {path: found for path in [*sorted(PAGES), *COURSE.notebooks("source")] if (found := commands_in(path))}

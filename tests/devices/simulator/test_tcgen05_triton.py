@@ -11,6 +11,8 @@ from simulator.corpus.formats import FORMATS, decoded, scaled
 from simulator.corpus.wgmma_kernels import tile
 from simulator.on_b200 import run_on_b200
 
+from autograder.cards import CARDS
+
 SIDE = 128
 
 
@@ -104,7 +106,7 @@ def operand(data, scales, rows, first, start, KIND: tl.constexpr, GROUP: tl.cons
 @triton.jit
 def scaled_product(a, b, sa, sb, out, steps, A: tl.constexpr, B: tl.constexpr, GROUP: tl.constexpr, FORM: tl.constexpr):
     first, total = 128 * tl.program_id(0), tl.zeros([128, 128], tl.float32)
-    for step in tl.range(steps, num_stages=2):
+    for step in tl.range(steps, num_stages=2, warp_specialize=FORM == "specialized"):
         left, of_left = operand(a, sa, 256, first, step, A, GROUP, FORM)
         right, of_right = operand(b, sb, 128, 0, step, B, GROUP, FORM)
         total = tl.dot_scaled(left, of_left, A, right.T, of_right, B, total)
@@ -120,11 +122,21 @@ def blocked(scales):
     [
         ("pointers", ("e2m1", "e2m1"), 16, ["kind::mxf4nvf4", "tcgen05.st"]),
         ("descriptors", ("e2m1", "e2m1"), 16, ["kind::mxf4nvf4", "warpx4.32x128b"]),
+        ("specialized", ("e2m1", "e2m1"), 16, ["kind::mxf4nvf4", "warpx4.32x128b", "setmaxnreg"]),
+        ("rtx5090", ("e2m1", "e2m1"), 16, ["mma.sync.*kind::mxf4nvf4", "cp.async.bulk.tensor"]),
         ("pointers", ("e2m1", "e2m1"), 32, [r"kind::mxf4\."]),
         ("descriptors", ("e4m3", "e5m2"), 32, ["kind::mxf8f6f4", "warpx4.32x128b"]),
         ("descriptors", ("e4m3", "e2m1"), 32, ["kind::mxf8f6f4", r"replace.tile.elemtype.*, 0xe;"]),
     ],
-    ids=["nvfp4_pointers", "nvfp4_descriptors", "mxfp4", "mxfp8", "fp8_by_padded_fp4"],
+    ids=[
+        "nvfp4_pointers",
+        "nvfp4_descriptors",
+        "nvfp4_specialized",
+        "nvfp4_rtx5090",
+        "mxfp4",
+        "mxfp8",
+        "fp8_by_padded_fp4",
+    ],
 )
 def test_a_scaled_dot_of_all_codes_gives_the_product(form, types, group, emits):
     out, args, matrices = np.zeros((2 * SIDE, SIDE), np.float32), {}, []
@@ -137,7 +149,8 @@ def test_a_scaled_dot_of_all_codes_gives_the_product(form, types, group, emits):
             FORMATS[scale] if group == 16 else np.uint8
         )
     args = {name: args[name] for name in ("a", "b", "sa", "sb")}
-    run_on_b200(scaled_product, emits, 2, **args, out=out, steps=2, A=types[0], B=types[1], GROUP=group, FORM=form)
+    args |= {"out": out, "steps": 2, "A": types[0], "B": types[1], "GROUP": group, "FORM": form}
+    run_on_b200(scaled_product, emits, 2, card=CARDS.get(form, CARDS["b200"]), **args)
     require_product(out, *matrices)
 
 

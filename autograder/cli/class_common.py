@@ -101,7 +101,7 @@ def tally(rows: Sequence["Standing"] | Sequence["Total"]) -> str:
 
 def printable(text: str) -> str:
     """Replace control codes with spaces. A student's file name may hold some, which a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return text if text.isprintable() else "".join(character if character.isprintable() else " " for character in text)
 
 
 def finish(problems: Iterable[str]) -> None:

@@ -41,6 +41,7 @@ def roster(
     ] = False,
 ) -> None:
     """Add or update students, from Canvas's gradebook, Moodle's participants or a plain table."""
+    from autograder.classroom.lms.exports import some_of
     from autograder.classroom.lms.roster import enrol, read_roster
     from autograder.classroom.records.policies import settle
 
@@ -52,7 +53,7 @@ def roster(
         print(printable(f"{person.id:24} {name:32} {person.email} {person.lms_user_id} {person.section}").rstrip())
     print(f"{len(people)} on the roster, of whom {result.added} new.")
     if result.absent:
-        names = ", ".join(result.absent[:20]) + (f" and {len(result.absent) - 20} more" * (len(result.absent) > 20))
+        names = some_of(result.absent)
         print(f"Dropped: {names}." if drop_absent else f"Not in this file: {names}. --drop-absent would drop them.")
     if result.returned:
         print(f"{'Back in the class' if drop_absent else 'Listed, but still dropped'}: {', '.join(result.returned)}.")

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from autograder.findings import fault
@@ -28,6 +27,8 @@ def as_array(value: Any) -> Any:
 
 def numpy_dtype(name: str) -> np.dtype:
     """Return the dtype that torch calls `name`. Packed pairs of FP4 are bytes."""
+    import ml_dtypes  # slow to import, and every command imports the planner
+
     return np.dtype(getattr(ml_dtypes, name, "uint8" if name.endswith("_x2") else name))
 
 

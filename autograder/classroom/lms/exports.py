@@ -13,6 +13,8 @@ from autograder.classroom.records.totals import Total
 from autograder.course import Course, CourseError
 from autograder.lessons.assignments import read_assignments
 
+NAMED = 20  # students in one message
+
 
 @dataclass
 class Export:
@@ -27,7 +29,12 @@ def held_back(rows: Iterable[Standing]) -> list[str]:
     for row in rows:
         if row.state not in FINAL:
             students[row.assignment, " ".join([f"{row.state}.", *row.notes[:1]])].append(row.student)
-    return [f"Held back from {week}: {', '.join(names)}: {reason}" for (week, reason), names in students.items()]
+    return [f"Held back from {week}: {some_of(names)}: {reason}" for (week, reason), names in students.items()]
+
+
+def some_of(names: Sequence[str]) -> str:
+    """Return the first names as a list in prose, with the number of the rest."""
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED:,} more" if len(names) > NAMED else "")
 
 
 def plain_export(rows: Sequence[Standing]) -> Export:

@@ -64,7 +64,7 @@ def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
             raise CourseError(f"{row.place}: is {person.id} the same as {spelling}? Give names or email addresses.")
         person = dataclasses.replace(person, id=spelling)
         first, first_row = people.setdefault(person.id, (person, row))
-        if _folded_details(first) != _folded_details(person):
+        if first is not person and _folded_details(first) != _folded_details(person):
             raise CourseError(f"{row.place}: {person.id} is also at {first_row.place}, with other details.")
         if person.lms_user_id and owners.setdefault(person.lms_user_id, person.id) != person.id:
             raise CourseError(f"{row.place}: {owners[person.lms_user_id]} has the LMS id {person.lms_user_id} too.")

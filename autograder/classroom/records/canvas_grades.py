@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -50,5 +51,6 @@ class CanvasGrades(Stored):
         return [heading for heading, number in named.items() if not number or f"week{number[1]}" == week]
 
 
+@lru_cache(maxsize=4096)
 def _title(heading: str) -> str:
     return re.sub(r"[\W_]", "", folded(_ID.sub("", heading)))

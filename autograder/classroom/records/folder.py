@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -39,6 +39,7 @@ def nbgrader_environment() -> dict[str, str]:
     return {"PATH": os.pathsep.join(dict.fromkeys([scripts, *path])), "JUPYTER_PREFER_ENV_PATH": "1"}
 
 
+@lru_cache(maxsize=1 << 16)
 def folded(name: str) -> str:
     """Return a key that is equal for names which differ only in case, spacing or Unicode normalization."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 from autograder.devices.simulator.instructions.decoder import Decoder, decodes, items, reader, writer
@@ -20,7 +19,6 @@ _SERIAL: dict[str, Callable[..., int]] = {
     "inc": lambda old, limit: 0 if old >= limit else old + 1,
     "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
 }
-_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _CROWD = 32  # above this many lanes on one address, one accumulate beats a round for each lane
 
 _UNORDERED: Cost = (40_000, 20)
@@ -39,7 +37,7 @@ class _Atomic:
         self._observe(machine, access, operands)
         lanes = access.lanes
         machine.charge((0, 5), access.offset.size)
-        element = _BFLOAT16 if self.kind.startswith("bf16") else DTYPES[self.kind.removesuffix("x2")]
+        element = _bfloat16() if self.kind.startswith("bf16") else DTYPES[self.kind.removesuffix("x2")]
         if self.kind.endswith("x2"):  # two independent halves
             index, packed = lanes.select(access.index(2), operands[0])
             both = (index[:, None] + np.arange(2)).ravel()
@@ -132,3 +130,9 @@ def _one_by_one(update: Callable[..., int], memory: Value, index: Value, operand
         held[place] = update(held[place], *values)
     memory[list(held)] = np.array(list(held.values()), memory.dtype)
     return np.array(old, memory.dtype)
+
+
+def _bfloat16() -> np.dtype:
+    import ml_dtypes  # slow to import, and every command imports the simulator
+
+    return np.dtype(ml_dtypes.bfloat16)

@@ -22,15 +22,17 @@ import nbformat
 from disguises import DISGUISES
 
 from autograder.answer import Answer
+from autograder.authoring.assigning import assign
 from autograder.authoring.proofs import read_proof
 from autograder.classroom.commands import create_course
 from autograder.classroom.copies.compiled import flows
 from autograder.classroom.copies.matching import MIN_GRAMS, Work, likeness
 from autograder.classroom.copies.search import given_in, texts_of
 from autograder.classroom.demo import fill_in
+from autograder.classroom.records.folder import Classroom
 from autograder.classroom.regions import without_markers
 from autograder.cli.class_copies import LEAST
-from autograder.course import Course
+from autograder.course import ASSIGNMENTS_FILE, Course
 from autograder.exercises import all_exercises
 from autograder.exercises.model import KernelExercise
 
@@ -82,10 +84,12 @@ def accuracy(folders: list[Path], cache: Path) -> None:
 
 
 def large_class(students: int, compile_too: bool) -> None:
-    """Time Week 1 for a class in which every answer is another disguised copy of the reference."""
+    """Time an assignment of two notebooks, when every answer is another disguised copy of the reference."""
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         course = create_course(COURSE, Path(scratch, "course"), "week1")
+        (course.root / ASSIGNMENTS_FILE).write_text('[week1]\nnotebooks = ["day05", "day06"]')
+        assign(Classroom.load(course.root))
         references = {name: reference(name) for name, each in all_exercises().items() if each.week == 1}
         for released in (course.root / "release/week1").glob("*.ipynb"):
             path = Path(shutil.copy(released, scratch))
@@ -101,6 +105,7 @@ def large_class(students: int, compile_too: bool) -> None:
     used = usage.ru_utime + usage.ru_stime - before.ru_utime - before.ru_stime
     print(f"{students} students: {seconds:.0f} s, {used:.0f} processor seconds, {usage.ru_maxrss >> 10} MiB.")
     print(f"{len(listed)} matches, of {len({name for each in listed for name in each['students']})} authors.")
+    print(f"{len({each['students'][0] for each in listed if 'reference:' in each['students'][1]})} match a reference.")
 
 
 def _filled(text: str, references: dict[str, Answer], rng: random.Random) -> str:

@@ -51,6 +51,17 @@ def test_a_class_keeps_its_marks_dates_statuses_and_findings(root):
     assert "wrong shape" in (root / "week1-class.html").read_text()
 
 
+def test_a_class_has_totals_for_its_term(root):
+    room = Class(root)
+    room.run("export", exit_code=1)
+    totals = {row["student_id"]: (row["total"], row["status"]) for row in room.table("term-grades.csv")}
+    assert totals == {
+        "broken_upload": ("", "pending"),
+        "complete": ("95.83", "final"),
+        "wrong_roofline": ("", "pending"),
+    }
+
+
 def test_graded_work_is_still_the_same_work_after_it_was_opened(root):
     folder = root / "submitted/complete/week1"
     shutil.copytree(folder, folder / ".ipynb_checkpoints")

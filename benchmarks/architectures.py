@@ -17,7 +17,7 @@ from autograder.course import Course
 from autograder.exercises import all_exercises, find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.findings import AnswerError
-from autograder.judge.speed import plan_variants
+from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.lessons.interactives import cards
 from autograder.plan import Launch, Target

@@ -25,7 +25,8 @@ from autograder.exercises.model import KernelExercise, Speed
 from autograder.findings import AnswerError
 from autograder.judge.bench import provenance
 from autograder.judge.judge import Judge
-from autograder.judge.speed import benchmark_answers, overall, plan_variants, timing_of
+from autograder.judge.planning import plan_variants
+from autograder.judge.speed import benchmark_answers, overall, timing_of
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Timing
 from autograder.plan import Plan, Target

@@ -15,7 +15,8 @@ from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise, output
 from autograder.judge.bench import provenance
 from autograder.judge.judge import Judge
-from autograder.judge.speed import benchmark_answers, plan_variants
+from autograder.judge.planning import plan_variants
+from autograder.judge.speed import benchmark_answers
 from autograder.judge.trial import Trial
 from autograder.timing import BARE_READ, BenchmarkJob
 from course.week5.n01_q4k.exercises import K, M

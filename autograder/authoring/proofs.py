@@ -17,7 +17,8 @@ from autograder.exercises.cases import Case, case
 from autograder.exercises.model import Exercise
 from autograder.judge.judge import Judge
 from autograder.lessons.catalog import invalid, read_toml
-from autograder.report.content import correctness_report, speed_report
+from autograder.report.content import correctness_report
+from autograder.report.speed import speed_report
 from autograder.report.text import as_text
 
 Group = Literal["wrong", "right", "slow"]

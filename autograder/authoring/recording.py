@@ -1,19 +1,22 @@
 """Each exercise's recording, made again only where the present one no longer holds."""
 
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from nbformat import NotebookNode
 
 from autograder import values
 from autograder.authoring.filling import exercises_of
 from autograder.classroom.cells import answers_in
-from autograder.course import Course
-from autograder.exercises.model import Exercise, PythonExercise
+from autograder.course import Course, CourseError
+from autograder.exercises.model import Exercise, KernelExercise, PythonExercise
 from autograder.exercises.recordings import Recording, read_recording, recording_in
 from autograder.exercises.results import difference
+from autograder.findings import AnswerError
 from autograder.judge.diagnosis.results import Call
+from autograder.judge.estimating import reference_record
 from autograder.judge.python_cases import Example, examples, problem_with
 from autograder.lessons.catalog import lesson_of
 from autograder.planner.sandbox import Sandbox
@@ -33,12 +36,25 @@ def new_recordings(course: Course, released: Iterable[tuple[Path, NotebookNode]]
                 known = []
                 if isinstance(exercise, PythonExercise) and exercise.oracle is None:
                     known = [*map(dict, examples(sandbox, exercise, exercise.cases, 0, course.solution(exercise.id)))]
-                text = Recording(answers_in(notebook)[exercise.id].fingerprint(), known).to_json()
                 target = recording_in(course, exercise.id) or _new_path(course, exercise)
                 present = target if target.exists() else recording_in(Course.shipped(), exercise.id)
+                estimate = _estimate(sandbox, course, exercise, present)
+                text = Recording(answers_in(notebook)[exercise.id].fingerprint(), known, estimate).to_json()
                 if not present or not _still_holds(exercise, text, present):
                     files[target] = text.encode()
     return files
+
+
+def _estimate(sandbox: Sandbox, course: Course, exercise: Exercise, present: Path | None) -> dict[str, Any]:
+    if not isinstance(exercise, KernelExercise) or exercise.speed is None:
+        return {}
+    known, solution = {}, course.solution(exercise.id)
+    with suppress(CourseError):
+        known = read_recording(present).estimate if present else {}
+    try:
+        return reference_record(sandbox, exercise, solution, known)
+    except AnswerError as error:
+        raise CourseError(f"The time of {exercise.id}'s reference solution cannot be estimated. {error}") from None
 
 
 def _new_path(course: Course, exercise: Exercise) -> Path:
@@ -55,7 +71,7 @@ def _still_holds(exercise: Exercise, text: str, present: Path) -> bool:
     try:
         old = read_recording(present)
         pairs = zip(new.examples, old.examples, strict=True)
-        return new.stub == old.stub and all(_agree(exercise, *pair) for pair in pairs)
+        return (new.stub, new.estimate) == (old.stub, old.estimate) and all(_agree(exercise, *pair) for pair in pairs)
     except Exception:  # it is missing or damaged, or the author's `compare` now reads results of another form
         return False
 

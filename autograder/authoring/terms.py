@@ -29,12 +29,10 @@ def _speed_terms(speed: Speed) -> str:
     kind = "bandwidth" if isinstance(speed.baseline, Bare) else "latency"
     yardstick = f"{speed.baseline.name} of as many bytes" if kind == "bandwidth" else speed.baseline.name
     lines = [f"{speed.marks} for {kind} at {speed.shape}. Its targets:", ""]
-    lines.append(f"- On a GPU: {_pace(speed.target)} the speed of {yardstick}.")
+    lines.append(f"- {_pace(speed.target)} the speed of {yardstick}: timed on a GPU, or else estimated for an H100.")
     if speed.tiers:
         medals = ", ".join(f"**{name}** at {_pace(share)} that speed" for name, share in speed.tiers)
-        lines.append(f"- For the record, on a GPU: {medals}.")
-    if speed.proxies:
-        lines.append(f"- On the simulator: {_listed(speed.proxies)}.")
+        lines.append(f"- For the record: {medals}.")
     if speed.on_blackwell:
         lines.append(f"- On a simulated B200 or RTX 5090: {_listed(speed.on_blackwell)}.")
     if speed.techniques:

@@ -91,4 +91,5 @@ def _entries(cell: NotebookNode, answers: dict[str, Answer]) -> Iterator[log.Ent
             device=record["device_name"],
             speed_share=speed["marks"] / speed["max_marks"] if speed else None,
             speed=speed["timing"]["speed"] if speed and speed["timing"] else None,
+            estimated_speed=speed["by_estimate"]["speed"] if speed and speed["by_estimate"] else None,
         )

@@ -14,8 +14,9 @@ from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.judge import Judge
 from autograder.judge.searching import chosen_points, save_inputs
 from autograder.lessons.catalog import lesson_of
-from autograder.report.content import correctness_report, speed_report
+from autograder.report.content import correctness_report
 from autograder.report.data import as_data
+from autograder.report.speed import speed_report
 from autograder.report.text import as_text
 from autograder.submission.reading import answer_in
 
@@ -69,7 +70,7 @@ def check(
             advice = "Leave out --card, or --device gpu." if card else "Its lesson names that. Leave out --device gpu."
             raise CourseError(f"This GPU is no {judge.card().name}. {advice}")
         verdict = judge.check(exercise, answer, points, seed)
-        is_timed = verdict.passed and not points and exercise.speed and exercise.speed.marks
+        is_timed = verdict.passed and not points and exercise.speed
         speed = judge.speed(verdict) if is_timed else None
     saved = save_inputs(verdict.failure, save) if save else None
     data = as_data(verdict, speed) | ({"saved": str(saved)} if saved else {})

@@ -24,7 +24,7 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import Case
 from autograder.exercises.model import KernelExercise
 from autograder.findings import AnswerError
-from autograder.judge.speed import plan_variants
+from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.plan import Plan

@@ -26,9 +26,8 @@ class Speed:
     marks: int  # 0 for an exercise that is timed for the record, as the first rung of a ladder
     case: Case  # the timed shape
     baseline: Baseline
-    target: float = 0.0  # on a GPU: the share of the baseline's speed that earns full marks
+    target: float = 0.0  # the share of the baseline's speed that earns full marks, measured or estimated
     techniques: tuple[Budget, ...] = ()  # counted on both devices: what the exercise teaches
-    proxies: tuple[Budget, ...] = ()  # counted in place of time on the simulator
     on_blackwell: tuple[Budget, ...] = ()  # counted in place of time on a simulated Blackwell card
     beside: tuple[Baseline, ...] = ()  # further comparisons for `bench`
     counted: Case | None = None  # for a timed shape whose single blocks are too long to simulate

@@ -20,9 +20,14 @@ class Recording:
 
     stub: str = ""  # the fingerprint of the untouched answer cells
     examples: list[dict[str, Any]] = field(default_factory=list)  # "arguments" and "expected" of each visible case
+    # The reference's estimated "seconds" on each timed shape, with the "model", "solution" and "shapes" they are of.
+    estimate: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
-        return values.dumps(vars(self), indent=1) + "\n"
+        return (
+            values.dumps({key: value for key, value in vars(self).items() if value or key != "estimate"}, indent=1)
+            + "\n"
+        )
 
 
 def recording_in(course: Course, exercise_id: str) -> Path | None:

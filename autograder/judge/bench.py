@@ -13,7 +13,8 @@ from autograder.exercises import all_exercises, find_exercise
 from autograder.exercises.cases import Case, Draw
 from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise
-from autograder.judge.speed import benchmark_answers, plan_variants
+from autograder.judge.planning import plan_variants
+from autograder.judge.speed import benchmark_answers
 from autograder.judge.trial import Trial
 from autograder.lessons.catalog import lesson_of
 from autograder.plan import Target

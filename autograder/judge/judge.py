@@ -173,7 +173,7 @@ class Judge:
         ):
             return replace(known, correctness=correctness)
         verdict = judge_speed(self.sandbox, gpu, correctness, reference)
-        if verdict.failure is None and (verdict.share < 1 or not verdict.max_marks):
+        if verdict.failure is None:
             verdict = replace(verdict, profile=profile(self.sandbox, gpu, verdict))
         if verdict.share < 1 and (note := blackwell_note(self.sandbox, correctness)):
             verdict = replace(verdict, note=f"{verdict.note} {note}".strip())

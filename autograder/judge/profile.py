@@ -1,4 +1,4 @@
-"""Why a correct kernel is slow: what it does line by line, what it takes of an SM, and where it is on the roofline."""
+"""What a correct kernel does: line by line, what it takes of an SM, and where it is on the roofline."""
 
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -6,8 +6,8 @@ from statistics import geometric_mean
 from autograder.counters import SECTOR_BYTES
 from autograder.exercises.metrics import Work
 from autograder.exercises.model import Speed
-from autograder.judge.resources import Usage
 from autograder.results import Roofs
+from autograder.time_model.resources import Usage
 
 FLOPS_PER_STEP = (2, 4)  # of a product, and of a pair of them: work that grows as the product of its sizes
 
@@ -30,6 +30,7 @@ class Profile:
     work: Work | None  # None if the simulator could not count it
     compiled_for: str
     kernels: tuple[Usage, ...]
+    conflicts: float | None  # for each request to shared memory, if there are any
     place: RooflinePoint | None  # None for work that has no arithmetic to speak of
 
 

@@ -1,6 +1,7 @@
-"""Speed of a correct kernel: time it on a GPU, and count what it does on the simulator."""
+"""Speed of a correct kernel: time it on a GPU or else estimate that, and count its techniques."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import geometric_mean
 
@@ -16,15 +17,18 @@ from autograder.exercises.metrics import Budget, Work
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.findings import AnswerError, Finding, fault
 from autograder.judge.diagnosis.kernels import diagnosed_from_output
-from autograder.judge.kernel_cases import PROOF_OF_A_BUG, require_same_buffers
+from autograder.judge.estimating import TimedPlans, beside_target, reference_seconds
+from autograder.judge.kernel_cases import PROOF_OF_A_BUG
 from autograder.judge.other_cards import REFUSALS
+from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
-from autograder.judge.verdict import Count, Failure, RegradeError, SpeedVerdict, Timing, Verdict
-from autograder.plan import Plan, Target
+from autograder.judge.verdict import Count, Failure, RegradeError, SpeedVerdict, Timing, Verdict, target_beside
+from autograder.plan import Plan
 from autograder.planner.sandbox import Sandbox
+from autograder.time_model.estimates import mean_of
+from autograder.time_model.plans import MODELLED_CARD, has_bound, is_modelled
 from autograder.timing import Baseline, BenchmarkJob, Measurements, bytes_moved
 
-REFERENCE_SHARE = 0.85  # no target is stricter than this share of the reference's speed on the same card
 MAX_SPREAD = 0.10
 ATTEMPTS = 3
 PATTERN_BYTES = 4096
@@ -47,8 +51,10 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
                     failure=Failure(_traced(sandbox, correct.card, exercise, answer, trial, error), str(case)),
                 )
         verdict = replace(verdict, timing=overall([shape for shape, _ in timed], speed), variant=timed[0][1])
-    on_blackwell = speed.on_blackwell if correct.card.arch >= BLACKWELL else ()
-    budgets = speed.techniques + (() if verdict.timing else on_blackwell or speed.proxies)
+    else:
+        verdict = _estimate(sandbox, exercise, verdict, reference)
+    on_blackwell = () if gpu else _on_blackwell(speed, correct.card)
+    budgets = speed.techniques + on_blackwell if verdict.timing or verdict.estimated or on_blackwell else ()
     try:
         return _count(sandbox, exercise, verdict, budgets) if budgets else verdict
     except AnswerError as error:
@@ -57,16 +63,6 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
             note = f"The counters are waived, since the GPU verified the answer. {error.finding.message}"
             return replace(verdict, note=note)
         return SpeedVerdict(correctness=correct, failure=Failure(error.finding, str(speed.counted or speed.case)))
-
-
-def plan_variants(sandbox: Sandbox, name: str, answer: Answer, trial: Trial, target: Target) -> list[Plan]:
-    """Return one plan, or one for each autotune config."""
-    reply = sandbox.plan(answer, name, target, [trial.call])
-    if reply.finding:
-        raise AnswerError(reply.finding)
-    for plan in reply.plans[0]:
-        require_same_buffers(trial, plan)
-    return [plan for plan in reply.plans[0] if not plan.is_tuning]
 
 
 def benchmark_answers(
@@ -111,9 +107,36 @@ def counted_work(
     plans = plan_variants(sandbox, exercise.id, answer, trial, card.target)
     chosen = plans if variant is None else [plans[variant % len(plans)]]
     inputs = trial.inputs
-    if card.arch >= BLACKWELL and exercise.speed.on_blackwell:  # what a lookup table costs depends on the values
+    if _on_blackwell(exercise.speed, card):  # what a lookup table costs depends on the values
         inputs = Trial(exercise, max(exercise.cases, key=lambda case: case.weight), [0]).inputs
     return [Work(sample_counts(plan, inputs, card), plan, bytes_moved(trial.arguments)) for plan in chosen]
+
+
+def _on_blackwell(speed: Speed, card: Card) -> tuple[Budget, ...]:
+    return speed.on_blackwell if card.arch >= BLACKWELL else ()
+
+
+def _estimate(
+    sandbox: Sandbox, exercise: KernelExercise, verdict: SpeedVerdict, reference: Answer | None
+) -> SpeedVerdict:
+    """Add the H100's estimate of the plans that were checked and, if the card is another, that card's rough bound."""
+    assert exercise.speed is not None
+    card = verdict.correctness.card
+    try:
+        plans = TimedPlans(sandbox, card, exercise, verdict.correctness.answer)
+        if has_bound(card):
+            with suppress(AnswerError):  # it gives no marks, so it costs none
+                verdict = replace(verdict, bound=mean_of(plans.estimates(card)[0]))
+        if _on_blackwell(exercise.speed, card):
+            return verdict
+        estimates, variant = plans.estimates(MODELLED_CARD)
+    except AnswerError as error:
+        if not is_modelled(card) and error.finding.kind in ("unsupported", *REFUSALS):
+            note = f"Speed marks go by the estimate for an H100, which cannot run this. {error.finding.message}"
+            return replace(verdict, note=note)
+        return replace(verdict, failure=Failure(error.finding, exercise.speed.shape))
+    references = reference_seconds(sandbox, exercise, reference)
+    return replace(verdict, estimated=beside_target(exercise, estimates, plans.nbytes, references), variant=variant)
 
 
 def _traced(
@@ -164,14 +187,10 @@ def timing_of(times: Measurements, name: str, speed: Speed, trial: Trial) -> Tim
         seconds=times.median(name),
         baseline_seconds=times.median(baseline),
         speed=times.speed(name, baseline),
-        target=_target(speed, reference_speed),
+        target=target_beside(speed, reference_speed),
         reference_speed=reference_speed,
         nbytes=bytes_moved(trial.arguments),
     )
-
-
-def _target(speed: Speed, reference_speed: float | None) -> float:
-    return min(speed.target, REFERENCE_SHARE * reference_speed) if reference_speed else speed.target
 
 
 def overall(shapes: Sequence[Timing], speed: Speed) -> Timing:
@@ -183,7 +202,7 @@ def overall(shapes: Sequence[Timing], speed: Speed) -> Timing:
         seconds=geometric_mean(shape.seconds for shape in shapes),
         baseline_seconds=geometric_mean(shape.baseline_seconds for shape in shapes),
         speed=geometric_mean(shape.speed for shape in shapes),
-        target=_target(speed, reference_speed),
+        target=target_beside(speed, reference_speed),
         reference_speed=reference_speed,
         nbytes=round(geometric_mean(shape.nbytes for shape in shapes)),
         shapes=tuple(shapes),
@@ -204,9 +223,9 @@ def _count(
 ) -> SpeedVerdict:
     """Add the simulator's counts to a verdict.
 
-    Of several autotune configs, count the one that the GPU chose, or else take the best.
+    Of several autotune configs, count the one that was timed or estimated to be fastest, or else take the best.
     """
-    chosen, correct = verdict.variant if verdict.timing else None, verdict.correctness
+    chosen, correct = verdict.variant if verdict.timing or verdict.estimated else None, verdict.correctness
     results = [
         replace(
             verdict,

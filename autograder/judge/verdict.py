@@ -10,14 +10,16 @@ from autograder.answer import Answer
 from autograder.cards import Card, card_named
 from autograder.exercises.cases import Case
 from autograder.exercises.metrics import Budget, Work
-from autograder.exercises.model import Exercise
+from autograder.exercises.model import Exercise, Speed
 from autograder.findings import Finding
 from autograder.judge.profile import Profile
+from autograder.time_model.estimates import ALLOWANCE, Estimate
 
 if TYPE_CHECKING:
     from autograder.judge.trial import Trial
 
 RIGHT, WRONG, UNWRITTEN = 0, 1, 2
+REFERENCE_SHARE = 0.85  # no target is stricter than this share of the reference's speed on the same card
 
 
 class RegradeError(RuntimeError):
@@ -69,6 +71,10 @@ def ramp(attainment: float) -> float:
     return float(np.clip(2 * attainment - 1, 0, 1))
 
 
+def target_beside(speed: Speed, reference_speed: float | None) -> float:
+    return min(speed.target, REFERENCE_SHARE * reference_speed) if reference_speed else speed.target
+
+
 @dataclass(frozen=True)
 class Count:
     budget: Budget
@@ -95,19 +101,36 @@ class Timing:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EstimatedTiming(Timing):
+    """A timing that nobody took: `seconds` and the reference's speed are the time model's."""
+
+    estimate: Estimate
+    baseline: str  # its name
+    baseline_is_measured: bool
+    tiers: tuple[tuple[str, float], ...]
+
+    @property
+    def share(self) -> float:
+        """The share of the marks. An estimate that misses the target by no more than the model's error meets it."""
+        return 1.0 if self.speed * (1 + ALLOWANCE) >= self.target else super().share
+
+
+@dataclass(frozen=True, kw_only=True)
 class SpeedVerdict:
     correctness: Verdict
     counts: tuple[Count, ...] = ()
-    timing: Timing | None = None
+    timing: Timing | None = None  # on a GPU
+    estimated: EstimatedTiming | None = None  # in its place, on the simulator
+    bound: Estimate | None = None  # on a simulated card that has no time model
     failure: Failure | None = None  # on the timed shape
     note: str = ""
     variant: int = 0  # the autotune config that was timed, or counted
     work: Work | None = None  # what `counts` were read from
-    profile: Profile | None = None  # of an answer that misses its targets, or has none
+    profile: Profile | None = None
 
     @property
     def share(self) -> float:
-        shares = [count.share for count in self.counts] + ([self.timing.share] if self.timing else [])
+        shares = [count.share for count in self.counts] + [each.share for each in (self.timing, self.estimated) if each]
         return (
             min(shares, default=0.0 if self.max_marks else 1.0)
             if self.correctness.passed and self.failure is None

@@ -1,6 +1,7 @@
 """Kernels and launchers as a learner calls them: on their own arrays, on whichever device there is."""
 
 import ast
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -30,7 +31,9 @@ from autograder.planner.nvrtc import Resources, compile_kernel, resources
 from autograder.planner.protocol import describe
 from autograder.report.content import Report, failure_report
 from autograder.report.counts import CountTable
-from autograder.report.ptx import Listing, listing
+from autograder.report.ptx import Listing, listing, sass_listing
+from autograder.report.speed import Attempt, estimate_report
+from autograder.time_model.plans import MODELLED_CARD, estimate, has_bound
 from autograder.timing import BenchmarkJob
 
 COUNTED_IN_FULL_BYTES = 8 << 20  # beyond this, a few blocks are counted and scaled up
@@ -61,10 +64,13 @@ class Runnable(ABC):
             show(Report("waiting", f"{self.name}: not debugged", str(error)))
 
     def time(self, *args: Any, **options: Any) -> float:
-        """Return the seconds for one call on the GPU, without the copies. The arrays do not change."""
+        """Return the seconds for one call, without the copies. The arrays do not change.
+
+        With no GPU they are an estimate, and a report under the cell says so, and what limits the time.
+        """
         gpu = workspace().judge.gpu
         if gpu is None:
-            raise RuntimeError("Timing needs a GPU, and the simulator makes up no times. Use .count() instead.")
+            return self._reporting(lambda: self._estimate(args, options)) or math.nan
         plan, arrays = self._plan(self._answer, gpu.target, *args, **options)
         return gpu.benchmark(BenchmarkJob(arrays, {self.name: plan})).median(self.name)
 
@@ -108,6 +114,27 @@ class Runnable(ABC):
         subject = Subject(self.name, self._answer, card, plan, lambda answer: planned(answer)[0], arrays)
         open_debugger(replace(subject, arrays={name: array.copy() for name, array in arrays.items()}), commands)
 
+    def _estimate(self, args: Any, options: Any) -> float:
+        state, answer = workspace(), self._answer
+        card = state.judge.card()
+        plans, arrays = self._variants(card.target, *args, **options)
+        found = min(
+            (estimate(plan, arrays, card if has_bound(card) else MODELLED_CARD, card) for plan in plans),
+            key=lambda each: each.seconds,
+        )
+        # An attempt is another text of the same kernel, on arrays of the same sizes.
+        attempts = state.estimates.setdefault((self.name, card.name, *(x.shape for x in arrays.values())), {})
+        attempts.pop(answer.digest(), None)
+        before = next((Attempt(seconds, is_estimated=True) for seconds in reversed(attempts.values())), None)
+        attempts[answer.digest()] = found.seconds
+        show(estimate_report(self.name, found, answer, before))
+        return found.seconds
+
+    def _variants(self, target: Target, *args: Any, **options: Any) -> tuple[list[Plan], dict[str, np.ndarray]]:
+        """Return a plan for each autotune config, and the arrays."""
+        plan, arrays = self._plan(self._answer, target, *args, **options)
+        return [plan], arrays
+
     def _reporting(self, action: Callable[[], T]) -> T | None:
         try:
             if self._answer.fingerprint() == load_recording(self._cell).stub:
@@ -133,6 +160,13 @@ class CudaKernel(Runnable):
             lambda: listing(compile_kernel(answer.cuda, self.name, target).kernel, answer, target.arch)
         )
 
+    def sass(self) -> Listing | None:
+        """Return its machine code for this device, under the source lines that it came from."""
+        target, answer = current_device().target, self._answer
+        return self._reporting(
+            lambda: sass_listing(compile_kernel(answer.cuda, self.name, target).kernel, answer, target.arch)
+        )
+
     def _plan(
         self, answer: Answer, target: Target, grid: Any, block: Any, args: Any, shared_mem: int = 0, cluster: Any = None
     ) -> Planned:
@@ -149,13 +183,28 @@ class Launcher(Runnable):
             lambda: listing(self._plan(self._answer, target, *args)[0].launches[0].kernel, self._answer, target.arch)
         )
 
+    def sass(self, *args: Any) -> Listing | None:
+        """Return the machine code of the first kernel that it launches for these arguments."""
+        target, answer = current_device().target, self._answer
+        return self._reporting(
+            lambda: sass_listing(self._plan(answer, target, *args)[0].launches[0].kernel, answer, target.arch)
+        )
+
     def _plan(self, answer: Answer, target: Target, *args: Any) -> Planned:
+        plans, arrays = self._all_plans(answer, target, args)
+        return plans[0], arrays
+
+    def _variants(self, target: Target, *args: Any, **options: Any) -> tuple[list[Plan], dict[str, np.ndarray]]:
+        plans, arrays = self._all_plans(self._answer, target, args, **options)
+        return [plan for plan in plans if not plan.is_tuning], arrays
+
+    def _all_plans(self, answer: Answer, target: Target, args: Any) -> tuple[list[Plan], dict[str, np.ndarray]]:
         named = dict(zip(self._parameter_names(answer, len(args)), map(as_array, args), strict=True))
         reply = workspace().judge.sandbox.plan(answer, self.name, target, [describe(named.items())])
         print(reply.printed, end="")
         if reply.finding:
             raise AnswerError(reply.finding)
-        return reply.plans[0][0], {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
+        return list(reply.plans[0]), {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
 
     def _parameter_names(self, answer: Answer, count: int) -> list[str]:
         """Return the launcher's parameter names, by which reports name its arrays."""

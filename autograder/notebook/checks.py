@@ -16,9 +16,10 @@ from autograder.notebook.errors import FailedCheckError
 from autograder.notebook.hidden_cells import has_hidden_tests, run_hidden_tests
 from autograder.notebook.showing import record_of, show
 from autograder.notebook.workspace import workspace
-from autograder.progress.log import note
-from autograder.report.content import Report, correctness_report, speed_report
+from autograder.progress.log import last_attempt, note
+from autograder.report.content import Report, correctness_report
 from autograder.report.numbers import counted
+from autograder.report.speed import Attempt, speed_report
 from autograder.report.text import as_text
 
 
@@ -65,7 +66,7 @@ def check(
 
 
 def check_speed(exercise_id: str, *, card: str | None = None) -> None:
-    """Time your answer on a GPU, or count what it does on the simulator, and compare that with its targets."""
+    """Time your answer on a GPU, or else estimate its time on an H100, and compare that with its targets."""
     exercise, state = find_exercise(exercise_id), workspace()
     if exercise.speed is None:
         raise ValueError(f"{exercise_id} has no speed target")
@@ -90,8 +91,10 @@ def _check_speed(exercise: Exercise) -> None:
     except RegradeError as error:
         _conclude(Report("waiting", f"{exercise_id}: not measured", f"Try again: {error}"))
     else:
+        before = last_attempt(Path.cwd(), verdict)
         note(verdict, speed)
-        _conclude(speed_report(speed), record_of(verdict, speed))
+        attempt = Attempt(before.seconds, before.speed is None) if before and before.seconds else None
+        _conclude(speed_report(speed, attempt), record_of(verdict, speed))
 
 
 def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int = 0) -> Verdict:

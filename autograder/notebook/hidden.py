@@ -10,7 +10,8 @@ from autograder.notebook.current import current_answer
 from autograder.notebook.showing import record_of, show
 from autograder.notebook.workspace import workspace
 from autograder.progress.log import note
-from autograder.report.content import correctness_report, speed_report
+from autograder.report.content import correctness_report
+from autograder.report.speed import speed_report
 
 __all__ = ["case", "grade", "grade_speed"]
 

@@ -1,4 +1,4 @@
-"""Timings in a notebook: measured on the reader's GPU, or recorded on a named one. Never simulated."""
+"""Timings in a notebook: measured on the reader's GPU, recorded on a named one, or estimated. Each says which."""
 
 import os
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 from autograder import results
 from autograder.exercises import find_exercise
 from autograder.judge.bench import provenance, roofs_of
+from autograder.judge.verdict import EstimatedTiming
 from autograder.notebook.workspace import workspace
 
 RECORD_VARIABLE = "KERNEL_COURSE_RECORD"
@@ -41,8 +42,8 @@ def measure(key: str, experiment: Callable[[], Any]) -> Measured:
 def ladder(*exercise_ids: str, roofline: bool = False) -> None:
     """Plot exercises that do the same work, beside the baselines of the last.
 
-    The recorded reference solutions are always shown. On a GPU, this notebook's own answers come first, as
-    `check_speed` last timed them. `roofline` adds their places under the card's roofs.
+    The recorded reference solutions are always shown. This notebook's own answers come first, as `check_speed` last
+    timed or estimated them. `roofline` adds their places under the card's roofs.
     """
     from autograder.report.ladder import Rung, draw_ladder, recorded_rungs  # matplotlib is slow to import
 
@@ -50,14 +51,21 @@ def ladder(*exercise_ids: str, roofline: bool = False) -> None:
     rungs, baselines = [], {}
     for name in exercise_ids:
         verdict, speed = state.speeds.get(name), find_exercise(name).speed
-        if verdict and verdict.timing and speed:
-            timing = verdict.timing
+        if verdict and (timing := verdict.timing or verdict.estimated) and speed:
             rungs.append(Rung(f"your {name}", timing.seconds, timing.nbytes, speed.flops))
             label = speed.baseline.name
+            if isinstance(timing, EstimatedTiming):
+                label = f"{timing.baseline} ({'measured' if timing.baseline_is_measured else 'estimated'})"
+                if timing.reference_speed:
+                    seconds = timing.baseline_seconds / timing.reference_speed
+                    rungs.append(Rung(f"the reference {name}", seconds, timing.nbytes, speed.flops, yardstick=True))
             baselines[label] = Rung(label, timing.baseline_seconds, timing.nbytes, speed.flops, yardstick=True)
     if rungs and state.judge.gpu:
         roofs = roofs_of(state.judge.gpu) if roofline else None
         draw_ladder([*rungs, *baselines.values()], f"Your answers on the {state.judge.gpu.name}", roofs)
+    elif rungs:
+        roofs = results.recorded_bench().roofs if roofline else None
+        draw_ladder([*rungs, *baselines.values()], "Your answers on an H100 (estimated)", roofs)
     bench = results.recorded_bench(exercise_ids[-1])
     if missing := [name for name in exercise_ids if name not in bench.exercises]:
         print(

@@ -38,6 +38,7 @@ class Workspace:
         self.verdicts: dict[str, Verdict] = {}
         self.graded: dict[str, Verdict] = {}  # by the hidden tests
         self.speeds: dict[str, SpeedVerdict] = {}
+        self.estimates: dict[tuple[object, ...], dict[str, float]] = {}  # of `.time()`: seconds by each text's digest
 
     def begin(self, submission: Submission) -> None:
         """Turn to a submitted notebook. A judge, with its sandbox and its GPU process, serves only one student."""

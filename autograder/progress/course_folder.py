@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from autograder.course import Course, CourseError, files_in
-from autograder.progress.migration import is_old, migrate_notebook, migrated_module
+from autograder.progress.migration import is_old, migrate_notebook, migrated_module, without_proxies
 from autograder.progress.shipped import is_behind
 from autograder.progress.working_copy import copy_file
 from autograder.stored import replacing
@@ -16,11 +16,12 @@ def is_instructors(course: Course) -> bool:
 
 
 def old_files(course: Course) -> list[Path]:
-    """Return the notebooks and exercises with imports to rewrite, and the site's pages if they are not in book/."""
+    """Return the notebooks and exercises that need rewriting, and the site's pages if they are not in book/."""
     if not is_instructors(course):
         return []
     notebooks = [path for stage in ("source", "release") for path in course.notebooks(stage) if is_old(path)]
-    modules = [path for path in files_in(course.exercises, "week*/*.py") if migrated_module(_text(path)) != _text(path)]
+    written = [*files_in(course.exercises, "week*/*.py"), *files_in(course.lessons, "week*/*/*.py")]
+    modules = [path for path in written if _migrated(course, path) != _text(path)]
     pages = files_in(course.lessons) if (course.lessons / "index.md").exists() else []
     return notebooks + modules + [path for path in pages if not _is_in_place(path.relative_to(course.lessons))]
 
@@ -39,7 +40,7 @@ def migrate_course(course: Course, backups: Path) -> list[Path]:
         if not (backup := backups / path.relative_to(course.root)).exists():  # or it is from before this run's merge
             copy_file(path, backup)
     for path in sorted(old, key=lambda path: path == course.lessons / "index.md"):  # last: it marks the work as undone
-        if path.is_relative_to(course.lessons):
+        if path.is_relative_to(course.lessons) and not _is_in_place(path.relative_to(course.lessons)):
             target = course.lessons / "book" / path.relative_to(course.lessons)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, target)
@@ -47,8 +48,12 @@ def migrate_course(course: Course, backups: Path) -> list[Path]:
             migrate_notebook(path)
         else:
             with replacing(path) as draft:
-                draft.write_text(migrated_module(_text(path)), encoding="utf-8", errors="surrogateescape")
+                draft.write_text(_migrated(course, path), encoding="utf-8", errors="surrogateescape")
     return old
+
+
+def _migrated(course: Course, path: Path) -> str:
+    return without_proxies(migrated_module(_text(path)) if path.is_relative_to(course.exercises) else _text(path))
 
 
 def _is_in_place(name: Path) -> bool:

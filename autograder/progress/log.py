@@ -25,6 +25,8 @@ class Entry(BaseModel, frozen=True):
     device: str  # a card's name, or the simulator's
     speed_share: float | None = None  # of the speed marks
     speed: float | None = None  # beside the baseline, on a GPU
+    estimated_speed: float | None = None  # the same by the time model, without one
+    seconds: float | None = None  # of one call: measured if there is a `speed`, and otherwise estimated
 
 
 def note(verdict: Verdict, speed: SpeedVerdict | None = None, hidden: bool = False) -> None:
@@ -43,6 +45,8 @@ def note(verdict: Verdict, speed: SpeedVerdict | None = None, hidden: bool = Fal
         device=verdict.device_name,
         speed_share=speed.share if speed else None,
         speed=speed.timing.speed if speed and speed.timing else None,
+        estimated_speed=speed.estimated.speed if speed and speed.estimated else None,
+        seconds=timing.seconds if speed and (timing := speed.timing or speed.estimated) else None,
     )
     with contextlib.suppress(OSError):  # a check is still worth having in a read-only folder
         append(Path.cwd(), entry)
@@ -55,6 +59,16 @@ def append(folder: Path, entry: Entry) -> None:
     """
     with (folder / LOG_NAME).open("a", encoding="utf-8") as log:
         log.write(f"\n{entry.model_dump_json()}")
+
+
+def last_attempt(folder: Path, verdict: Verdict) -> Entry | None:
+    """Return the latest time in this folder's log of another answer to the same exercise, on the same device."""
+    entries = (
+        entry
+        for entry in reversed(read(folder)[0])
+        if (entry.exercise, entry.device) == (verdict.exercise.id, verdict.device_name) and entry.seconds
+    )
+    return next((entry for entry in entries if entry.answer != verdict.answer.digest()), None)
 
 
 def read(working_copy: Path) -> tuple[list[Entry], list[str]]:

@@ -1,9 +1,11 @@
 """Rewrite the imports that an earlier release put in notebooks, as course/moved.toml says where each went."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +60,28 @@ def migrated_module(text: str) -> str:
     text = re.sub(rf"\bfrom {_OWN}\b\.?", "from ..", text)
     text = re.sub(rf"""(["']){_OWN}\b""", r'__name__.partition(".")[0] + \1', text)  # a driver's name
     return _RUN_OF_IMPORTS.sub(direct, text)
+
+
+def without_proxies(text: str) -> str:
+    """Take `proxies=` out of each call of `Speed` or `replace`. Estimates have taken the place of those counts."""
+    data = text.encode(errors="surrogateescape")  # the columns count bytes
+    try:
+        calls = [node for node in ast.walk(ast.parse(data)) if isinstance(node, ast.Call)]
+    except SyntaxError:
+        return text
+    starts = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+    spans = [
+        (starts[each.lineno - 1] + each.col_offset, starts[(each.end_lineno or 0) - 1] + (each.end_col_offset or 0))
+        for call in calls
+        for each in call.keywords
+        if each.arg == "proxies" and ast.unparse(call.func).rpartition(".")[2] in ("Speed", "replace")
+    ]
+    for start, end in sorted(spans, reverse=True):
+        before, after = data[:start], re.sub(rb"\A\s*,[ \t]*", b"", data[end:])
+        if before.rstrip(b" \t").endswith(b"\n") and (rest := re.match(rb"[ \t]*(#.*)?\r?\n", after)):
+            before, after = before.rstrip(b" \t"), after[rest.end() :]  # it had its lines to itself
+        data = before + after
+    return data.decode(errors="surrogateescape")
 
 
 def is_old(path: Path) -> bool:

@@ -41,10 +41,14 @@ class Standing:
 
     @property
     def best(self) -> Entry | None:
-        """The fastest timing, or else the best counts, of the answers that no test has since found wrong."""
+        """The fastest timing, or else estimate, or else the best counts, of the answers not since found wrong."""
         wrong = {entry.answer for entry in self.entries if not entry.passed}
         measured = [entry for entry in self.entries if entry.speed_share is not None and entry.answer not in wrong]
-        return max(measured, key=lambda entry: (entry.speed or 0, entry.speed_share or 0), default=None)
+        return max(
+            measured,
+            key=lambda entry: (entry.speed or 0, entry.estimated_speed or 0, entry.speed_share or 0),
+            default=None,
+        )
 
     @property
     def best_speed(self) -> str:
@@ -52,10 +56,12 @@ class Standing:
         if best is None or speed is None:
             return ""
         marks = f"{int(100 * (best.speed_share or 0))}% of the marks" if speed.marks else ""
-        if best.speed is None:
+        pace = best.speed or best.estimated_speed
+        if pace is None:
             return marks and f"{marks}, from counts"
-        tiers = [name for name, share in speed.tiers if best.speed >= share]
-        return ", ".join(filter(None, [f"{best.speed:.2f} x {speed.baseline.name}", *tiers[-1:], marks]))
+        tiers = [name for name, share in speed.tiers if pace >= share]
+        words = ", ".join(filter(None, [f"{pace:.2f} x {speed.baseline.name}", *tiers[-1:], marks]))
+        return words if best.speed else f"{words}, by estimate"
 
     @property
     def lacks_speed_marks(self) -> bool:

@@ -51,6 +51,6 @@ def _row(standing: Standing, titles: dict[str, str]) -> dict[str, Any]:
         "passed": standing.passed,
         "marks": marks,
         "max_marks": max_marks,
-        "best": best.model_dump(include={"speed", "speed_share", "device"}) if best else None,
+        "best": best.model_dump(include={"speed", "estimated_speed", "speed_share", "device"}) if best else None,
         "best_speed": standing.best_speed,
     }

@@ -1,6 +1,6 @@
 """Benchmark results as the rows of a table."""
 
-from autograder.report.content import rate
+from autograder.report.speed import rate
 from autograder.results import BenchResults
 
 HEADINGS = ("Solution", "Shape", "µs", "Rate", "Speed beside")

@@ -7,15 +7,13 @@ from typing import Literal
 import numpy as np
 
 from autograder.answer import Answer
-from autograder.judge.verdict import Failure, SpeedVerdict, Timing, Verdict
+from autograder.judge.verdict import Failure, Verdict
 from autograder.report.lines import Excerpt
-from autograder.report.numbers import written
-from autograder.report.profile import ProfileReport, profile_report
+from autograder.report.profile import ProfileReport
 
 Status = Literal["pass", "partial", "fail", "waiting"]
 MAP_SHAPE = (16, 64)
 PRINTED_LINES = 20
-ARITHMETIC_INTENSITY = 20  # FLOP per byte: about where an FP32 roofline turns
 
 
 @dataclass(frozen=True)
@@ -81,68 +79,6 @@ def correctness_report(verdict: Verdict, graded: bool = False, saved: Path | Non
         parts.append(f"run on the {verdict.device_name}" + f" ({verdict.card.name})" * (verdict.device == "sim"))
     parts += [f"seed {verdict.seed}"] if graded or verdict.seed else []
     return replace(report, footer=" · ".join(parts + ([f"inputs saved in {saved}"] if saved else [])))
-
-
-def speed_report(verdict: SpeedVerdict) -> Report:
-    correctness = verdict.correctness
-    name = correctness.exercise.id
-    marks = f"{verdict.marks:g} of {verdict.max_marks} speed marks" if verdict.max_marks else "measured, not marked"
-    if correctness.failure and correctness.failure.finding.kind == "not_attempted":
-        return Report("waiting", f"{name}: not attempted")
-    if correctness.failure:
-        return Report("waiting", f"{name}: {marks}", "Speed counts once the answer is correct.")
-    if verdict.failure:
-        return replace(failure_report(name, correctness.answer, verdict.failure), footer=marks)
-    speed = correctness.exercise.speed
-    assert speed is not None
-    measures = [
-        Measure(count.budget.metric.name, written(count.value), count.budget.wording, count.share == 1)
-        for count in verdict.counts
-    ]
-    counted = (speed.counted or speed.case).shape
-    if timing := verdict.timing:
-        wanted = f"at least {timing.target:.2f}" if verdict.max_marks else ""
-        measures.insert(
-            0, Measure(f"speed beside {speed.baseline.name}", f"{timing.speed:.2f}", wanted, timing.share == 1)
-        )
-        message = _timing_sentence(timing, speed.baseline.name, speed.flops)
-        if reached := [tier for tier, share in speed.tiers if timing.speed >= share]:
-            message += f" That is {reached[-1]}."
-        footer = f"timed on the {correctness.device_name}, at {speed.shape}"
-    else:
-        message = ""
-        footer = f"counted on the simulator ({correctness.card.name}), in place of a timing, at {counted}"
-    advice = dict.fromkeys(count.budget.metric.advice for count in verdict.counts if count.share < 1)
-    return Report(
-        status="pass" if verdict.share == 1 else "partial",
-        title=f"{name}: {marks}",
-        message=message,
-        measures=tuple(measures),
-        advice=" ".join([*advice, verdict.note]).strip(),
-        footer=footer,
-        profile=profile_report(verdict.profile, correctness.answer, counted) if verdict.profile else None,
-    )
-
-
-def is_arithmetic(nbytes: int, flops: int) -> bool:
-    """Return whether work is better described by its FLOP/s than by its bytes a second."""
-    return flops > ARITHMETIC_INTENSITY * nbytes
-
-
-def rate(seconds: float, nbytes: int, flops: int) -> str:
-    if is_arithmetic(nbytes, flops):
-        return f"{flops / seconds / 1e12:,.1f} TFLOP/s"
-    return f"{nbytes / seconds / 1e9:,.0f} GB/s"
-
-
-def _timing_sentence(timing: Timing, baseline: str, flops: int) -> str:
-    sentence = (
-        f"One call takes {timing.seconds * 1e6:,.1f} µs ({rate(timing.seconds, timing.nbytes, flops)}); "
-        f"{baseline} takes {timing.baseline_seconds * 1e6:,.1f} µs."
-    )
-    if timing.reference_speed:
-        sentence += f" The reference solution reaches {timing.reference_speed:.2f} of that speed."
-    return sentence
 
 
 def _abridged(printed: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autograder.report import plots
-from autograder.report.content import is_arithmetic
+from autograder.report.speed import is_arithmetic
 from autograder.results import BenchResults, Roofs
 
 

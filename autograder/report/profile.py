@@ -1,13 +1,15 @@
-"""What a report says about a correct answer that is slow."""
+"""What a report says about what a correct answer does, and what it takes of an SM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autograder.answer import Answer
 from autograder.judge.profile import Profile
-from autograder.judge.resources import Usage
 from autograder.report.lines import Excerpt, counted_lines
+from autograder.report.numbers import counted
 from autograder.report.roofline import RooflinePicture, roofline_picture
 from autograder.report.warps import WarpPicture, worst_warps
+from autograder.time_model.resources import Usage
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,17 @@ def profile_report(profile: Profile, answer: Answer, counted_shape: str) -> Prof
         lines_title=f"Line by line, from a few blocks on the simulator, scaled to {counted_shape}",
         lines=counted_lines(work.counters, source) if work else (),
         warps=worst_warps(work.counters.requests) if work else (),
-        resources=tuple(_resources(kernel, profile.compiled_for) for kernel in profile.kernels),
+        resources=resources_report(profile.kernels, profile.compiled_for, profile.conflicts).resources,
         roofline=roofline_picture(profile.place) if profile.place else None,
     )
+
+
+def resources_report(kernels: Sequence[Usage], card: str, conflicts: float | None) -> ProfileReport:
+    words = [_resources(kernel, card) for kernel in kernels]
+    if conflicts is not None:
+        each = f"{counted(conflicts, 'bank conflict')} each" if round(conflicts, 2) else "no bank conflicts"
+        words.append(f"Its requests to shared memory have {each}.")
+    return ProfileReport("", (), (), tuple(words), None)
 
 
 def _resources(kernel: Usage, card: str) -> str:

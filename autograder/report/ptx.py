@@ -1,4 +1,4 @@
-"""A kernel's PTX for reading: its instructions, under the source lines that they came from."""
+"""A kernel's PTX or machine code for reading: its instructions, under the source lines that they came from."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from autograder.plan import FILE_NAMES, Kernel
 from autograder.report.content import Report
 from autograder.report.html import render
 from autograder.report.text import as_text
+from autograder.time_model.machine_code import machine_code
+from autograder.time_model.matching import ptx_of
 
 _LOCATION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _CLUTTER = re.compile(r"\s*(//|\.reg\b|\$L__(tmp|func)|$)")
@@ -28,6 +30,18 @@ class Listing:
 
 def listing(kernel: Kernel, answer: Answer, arch: int) -> Listing:
     return Listing(f"{kernel.name}: PTX for sm_{arch}", tuple(_rows(kernel, answer)))
+
+
+def sass_listing(kernel: Kernel, answer: Answer, arch: int) -> Listing:
+    instructions, rows, shown = ptx_of(kernel).instructions, list[tuple[bool, str]](), 0
+    for operation in machine_code(kernel, arch).operations:
+        rows += [(False, f"{label}:") for label in operation.labels]
+        line = instructions[operation.ptx_line].line if operation.ptx_line in instructions else 0
+        if line and line != shown:
+            shown = line
+            rows.append((True, f"// line {line}: {answer.line(kernel.part, line)}"))
+        rows += [(False, f"    {operation.text}")] * (operation.name != "NOP")
+    return Listing(f"{kernel.name}: machine code for sm_{arch}", tuple(rows))
 
 
 def _rows(kernel: Kernel, answer: Answer) -> Iterator[tuple[bool, str]]:

@@ -10,8 +10,8 @@ from sphinx.util.docutils import SphinxDirective, SphinxRole
 
 from autograder.course import CourseError
 from autograder.lessons.interactives import cards
-from autograder.report.content import rate
 from autograder.report.ladder import recorded_rungs
+from autograder.report.speed import rate
 from autograder.results import recorded_bench
 from autograder.site.blocks import raw
 

@@ -29,11 +29,10 @@ def rank(exercise_id: str, *files: str | Path) -> None:
         raise ValueError(f"{exercise_id} has no timed shape")
     shapes = ["x".join(map(str, case.sizes.values())) for case in exercise.speed.cases]
     judge = workspace().judge
-    if files and judge.gpu:
+    if files:
         entries = [timed(judge, exercise, Path(file)) for file in files]
-        print(table(f"Your versions on the {judge.gpu.name}", shapes, entries), end="\n\n")
-    elif files:
-        print("No GPU here, so your versions were not timed.\n")
+        where = f"the {judge.gpu.name}" if judge.gpu else "an H100 (estimated)"
+        print(table(f"Your versions on {where}", shapes, entries), end="\n\n")
     bench = results.recorded_bench(exercise_id)
     result = bench.exercises[exercise_id]
     rungs = [
@@ -44,15 +43,18 @@ def rank(exercise_id: str, *files: str | Path) -> None:
 
 
 def timed(judge: Judge, exercise: KernelExercise, path: Path) -> Entry:
-    """Time the answer in a file. A wrong one gets a note in place of times."""
+    """Time the answer in a file, or with no GPU estimate it. A wrong one gets a note in place of times."""
     try:
         speed = judge.speed(judge.correctness(exercise, read_answer(exercise, path)))
     except (CourseError, RegradeError) as error:
         return Entry(str(path), note=str(error))
     failure = speed.correctness.failure or speed.failure
-    if failure or speed.timing is None:
-        return Entry(str(path), note=failure.finding.message if failure else "It cannot be timed on this card.")
-    return Entry(str(path), tuple(shape.seconds for shape in speed.timing.shapes or [speed.timing]))
+    timing = speed.timing if judge.gpu else speed.estimated
+    if failure or timing is None:
+        return Entry(
+            str(path), note=failure.finding.message if failure else speed.note or "It cannot be timed on this card."
+        )
+    return Entry(str(path), tuple(shape.seconds for shape in timing.shapes or [timing]))
 
 
 def table(title: str, shapes: Sequence[str], entries: Sequence[Entry]) -> str:

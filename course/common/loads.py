@@ -1,6 +1,6 @@
-"""What a kernel that memory bounds must do: coalesced, wide loads from enough threads."""
+"""What a kernel that memory bounds must do: coalesced, wide loads."""
 
-from autograder.exercises.metrics import LOAD_SECTORS, THREADS, Metric, per
+from autograder.exercises.metrics import LOAD_SECTORS, Metric, per
 
 LOAD_WIDTH = Metric(
     "bytes per global load",
@@ -9,4 +9,3 @@ LOAD_WIDTH = Metric(
     "from the vector as well as from the matrix.",
 )
 COALESCED = LOAD_SECTORS.at_most(5)
-ENOUGH_THREADS = THREADS.at_least(50_000)

@@ -38,7 +38,7 @@ CALLS = {
         min_arch""",
     "exercises.model:PythonExercise": """* id notebook marks cases hints mistakes arguments oracle compare tolerance
         imports may_raise driver digest""",
-    "exercises.model:Speed": "* marks case baseline target techniques proxies beside counted flops further tiers",
+    "exercises.model:Speed": "* marks case baseline target techniques beside counted flops further tiers",
     "exercises.model:output": "* dtype",
     "exercises.tolerance:Expected": "value bound",
     "exercises.tolerance:exactly": "value",

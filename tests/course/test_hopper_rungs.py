@@ -7,7 +7,7 @@ from autograder.cards import CARDS
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.bench import rungs
 from autograder.judge.kernel_cases import first_failure
-from autograder.judge.speed import plan_variants
+from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.plan import Target
 

@@ -6,7 +6,8 @@ from proof_files import COURSE, attempts, diagnosis_figures, hidden_cases, named
 from autograder.devices.simulator import TARGET
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.bench import rungs, runs_on
-from autograder.report.content import correctness_report, speed_report
+from autograder.report.content import correctness_report
+from autograder.report.speed import speed_report
 from autograder.report.text import as_text
 
 pytestmark = pytest.mark.slow

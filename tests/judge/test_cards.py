@@ -148,7 +148,7 @@ def test_the_command_takes_its_card_through_every_stage(tmp_path):
     line = ["check", "vector_add", str(tmp_path / "mine.py"), "--card", "h100", "--device", "sim", "--json"]
     data = json.loads(CliRunner().invoke(app, line).stdout)
     assert (data["passed"], data["simulated_card"]) == (True, "H100")
-    assert data["speed"]["counts"]
+    assert data["speed"]["estimate"]["card"] == "H100"
 
 
 @pytest.mark.parametrize(

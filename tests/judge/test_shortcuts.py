@@ -13,7 +13,7 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
 from autograder.exercises.model import output
 from autograder.exercises.tolerance import exactly
-from autograder.judge.speed import plan_variants
+from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.planner.protocol import CACHE_VARIABLE, TensorSpec
 from autograder.planner.sandbox import Sandbox

@@ -9,14 +9,14 @@ from proof_files import Attempt
 from autograder.counters import Request
 from autograder.devices.simulator import TARGET
 from autograder.exercises import find_exercise
-from autograder.judge.resources import occupancy, usage
 from autograder.plan import Launch
 from autograder.planner.nvrtc import compile_kernel, resources
-from autograder.report.content import speed_report
 from autograder.report.html import as_html
 from autograder.report.roofline import roofline_picture
+from autograder.report.speed import speed_report
 from autograder.report.text import as_text
 from autograder.report.warps import warp_picture
+from autograder.time_model.resources import occupancy, usage
 from course.week1.day02_gpu_model.exercises import SM_LIMITS
 
 SPILLS = """
@@ -86,8 +86,10 @@ def test_a_triton_kernel_has_a_profile_too(judge):
     assert {request.array for request in profile.work.counters.requests} >= {"packed", "x", "y"}
 
 
-def test_an_answer_that_meets_its_targets_is_spared_the_profile(judge):
-    assert speed(judge, "transpose_padded", "transpose_padded").profile is None
+def test_an_answer_that_meets_its_targets_is_shown_only_its_resources(judge):
+    text = as_text(speed_report(speed(judge, "transpose_padded", "transpose_padded")))
+    assert "registers a thread and no spills" in text and "no bank conflicts" in text
+    assert "Line by line" not in text
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90])
@@ -95,11 +97,10 @@ def test_the_cubin_is_read_as_the_compiler_reports_it(arch):
     target = TARGET.model_copy(update={"arch": arch, "simulated": False})
     kernel, reported = compile_kernel(SPILLS, "spills", target).kernel, resources(SPILLS, "spills", target)
     launch = Launch(kernel=kernel, grid=(3, 1, 1), block=(64, 2, 1), args=(), shared_mem=100)
-    read = usage(launch, target)
+    read = usage(launch, kernel.cubin, target)
     assert (read.registers, read.shared_bytes, read.threads) == (reported.registers, 396 + 100, 128)
     assert read.local_bytes >= reported.spilled_bytes > 0
-    cut_short = kernel.model_copy(update={"cubin": kernel.cubin[:200]})
-    assert usage(launch.model_copy(update={"kernel": cut_short}), target) is None
+    assert usage(launch, kernel.cubin[:200], target) is None
 
 
 @pytest.mark.parametrize(("card", "arch"), [("A100", 80), ("RTX 4090", 89), ("H100", 90)])

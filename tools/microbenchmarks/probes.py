@@ -144,6 +144,11 @@ def _l2() -> Iterator[Probe]:
     for megabytes in (4, 8, 16, 20, 24, 28, 32, 40, 48):  # eight SMs read each byte
         pattern = {"warp_mask": 511, "step_stride": 256 * KB, "steps": 4 * megabytes}
         yield _stream(f"l2 shared {megabytes}", "read", 16, 4, 4096, 0, 8, False, threads=1024, **pattern)
+    for streams, group in product((1, 4, 16, 64), (1, 2, 3)):  # many SMs read the same rows of tiles, as in a GEMM
+        rows = 32 >> group
+        pattern = {"warp_mask": 8 * streams - 1, "warp_stride": rows * 2 * KB, "step_stride": 16 << group}
+        pattern |= {"group": group, "group_stride": 2 * KB, "steps": 128 >> group}
+        yield _stream(f"l2 tiles {streams} {16 << group}", "read", 16, 4, 32 * SMS, 0, 64, False, **pattern)
     for motion, (width, unroll), warps in product(("read", "write"), ((4, 1), (4, 4), (16, 4)), (1, 4, 16, 32, 64)):
         yield _stream(f"l2 {motion} {width}x{unroll} {warps}", motion, width, unroll, warps * SMS, 16 * MB, 16, False)
     for motion, lane in product(("read", "write"), (8, 16, 32, 64, 128)):

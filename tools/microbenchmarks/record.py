@@ -23,6 +23,7 @@ from autograder.planner import nvrtc
 from autograder.results import Provenance
 
 HERE = Path(__file__).parent
+RECORDED = HERE.parents[1] / "autograder/time_model/h100.json"
 TARGET = Target(arch=90, sm_count=SMS, shared_limit=227 << 10, simulated=False)
 BUFFER_BYTES = 3 * GB
 ROUNDS = 5
@@ -86,7 +87,7 @@ def measure(probes: list[Probe], kernels: dict[tuple[str, str, str], Kernel], pa
         path.write_text(f'{head}, "probes": {{\n{rows}\n}}}}\n', encoding="utf-8")
 
 
-def main(file: str = str(HERE / "h100.json"), *prefixes: str) -> None:
+def main(file: str = str(RECORDED), *prefixes: str) -> None:
     probes = [probe for probe in all_probes() if probe.name.startswith(prefixes or "")]
     wanted = list({(probe.file, probe.defines, probe.kernel) for probe in probes})
     with ProcessPoolExecutor() as pool:

@@ -46,6 +46,22 @@ def analyse(nodes: list[Node]) -> None:
         node.warp_barriers = frozenset(own).union(*(successor.warp_barriers for successor in node.successors))
 
 
+def leave_spin_loops(nodes: list[Node]) -> None:
+    """End each loop that only waits for another block in its first turn, since that block may not be running."""
+    for rank, latch in enumerate(nodes):
+        loop = nodes[nodes.index(latch.successors[0]) : rank + 1] if latch.polls else []
+        body = [instruction for node in loop for instruction in node.body]
+        if all(each.polls and ".shared" not in each.opcode for each in body if each.addresses):
+            polled = set[int]()
+            for each in body:
+                if each.polls or not polled.isdisjoint(each.registers()[0]):
+                    polled.update(each.registers()[1])
+            for node in loop:
+                outside = [successor for successor in node.successors if successor not in loop]
+                if outside and node.ending and not polled.isdisjoint(node.ending.registers()[0]):
+                    node.ending, node.successors = None, outside
+
+
 def _split(instructions: list[Instruction], labels: dict[int, int]) -> Node:
     starts = {0}
     for index, instruction in enumerate(instructions):

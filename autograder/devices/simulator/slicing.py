@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
-from autograder.devices.simulator.flow import Node, analyse
+from autograder.devices.simulator.flow import Node, analyse, leave_spin_loops
 from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
 from autograder.devices.simulator.values import DTYPES
@@ -41,6 +41,8 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
         if criterion != "branches"
         and (touch := _any_touch(instruction) if criterion == "accesses" else _touch(instruction, criterion))
     }
+    if criterion == "accesses":
+        leave_spin_loops(nodes)
     joins = _post_dominators(nodes)
     kept = _Closure(nodes, joins, trusts_waits=keeps_branches)
     for (node, _), touch in touches.items():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import BYTES_PER_BLOCK, LOAD_SECTORS, STORE_SECTORS, THREADS, TRAFFIC
+from autograder.exercises.metrics import TRAFFIC
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
@@ -15,12 +15,6 @@ from autograder.timing import BARE_COPY, Argument, Library
 NOTEBOOK = "week1/day03_vector_add"
 CASES = (case(n=1), case(n=33), case(n=1000), case(n=5003))
 TIMED = case("integer", n=2**26)
-STREAMING = (
-    LOAD_SECTORS.at_most(5),
-    STORE_SECTORS.at_most(5),
-    THREADS.at_least(50_000),
-    BYTES_PER_BLOCK.at_least(1536),  # 128 elements. An H100 gives those 0.83 of a copy, and 64 half of that.
-)
 
 
 def two_vectors(draw: Draw, n: int) -> dict[str, Argument]:
@@ -74,7 +68,7 @@ EXERCISES = (
         oracle=added,
         shapes=SHAPES,
         cases=CASES,
-        speed=Speed(marks=2, case=TIMED, baseline=BARE_COPY, target=0.80, proxies=STREAMING, beside=(TORCH_ADD,)),
+        speed=Speed(marks=2, case=TIMED, baseline=BARE_COPY, target=0.80, beside=(TORCH_ADD,)),
         hints=(
             "Write the kernel for one thread, and ask two things: which element is mine, and does it exist?",
             "Try your grid size by hand with n = 1, n = 256 and n = 257. It should give 1, 1 and 2 blocks of 256.",
@@ -108,7 +102,7 @@ EXERCISES = (
         oracle=added,
         shapes=SHAPES,
         cases=CASES,
-        speed=Speed(marks=1, case=TIMED, baseline=TORCH_ADD, target=0.80, proxies=STREAMING, beside=(BARE_COPY,)),
+        speed=Speed(marks=1, case=TIMED, baseline=TORCH_ADD, target=0.80, beside=(BARE_COPY,)),
         hints=(
             "Start from `double_kernel`. What does it assume about n that you may not?",
             "The offsets are an array, so comparing them with n gives an array of true and false.",
@@ -130,7 +124,6 @@ EXERCISES = (
             baseline=Library("torch's two kernels", torch_silu_mul),
             target=1.3,
             techniques=(TRAFFIC.at_most(1.1),),
-            proxies=STREAMING,
             beside=(BARE_COPY,),
         ),
         mistakes=SILU_MISTAKES,

@@ -1,6 +1,6 @@
 """Dot products: atomics, and grid-stride loops."""
 
-from autograder.exercises.metrics import ATOMICS_PER_MEGABYTE, LOAD_SECTORS, THREADS
+from autograder.exercises.metrics import ATOMICS_PER_MEGABYTE, LOAD_SECTORS
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.timing import BARE_READ
 from course.common.dot_product import CASES, LONGER_THAN_A_GRID, SHAPES, TIMED, TORCH_DOT, dot, dot_arguments
@@ -19,7 +19,7 @@ EXERCISES = (
         oracle=dot,
         shapes=SHAPES,
         cases=CASES,
-        speed=Speed(marks=0, case=TIMED, baseline=BARE_READ, proxies=FEW_ATOMICS, flops=2 * 2**26, beside=(TORCH_DOT,)),
+        speed=Speed(marks=0, case=TIMED, baseline=BARE_READ, flops=2 * 2**26, beside=(TORCH_DOT,)),
         hints=(
             "Start from `count_positive`. What does each thread contribute now, and which threads contribute?",
             "If n = 1 passes and n = 33 fails, updates are being lost. If even n = 1 fails, "
@@ -43,7 +43,6 @@ EXERCISES = (
             baseline=BARE_READ,
             target=0.22,
             techniques=(*FEW_ATOMICS, LOAD_SECTORS.at_most(5)),  # a cache hides strided loads from the clock
-            proxies=(THREADS.at_least(20_000),),
             flops=2 * 2**26,
             beside=(TORCH_DOT,),
         ),

@@ -1,6 +1,5 @@
 """Transposes: what coalescing is worth, and a tile that gives it to reads and writes alike."""
 
-from autograder.exercises.metrics import THREADS
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.timing import BARE_COPY
 from course.common.transpose import CASES, COALESCED, SHAPES, TIMED, TORCH_TRANSPOSE, transpose_arguments, transposed
@@ -18,7 +17,7 @@ EXERCISES = (
         oracle=transposed,
         shapes=SHAPES,
         cases=CASES,
-        speed=Speed(marks=0, case=TIMED, baseline=BARE_COPY, proxies=COALESCED, beside=(TORCH_TRANSPOSE,)),
+        speed=Speed(marks=0, case=TIMED, baseline=BARE_COPY, beside=(TORCH_TRANSPOSE,)),
         hints=(
             "Start from `scale_rows_kernel`. A thread reads the same element as there. Where in `out` does it go?",
             "A flat index is the row times the length of a row, plus the column. How long is a row of `out`?",
@@ -41,7 +40,6 @@ EXERCISES = (
             baseline=BARE_COPY,
             target=0.30,
             techniques=COALESCED,
-            proxies=(THREADS.at_least(50_000),),
             beside=(TORCH_TRANSPOSE,),
         ),
         hints=(

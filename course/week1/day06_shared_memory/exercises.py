@@ -3,7 +3,7 @@
 import numpy as np
 
 from autograder.exercises.cases import case
-from autograder.exercises.metrics import ATOMICS_PER_MEGABYTE, ATOMICS_PER_THREAD, BANK_CONFLICTS, LOAD_SECTORS, THREADS
+from autograder.exercises.metrics import ATOMICS_PER_THREAD, BANK_CONFLICTS
 from autograder.exercises.model import KernelExercise, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import Expected, sum_of_products
@@ -35,7 +35,6 @@ EXERCISES = (
             baseline=BARE_COPY,
             target=0.70,
             techniques=(*transposes.COALESCED, BANK_CONFLICTS.at_most(0.5)),
-            proxies=(THREADS.at_least(50_000),),
             beside=(transposes.TORCH_TRANSPOSE,),
         ),
         hints=(
@@ -61,7 +60,6 @@ EXERCISES = (
             baseline=dots.TORCH_DOT,
             target=0.80,
             techniques=(ATOMICS_PER_THREAD.at_most(32),),
-            proxies=(LOAD_SECTORS.at_most(5), THREADS.at_least(100_000), ATOMICS_PER_MEGABYTE.at_most(150)),
             flops=2 * 2**26,
             beside=(BARE_READ,),
         ),

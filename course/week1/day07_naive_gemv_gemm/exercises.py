@@ -2,7 +2,6 @@
 
 from autograder.exercises.cases import case
 from autograder.exercises.libraries import CUBLAS
-from autograder.exercises.metrics import LOAD_SECTORS
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.timing import BARE_READ
@@ -26,7 +25,6 @@ EXERCISES = (
             marks=0,
             case=GEMV_TIMED,
             baseline=BARE_READ,
-            proxies=(LOAD_SECTORS.at_most(5),),
             counted=case("integer", m=8192, k=1024),
             flops=GEMV_FLOPS,
             beside=(CUBLAS,),
@@ -59,7 +57,6 @@ EXERCISES = (
             marks=0,
             case=GEMM_TIMED,
             baseline=CUBLAS,
-            proxies=(LOAD_SECTORS.at_most(5),),
             counted=GEMM_COUNTED,
             flops=GEMM_FLOPS,
         ),

@@ -5,7 +5,7 @@ from autograder.exercises.libraries import CUBLAS
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.timing import BARE_READ
 from course.common.gemv import GEMV_CASES, GEMV_FLOPS, GEMV_SHAPES, GEMV_TIMED, gemv, gemv_arguments
-from course.common.loads import COALESCED, ENOUGH_THREADS, LOAD_WIDTH
+from course.common.loads import COALESCED, LOAD_WIDTH
 
 NOTEBOOK = "week2/day08_coalesced_gemv"
 
@@ -25,7 +25,6 @@ EXERCISES = (
             baseline=BARE_READ,
             target=0.75,
             techniques=(COALESCED,),
-            proxies=(ENOUGH_THREADS,),
             flops=GEMV_FLOPS,
             beside=(CUBLAS,),
         ),
@@ -52,7 +51,6 @@ EXERCISES = (
             baseline=CUBLAS,
             target=0.85,
             techniques=(COALESCED, LOAD_WIDTH.at_least(12)),
-            proxies=(ENOUGH_THREADS,),
             flops=GEMV_FLOPS,
             beside=(BARE_READ,),
         ),

@@ -6,7 +6,7 @@ from autograder.exercises.metrics import TRAFFIC, Metric, per
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.timing import BARE_READ
 from course.common.gemv import GEMV_CASES, GEMV_FLOPS, GEMV_SHAPES, GEMV_TIMED, gemv, gemv_arguments
-from course.common.loads import COALESCED, ENOUGH_THREADS
+from course.common.loads import COALESCED
 
 NOTEBOOK = "week2/day09_tiled_gemv"
 LONGER_THAN_SHARED_MEMORY = case("integer", m=3, k=60_001)  # 240,004 bytes; a block on an H100 can have 232,448
@@ -38,7 +38,6 @@ EXERCISES = (
             baseline=BARE_READ,
             target=0.70,
             techniques=(COALESCED, VECTOR_REUSED, SHARED_READS.at_least(0.1)),
-            proxies=(ENOUGH_THREADS,),
             flops=GEMV_FLOPS,
             beside=(CUBLAS,),
         ),
@@ -66,7 +65,6 @@ EXERCISES = (
             baseline=CUBLAS,
             target=0.85,
             techniques=(COALESCED, VECTOR_REUSED),
-            proxies=(ENOUGH_THREADS,),
             flops=GEMV_FLOPS,
             beside=(BARE_READ,),
         ),

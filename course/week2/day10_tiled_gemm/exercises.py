@@ -2,7 +2,7 @@
 
 from autograder.exercises.cases import case
 from autograder.exercises.libraries import CUBLAS
-from autograder.exercises.metrics import BANK_CONFLICTS, LOAD_SECTORS, Budget, Metric
+from autograder.exercises.metrics import Budget, Metric
 from autograder.exercises.model import KernelExercise, Speed
 from course.common.gemm import GEMM_CASES, GEMM_COUNTED, GEMM_FLOPS, GEMM_SHAPES, GEMM_TIMED, gemm, gemm_arguments
 
@@ -23,14 +23,13 @@ SHARED_FLOATS = Metric(
 )
 
 
-def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...], proxies: tuple[Budget, ...]) -> Speed:
+def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...]) -> Speed:
     return Speed(
         marks=marks,
         case=GEMM_TIMED,
         baseline=CUBLAS,
         target=target,
         techniques=techniques,
-        proxies=proxies,
         counted=GEMM_COUNTED,
         flops=GEMM_FLOPS,
     )
@@ -50,7 +49,6 @@ EXERCISES = (
             marks=2,
             target=0.13,
             techniques=(GLOBAL_BYTES.at_most(0.6),),
-            proxies=(LOAD_SECTORS.at_most(5), BANK_CONFLICTS.at_most(0.5)),
         ),
         hints=(
             "A thread has two jobs in each pass: it fetches one element of each tile for the whole block, and then it "
@@ -75,7 +73,6 @@ EXERCISES = (
             marks=4,
             target=0.5,
             techniques=(GLOBAL_BYTES.at_most(0.2), SHARED_FLOATS.at_most(0.6)),
-            proxies=(LOAD_SECTORS.at_most(5),),
         ),
         hints=(
             "Start from your `gemm_tiled` with a tile of 16, and change one part at a time: the fetch, the sums, the "
@@ -97,7 +94,11 @@ EXERCISES = (
         oracle=gemm,
         shapes=GEMM_SHAPES,
         cases=CASES,
-        speed=beside_cublas(marks=2, target=0.65, techniques=(GLOBAL_BYTES.at_most(0.2),), proxies=()),
+        speed=beside_cublas(
+            marks=2,
+            target=0.65,
+            techniques=(GLOBAL_BYTES.at_most(0.2),),
+        ),
         hints=(
             "Follow the NumPy function `tile_of_c` from the start of the notebook: zeros, a loop along k, two slices "
             "and a product. Each slice becomes a `tl.load` of a 2-D block of addresses.",

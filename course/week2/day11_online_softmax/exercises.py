@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import LOAD_SECTORS, STORE_SECTORS, THREADS, Metric, per
+from autograder.exercises.metrics import Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
@@ -28,7 +28,6 @@ CASES = (
     case("spiked", rows=2, cols=1025),
     case("towering", rows=24, cols=5999),
 )
-STREAMING = (LOAD_SECTORS.at_most(5), STORE_SECTORS.at_most(5), THREADS.at_least(100_000))
 TRIPS = Metric(
     "trips to memory per element",
     lambda work: per(work.counters.global_load_bytes + work.counters.global_store_bytes, work.least_bytes / 2),
@@ -215,7 +214,6 @@ EXERCISES = (
             baseline=TORCH_SOFTMAX,
             target=1.3,
             techniques=(TRIPS.at_most(2.2),),
-            proxies=STREAMING,
             beside=(BARE_COPY,),
         ),
         mistakes=SOFTMAX_MISTAKES,
@@ -268,7 +266,6 @@ EXERCISES = (
             baseline=TORCH_SOFTMAX,
             target=1.0,
             techniques=(TRIPS.at_most(3.2),),
-            proxies=STREAMING,
             beside=(BARE_COPY,),
         ),
         mistakes=SOFTMAX_MISTAKES + ONLINE_MISTAKES,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import LOAD_SECTORS, THREADS
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
@@ -24,11 +23,6 @@ WIDER_THAN_BYTES = replace(
     advice="A load of one byte costs an instruction just as a load of 16 does. Read the matrix and the vector through "
     "wider pointers.",
 ).at_least(3)
-WHOLE_LOADS = replace(
-    LOAD_SECTORS,
-    advice=f"{LOAD_SECTORS.advice} If they read neighbouring `int4`s, copy each into a variable before you use its "
-    "fields: `__dp4a(p[i].x, ...)` loads only the 4 bytes that it names.",
-).at_most(5)
 
 
 def nibble_values(draw: Draw, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
@@ -145,7 +139,6 @@ EXERCISES = (
             baseline=BARE_READ,
             target=0.75,
             techniques=(WIDER_THAN_BYTES,),
-            proxies=(WHOLE_LOADS, THREADS.at_least(50_000)),
             beside=(Library("torch: to FP32, then cuBLAS", torch_convert_first),),
             flops=2 * SIZE**2,
         ),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import BYTES_PER_BLOCK, STORE_SECTORS, THREADS, Metric, per
+from autograder.exercises.metrics import Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed, output
 from autograder.exercises.shapes import parallel, shapes
@@ -26,11 +26,6 @@ STORE_WIDTH = Metric(
     "bytes per thread in a store",
     lambda work: per(work.counters.global_store_bytes, 32 * work.counters.global_store_requests),
     "Most of the traffic is output. Collect a thread's values in registers, and store them together.",
-)
-STORE_CACHE_LINES = Metric(
-    "cache lines per 128 bytes stored",
-    lambda work: per(work.counters.global_store_cache_lines, work.counters.global_store_bytes / 128),
-    "1 is ideal. The more values a thread has, the further its stores lie from its neighbour's. Give it fewer.",
 )
 
 
@@ -179,12 +174,6 @@ EXERCISES = (
             techniques=(STORE_WIDTH.at_least(8),),
             # A thread for each group of 16 fills half of each sector at a time, and loses only a few percent.
             # One for every two groups has the same sectors, in twice the cache lines, and loses half.
-            proxies=(
-                STORE_SECTORS.at_most(8),
-                STORE_CACHE_LINES.at_most(2.5),
-                THREADS.at_least(50_000),
-                BYTES_PER_BLOCK.at_least(2048),
-            ),
             beside=(Library("torch: look up, then multiply", torch_lookup),),
             flops=ROWS * K,
         ),

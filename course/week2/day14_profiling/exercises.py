@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import LOAD_SECTORS, THREADS
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, PythonExercise, Speed
 from autograder.exercises.shapes import parallel, serial, shapes
@@ -104,7 +103,6 @@ EXERCISES = (
             marks=0,
             case=NVFP4_GEMV_TIMED,
             baseline=BARE_READ,
-            proxies=(LOAD_SECTORS.at_most(5), THREADS.at_least(50_000)),
             counted=case("summable", m=7168, k=256, batches=1),
             flops=NVFP4_GEMV_FLOPS,
         ),

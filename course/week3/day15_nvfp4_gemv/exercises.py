@@ -28,12 +28,6 @@ B200_SPEED_OF_LIGHT = (8.622e-6, 17.275e-6, 4.317e-6)  # seconds for each timed 
 TIERS = (("bronze", 0.5), ("silver", 0.8), ("gold", 0.87))
 BYTES_PER_VALUE = 1 / 2 + 1 / nvfp4.BLOCK
 
-INSTRUCTIONS_PER_VALUE = Metric(
-    "instructions per value of the matrix",
-    lambda work: per(32 * work.counters.instructions, work.least_bytes / BYTES_PER_VALUE),
-    "A lane that decodes values one by one cannot keep up with memory. Load, decode and multiply several at a time.",
-)
-FEW_INSTRUCTIONS = INSTRUCTIONS_PER_VALUE.at_most(9)
 TURNS_PER_VALUE = Metric(
     "instructions and replays per value of the matrix",
     lambda work: per(32 * work.turns, work.least_bytes / BYTES_PER_VALUE),
@@ -159,7 +153,6 @@ EXERCISES = (
             baseline=BARE_READ,
             target=TIERS[0][1],
             tiers=TIERS,
-            proxies=(FEW_INSTRUCTIONS, LOAD_SECTORS.at_most(6), THREADS.at_least(25_000)),
             on_blackwell=(TURNS_PER_VALUE.at_most(9), LOAD_SECTORS.at_most(6), THREADS.at_least(25_000)),
             flops=GEMV_FLOPS,
         ),

@@ -11,7 +11,7 @@ from autograder.report import plots
 from autograder.report.diagram import TINT, arrow, box, label
 from autograder.timing import BARE_READ
 
-from .exercises import B200_SPEED_OF_LIGHT, FEW_INSTRUCTIONS, GEMV_TIMED, TIERS
+from .exercises import B200_SPEED_OF_LIGHT, GEMV_TIMED, TIERS
 
 LAB = "nvfp4_gemv"
 RUNGS = {  # each one's label, and its file in kernels_solution/
@@ -100,26 +100,15 @@ def _log(rung: int) -> None:
     _climbed.pop(rung, None)
     check_speed(LAB)
     verdict = session.last_speed(LAB)
-    if verdict and verdict.correctness.answer == answer and (verdict.timing or verdict.counts):
+    if verdict and verdict.correctness.answer == answer and (verdict.timing or verdict.estimated):
         _climbed[rung] = verdict
 
 
 def _draw_yours(verdicts: Mapping[str, SpeedVerdict]) -> None:
-    gpu = session.gpu_name()
-    shares = {label: verdict.timing.speed for label, verdict in verdicts.items() if verdict.timing}
-    counts = {
-        label: count.value
-        for label, verdict in verdicts.items()
-        for count in verdict.counts
-        if count.budget == FEW_INSTRUCTIONS
-    }
-    if gpu and shares:
-        _draw_shares(shares, f"Your rungs on the {gpu}", plots.BLUE)
-    elif counts:
-        axes = plots.canvas(1.4 + 0.36 * len(counts))
-        unit = f"{FEW_INSTRUCTIONS.metric.name} (lower is better)"
-        plots.bars(counts, unit, "Your rungs, counted on the simulator", axes=axes, in_column=True)
-        _mark(axes, {"full marks": FEW_INSTRUCTIONS.limit})
+    timings = {label: verdict.timing or verdict.estimated for label, verdict in verdicts.items()}
+    if shares := {label: timing.speed for label, timing in timings.items() if timing}:
+        gpu = session.gpu_name() if all(verdict.timing for verdict in verdicts.values()) else None
+        _draw_shares(shares, f"Your rungs on the {gpu}" if gpu else "Your rungs on an H100 (estimated)", plots.BLUE)
 
 
 def _draw_shares(shares: Mapping[str, float], title: str, colour: str) -> None:
@@ -141,13 +130,15 @@ def _mark(axes: Axes, lines: Mapping[str, float]) -> None:
 
 
 def speed_of_light() -> None:
-    """Microseconds on each shape: your last timing, the recorded reference, and the B200's published limit."""
+    """Microseconds on each shape: yours, the recorded reference, and the B200's published limit."""
     bench, verdict = results.recorded_bench(), session.last_speed(LAB)
     shapes = bench.exercises[LAB].shapes
     rows: dict[str, tuple[str, Sequence[float]]] = {}
     if verdict and verdict.timing:
         rows["yours, on your card"] = plots.BLUE, [shape.seconds for shape in verdict.timing.shapes]
         rows["a bare read, on your card"] = plots.GREY, [shape.baseline_seconds for shape in verdict.timing.shapes]
+    elif verdict and verdict.estimated:
+        rows["yours (estimated)"] = plots.BLUE, [shape.seconds for shape in verdict.estimated.shapes]
     rows["the reference (recorded)"] = plots.SKY, [shape.solutions[LAB].seconds for shape in shapes]
     rows["a bare read (recorded)"] = plots.GREY, [shape.baselines[BARE_READ.name] for shape in shapes]
     rows["B200 speed of light\n(published, not measured)"] = plots.ORANGE, B200_SPEED_OF_LIGHT

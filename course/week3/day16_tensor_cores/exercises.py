@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import BANK_CONFLICTS, LOAD_SECTORS, Budget, Metric
+from autograder.exercises.metrics import Budget, Metric
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
 from autograder.exercises.shapes import Shapes, parallel, serial, shapes
@@ -27,11 +27,6 @@ TENSOR_CORES = Metric(
     "percent of the FMAs done by tensor cores",
     lambda work: 100 * min(1.0, work.counters.tensor_core_instructions * LARGEST_MMA / USEFUL_FMAS),
     "Multiply with `mma` in CUDA C++, or with `tl.dot` on FP16 blocks in Triton.",
-)
-GLOBAL_BYTES = Metric(
-    "bytes loaded from global memory per 1,000 FMAs",
-    lambda work: 1000 * work.counters.global_load_bytes / USEFUL_FMAS,
-    "A block with a T x T tile of c should need 4,000 / T. Fetch each value once for the block, or enlarge the tile.",
 )
 
 
@@ -84,14 +79,13 @@ def _matmul_transposed(a: Any, b: Any, c: Any) -> None:
 CUBLAS_FP16 = Library("cuBLAS in FP16", _matmul_transposed)
 
 
-def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...], proxies: tuple[Budget, ...]) -> Speed:
+def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...]) -> Speed:
     return Speed(
         marks=marks,
         case=GEMM_TIMED,
         baseline=CUBLAS_FP16,
         target=target,
         techniques=techniques,
-        proxies=proxies,
         counted=COUNTED,
         flops=GEMM_FLOPS,
     )
@@ -113,7 +107,11 @@ EXERCISES = (
         oracle=product,
         shapes=gemm_shapes(16, 8, 16),
         cases=(case("identity", m=16, n=8, k=16), case(m=16, n=8, k=32), case(m=48, n=40, k=80)),
-        speed=beside_cublas(marks=2, target=0.015, techniques=(TENSOR_CORES.at_least(90),), proxies=()),
+        speed=beside_cublas(
+            marks=2,
+            target=0.015,
+            techniques=(TENSOR_CORES.at_least(90),),
+        ),
         mistakes=(A_ACROSS_FIRST,),
         hints=(
             "Find lane 6 in the picture, and write down the row and column of everything that it holds. Then write "
@@ -139,7 +137,6 @@ EXERCISES = (
             marks=4,
             target=0.25,
             techniques=(TENSOR_CORES.at_least(90), OVERLAP.at_least(50)),
-            proxies=(GLOBAL_BYTES.at_most(50), LOAD_SECTORS.at_most(5), BANK_CONFLICTS.at_most(2)),
         ),
         mistakes=(A_ACROSS_FIRST, B_MISPAIRED),
         hints=(
@@ -168,7 +165,6 @@ EXERCISES = (
             marks=4,
             target=0.75,
             techniques=(),
-            proxies=(TENSOR_CORES.at_least(90), OVERLAP.at_least(50), GLOBAL_BYTES.at_most(40)),
         ),
         hints=(
             "Start from your `gemm_triton`, and make it right before you make it fast. Only the addresses of `b`, the "

@@ -70,7 +70,6 @@ EXERCISES = (
             beside=(FP16_CUBLAS_GATE,),
             target=TIERS[0][1],
             tiers=TIERS,
-            proxies=(INSTRUCTIONS_PER_MMA.at_most(20), BANK_CONFLICTS.at_most(3)),
             on_blackwell=(INSTRUCTIONS_PER_MMA.at_most(20), BANK_CONFLICTS.at_most(3), ENOUGH_BLOCKS),
             counted=DUAL_COUNTED,
             flops=DUAL_FLOPS,

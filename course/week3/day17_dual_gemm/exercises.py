@@ -74,7 +74,6 @@ EXERCISES = (
             beside=(FP16_CUBLAS_GATE,),
             target=TIERS[0][1],
             tiers=TIERS,
-            proxies=(INSTRUCTIONS.at_most(30), LOADS.at_most(450)),
             on_blackwell=(INSTRUCTIONS.at_most(30), LOADS.at_most(450), ENOUGH_BLOCKS),
             counted=DUAL_COUNTED,
             flops=DUAL_FLOPS,

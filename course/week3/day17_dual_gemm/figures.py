@@ -110,15 +110,18 @@ def _against_the_roofs(seconds: Mapping[str, Sequence[float]], roofs: results.Ro
 
 
 def speed_of_light() -> None:
-    """The learner's answers as `check_speed` last timed them, if it did, and then the recorded references."""
-    yours = {}
+    """The learner's answers as `check_speed` last timed or estimated them, and then the recorded references."""
+    bench, timed, estimated = results.recorded_bench(), {}, {}
     for name, language in LABS.items():
         if (verdict := session.last_speed(name)) and verdict.timing:
-            yours[BASELINE] = [shape.baseline_seconds for shape in verdict.timing.shapes]
-            yours[f"yours, in {language}"] = [shape.seconds for shape in verdict.timing.shapes]
-    if yours and (roofs := session.gpu_roofs()):
-        _against_the_roofs(yours, roofs, f"Your answers on the {session.gpu_name()}")
-    bench = results.recorded_bench()
+            timed[BASELINE] = [shape.baseline_seconds for shape in verdict.timing.shapes]
+            timed[f"yours, in {language}"] = [shape.seconds for shape in verdict.timing.shapes]
+        elif verdict and verdict.estimated:
+            estimated[f"yours, in {language}"] = [shape.seconds for shape in verdict.estimated.shapes]
+    if timed and (roofs := session.gpu_roofs()):
+        _against_the_roofs(timed, roofs, f"Your answers on the {session.gpu_name()}")
+    if estimated:
+        _against_the_roofs(estimated, bench.roofs, "Your answers on an H100 (estimated)")
     recorded = {BASELINE: [shape.baselines[BASELINE] for shape in bench.exercises["nvfp4_dual_gemm"].shapes]}
     for name, language in LABS.items():
         recorded[language] = [shape.solutions[name].seconds for shape in bench.exercises[name].shapes]

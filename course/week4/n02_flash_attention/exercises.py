@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import Metric, Work, per
+from autograder.exercises.metrics import Metric, Work
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
 from autograder.exercises.shapes import Shapes, Size, parallel, serial, shapes
@@ -15,7 +15,6 @@ from autograder.exercises.tolerance import FP32_ROUNDOFF, Expected
 from autograder.timing import Argument, Library
 from course.common import attention
 from course.common.fp16 import FP16_ROUNDOFF, FP16_SMALLEST
-from course.common.overlap import OVERLAP
 
 NOTEBOOK = "week4/02_flash_attention"
 TIMED = case("shuffled", batch=4, heads=32, kv_heads=32, queries=4096, keys=4096, dim=128)
@@ -221,11 +220,6 @@ SHARE_OF_THE_SQUARE = Metric(
     lambda work: 100 * _fmas(work) / UNMASKED_FMAS,
     "Stop the loop after the last tile of keys that any of the program's queries can see.",
 )
-INSTRUCTIONS = Metric(
-    "warp instructions per 1,000 FMAs",
-    lambda work: per(work.counters.instructions, _fmas(work) / 1000),
-    "Give `tl.dot` FP16 blocks, enlarge the tiles, and spend less on each score: mask only the tiles that need it.",
-)
 
 
 def _shapes(causal: bool, queries: Size, keys: Size) -> Shapes:
@@ -258,7 +252,6 @@ EXERCISES = (
             baseline=SDPA_FLASH,
             target=1.1,
             techniques=(SHARE_OF_THE_SQUARE.at_most(75),),
-            proxies=(INSTRUCTIONS.at_most(6), OVERLAP.at_least(50)),
             beside=(SDPA_CUDNN,),
             counted=COUNTED,
             flops=TIMED_FLOPS,

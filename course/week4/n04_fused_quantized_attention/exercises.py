@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import TRAFFIC, Metric
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
@@ -22,7 +21,6 @@ NOTEBOOK = "week4/04_fused_quantized_attention"
 LAYER: dict[str, Any] = {"heads": 32, "kv_heads": 8, "dim": 128}  # as in Llama 3 8B
 TIMED = case(batch=8, capacity=32768, **LAYER)
 COUNTED = case(batch=8, capacity=2048, **LAYER)
-COUNTED_VALUES = 2 * math.prod(COUNTED.sizes[name] for name in ("batch", "kv_heads", "capacity", "dim"))
 
 SCORE_SPREAD = 2.0  # the scores' standard deviation: a few keys lead, and many count
 NAN_CODE = 0xFF
@@ -116,18 +114,6 @@ def oracle(
     return {"out": Expected(out.reshape(q.shape), bound.reshape(q.shape))}
 
 
-PROGRAMS = Metric(
-    "programs in the first launch",
-    lambda work: math.prod(work.plan.launches[0].grid),
-    "A program for each head of the cache leaves SMs idle. Split each sequence among several.",
-)
-INSTRUCTIONS = Metric(
-    "instructions per value of the cache",
-    lambda work: 32 * work.counters.instructions / COUNTED_VALUES,
-    "Dequantize each scale once, move bits four bytes at a time, and leave constant factors until after `tl.dot`.",
-)
-
-
 def _unscaled(q: np.ndarray, **cache: np.ndarray) -> dict[str, Expected]:
     return oracle(q * np.sqrt(q.shape[-1]), **cache)
 
@@ -216,7 +202,6 @@ EXERCISES = (
             case=TIMED,
             baseline=BEST_SDPA,
             target=1.5,
-            proxies=(TRAFFIC.at_most(2), PROGRAMS.at_least(128), INSTRUCTIONS.at_most(10)),
             beside=(*EACH_SDPA, BARE_READ),
             counted=COUNTED,
             flops=4 * math.prod(TIMED.sizes[name] for name in ("batch", "heads", "capacity", "dim")),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autograder.exercises.cases import Draw, case
-from autograder.exercises.metrics import THREADS, Metric, per
+from autograder.exercises.metrics import Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
@@ -226,7 +226,6 @@ EXERCISES = (
             target=0.70,
             counted=case("summable", m=M, k=K, n=COUNTED_VECTORS),
             techniques=(INSTRUCTIONS_PER_WEIGHT.at_most(8),),
-            proxies=(THREADS.at_least(25_000),),
             flops=2 * M * K,
         ),
         hints=(

@@ -70,10 +70,10 @@ class Usage:
     sm_count: int  # of the card
 
 
-def usage(launch: Launch, target: Target) -> Usage | None:
-    """Return what a launch takes of an SM, or None if its cubin, which comes from the sandbox, cannot be read."""
+def usage(launch: Launch, cubin: bytes, target: Target) -> Usage | None:
+    """Return what a launch takes of an SM, or None if its cubin, which may come from the sandbox, cannot be read."""
     try:
-        registers, local_bytes, static = _read_cubin(launch.kernel.cubin, launch.kernel.entry)
+        registers, local_bytes, static = _read_cubin(cubin, launch.kernel.entry)
     except (struct.error, LookupError, ValueError):
         return None
     shared = (max(static - RESERVED_SHARED, 0) if target.arch >= 90 else static) + launch.shared_mem

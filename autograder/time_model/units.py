@@ -1,0 +1,88 @@
+"""The parts of the card that instructions compete for, and how long work takes when several ask at once.
+
+A demand is an array with the cycles that each unit is busy, counted on one SM.
+"""
+
+from enum import IntEnum, auto
+
+import numpy as np
+
+from autograder.devices.simulator.values import Value
+from autograder.time_model import limits
+
+SCHEDULERS = 4  # of an SM
+# How sharply the time turns from waiting to throughput. It fits the microbenchmarks that add more and more warps.
+SHARPNESS = 3
+
+
+class Unit(IntEnum):
+    # Each scheduler has its own.
+    ISSUE = 0
+    FMA = auto()
+    MULTIPLIER = auto()  # the half of the FMA pipe that has integer and FP16 arithmetic too
+    ALU = auto()
+    SPECIAL = auto()
+    FP64 = auto()
+    TENSOR = auto()
+    # An SM has one of each. The first three are one piece of hardware.
+    L1 = auto()
+    SHARED = auto()
+    LOCAL = auto()
+    CONSTANT = auto()
+    PORT_IN = auto()  # to the L2
+    PORT_OUT = auto()
+    # All SMs share these.
+    L2_READ = auto()
+    L2_WRITE = auto()
+    ATOMICS = auto()
+    BLOCKS = auto()
+    DRAM_READ = auto()
+    DRAM_WRITE = auto()
+
+
+LIMIT_OF = (
+    *(limits.ISSUE, limits.FMA, limits.FMA, limits.ALU, limits.SPECIAL, limits.FP64, limits.TENSOR),
+    *(limits.L1, limits.SHARED, limits.LOCAL, limits.CONSTANT, limits.L2, limits.L2),
+    *(limits.L2, limits.L2, limits.ATOMICS, limits.BLOCKS, limits.DRAM, limits.DRAM),
+)
+UNITS = np.arange(len(Unit))
+NOTHING = np.zeros(len(Unit))
+ON_SM = UNITS < Unit.L2_READ
+# Units whose cycles add up, in the three stages at which a warp can be held up. In a stage the busiest decides.
+STAGES = (
+    tuple((unit,) for unit in Unit if unit <= Unit.TENSOR),
+    ((Unit.L1, Unit.SHARED, Unit.LOCAL), (Unit.CONSTANT,)),
+    (
+        (Unit.PORT_IN,),
+        (Unit.PORT_OUT,),
+        (Unit.L2_READ, Unit.L2_WRITE),
+        (Unit.ATOMICS,),
+        (Unit.DRAM_READ, Unit.DRAM_WRITE),
+    ),
+)
+_SUMS = np.array([np.isin(UNITS, units) for stage in STAGES for units in stage])
+_STARTS = np.cumsum([0, *map(len, STAGES[:-1])])
+_PRIVATE = UNITS <= Unit.TENSOR
+
+
+def demand(**cycles: float) -> Value:
+    found = NOTHING.copy()
+    for name, amount in cycles.items():
+        found[Unit[name]] = amount
+    return found
+
+
+def pressure(asked: Value) -> Value:
+    """Return the cycles of each stage's busiest unit."""
+    return np.asarray(np.maximum.reduceat((_SUMS * asked).sum(axis=1), _STARTS))
+
+
+def on_schedulers(asked: Value, warps: float) -> Value:
+    """Return a demand of so many warps as the busiest scheduler sees it, since a warp keeps to one."""
+    return np.where(_PRIVATE, asked * (SCHEDULERS * np.ceil(warps / SCHEDULERS - 1e-6) / warps), asked)
+
+
+def contended(alone: float, own: Value, everyone: Value) -> float:
+    """Return how long work takes that took `alone` with its `own` pressure, once that has grown to `everyone`'s."""
+    added = np.maximum(everyone**SHARPNESS - own**SHARPNESS, 0).sum()
+    return float((max(alone, own.max()) ** SHARPNESS + added) ** (1 / SHARPNESS))

@@ -1,10 +1,9 @@
-"""The dual GEMM's forms that the simulator's own card does not choose, and the strength of its inputs."""
+"""The dual GEMM's forms that small cases on the default card do not reach, and the strength of its inputs."""
 
 import numpy as np
 import pytest
 from proof_files import COURSE, hidden_cases
 
-from autograder.cards import card_of
 from autograder.devices.arrays import in_place
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.exercises import find_exercise
@@ -42,12 +41,11 @@ def test_the_reference_fits_a_card_with_99_kb_of_shared_memory(judge, arch):
 
 
 def test_the_tall_tiles_of_an_h100_are_correct(judge):
-    roomy = TARGET.model_copy(update={"shared_limit": B200.shared_limit})
     trial = Trial(LAB, case(m=259, n=35, k=512, batches=2, layout="blocked"), [0])
-    plan = planned(judge, trial, roomy)
+    plan = planned(judge, trial, TARGET)
     c = np.zeros((2, 259, 35), np.float16)
     with in_place(plan, {**trial.arguments, "c": c}) as memory:
-        Simulator(card=card_of("B200", B200)).run(plan, memory)
+        Simulator().run(plan, memory)
     assert plan.launches[-1].grid[0] == 2
     assert trial.compare({"c": c.view(np.uint8).ravel()}) is None
 

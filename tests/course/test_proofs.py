@@ -49,7 +49,7 @@ def test_the_reference_earns_full_marks(judge, exercise_id):
 @pytest.mark.parametrize(("exercise_id", "rung"), FURTHER_RUNGS)
 def test_a_further_rung_is_correct(judge, exercise_id, rung):
     if not runs_on(rung, judge.gpu.target if judge.gpu else TARGET):
-        pytest.skip("needs a Hopper card; test_hopper_rungs.py compiles it")
+        pytest.skip("this GPU is no Hopper card")
     assert_full_marks(judge, exercise_id, COURSE.solution(rung), speed_too=False)
 
 

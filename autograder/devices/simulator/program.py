@@ -97,7 +97,7 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
     nodes = ranked_blocks(linked.instructions, linked.labels)
     blocks_interact = communicates(nodes)
     if criterion:
-        slice_blocks(nodes, criterion)
+        slice_blocks(nodes, criterion, is_triton=part == "python")
     else:
         analyse(nodes)
         if not _DEBUG_BUILD.search(ptx):  # which copies a wgmma's sums to memory at once, and ptxas makes it wait

@@ -5,13 +5,14 @@ simulate. Dependences are followed without regard to order, which may keep too m
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from autograder.devices.simulator.flow import Node, analyse, leave_spin_loops
 from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
+from autograder.devices.simulator.partitions import Place, handed_over
 from autograder.devices.simulator.values import DTYPES
 from autograder.plan import TENSOR_MAP_BYTES
 
@@ -25,10 +26,9 @@ _NEVER_GLOBAL = ("prefetch", "prefetchu", "cp.async.bulk.prefetch", "fence", "ld
 _MAPS = "tensor maps"  # stands beside the state spaces, for what `tensormap` instructions write
 _TENSOR_MEMORY = "tensor memory"
 _SUMS = ("wgmma.mma_async", "tcgen05.ld")  # these give registers the sums of large products
-_Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
 
 
-def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
+def slice_blocks(nodes: list[Node], criterion: Criterion, is_triton: bool) -> None:
     """Cut ranked basic blocks down to their slice, in place. Each global access of that kind becomes a `touch`.
 
     The slice of "accesses" has every branch, and a `touch` for the accesses to all kinds of memory.
@@ -44,7 +44,7 @@ def slice_blocks(nodes: list[Node], criterion: Criterion) -> None:
     if criterion == "accesses":
         leave_spin_loops(nodes)
     joins = _post_dominators(nodes)
-    kept = _Closure(nodes, joins, trusts_waits=keeps_branches)
+    kept = _Closure(nodes, joins, handed_over(nodes) if is_triton else {}, trusts_waits=keeps_branches)
     for (node, _), touch in touches.items():
         kept.keep_inputs(node, touch)
     assumed = _ifs_on_products(nodes, joins) if keeps_branches else {}
@@ -115,7 +115,7 @@ def _sources(instruction: Instruction) -> list[int]:
     return reads[: len(reads) - len(writes)] if instruction.guard else reads
 
 
-def _instructions(nodes: list[Node]) -> Iterator[tuple[_Place, Instruction]]:
+def _instructions(nodes: list[Node]) -> Iterator[tuple[Place, Instruction]]:
     for node in nodes:
         yield from (((node, index), instruction) for index, instruction in enumerate(node.body))
         if node.ending:
@@ -235,12 +235,14 @@ def _post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
 class _Closure:
     """The instructions that others depend on: through registers, through branches, and through a block's memory."""
 
-    def __init__(self, nodes: list[Node], joins: dict[Node, Node | None], trusts_waits: bool) -> None:
+    def __init__(
+        self, nodes: list[Node], joins: dict[Node, Node | None], handed: dict[Place, list[Place]], trusts_waits: bool
+    ) -> None:
         """With `trusts_waits`, a wait on an mbarrier is taken to pass, unless shared memory is needed anyway."""
-        self._trusts_waits, self.needs_shared = trusts_waits, False
-        self.places: set[_Place] = set()
-        self._writers: defaultdict[int | str, list[_Place]] = defaultdict(list)  # by register or state space
-        self._deciders: defaultdict[Node, list[_Place]] = defaultdict(list)  # the branches that lead to a block or not
+        self._handed, self._trusts_waits, self.needs_shared = handed, trusts_waits, False
+        self.places: set[Place] = set()
+        self._writers: defaultdict[int | str, list[Place]] = defaultdict(list)  # by register or state space
+        self._deciders: defaultdict[Node, list[Place]] = defaultdict(list)  # the branches that lead to a block or not
         for place, instruction in _instructions(nodes):
             for register in instruction.registers()[1]:
                 self._writers[register].append(place)
@@ -275,7 +277,7 @@ class _Closure:
     def keep_inputs(self, node: Node, instruction: Instruction) -> None:
         self.keep(self._inputs(node, instruction))
 
-    def keep(self, places: Iterable[_Place]) -> None:
+    def keep(self, places: Iterable[Place]) -> None:
         waiting = list(places)
         while waiting:
             node, index = place = waiting.pop()
@@ -283,11 +285,14 @@ class _Closure:
                 self.places.add(place)
                 instruction = node.ending if index < 0 else node.body[index]
                 assert instruction
-                waiting += self._inputs(node, instruction)
+                waiting += self._inputs(node, instruction, self._handed.get(place, ()))
 
-    def _inputs(self, node: Node, instruction: Instruction) -> list[_Place]:
-        """Return the places that an instruction depends on, leaving out those that were returned before."""
-        needed: list[int | str] = [*_sources(instruction), *_private_spaces_read(instruction)]
+    def _inputs(self, node: Node, instruction: Instruction, stores: Sequence[Place] = ()) -> list[Place]:
+        """Return the places that an instruction depends on, leaving out those that were returned before.
+
+        `stores` are all that a load depends on in memory, where that is known.
+        """
+        needed: list[int | str] = [*_sources(instruction), *(() if stores else _private_spaces_read(instruction))]
         if any(address.coordinates for address in instruction.addresses):
             needed += [_MAPS, "shared"] if self._maps_change else [_MAPS]
         if _is_phase_wait(instruction) and not self._trusts_waits:
@@ -295,6 +300,7 @@ class _Closure:
         self.needs_shared |= "shared" in needed
         may_retry = _is_phase_wait(instruction) and node.ending
         return [
+            *stores,
             *[(node, -1)] * bool(may_retry),
             *self._deciders.pop(node, ()),
             *(place for key in needed for place in self._writers.pop(key, ())),

@@ -9,9 +9,16 @@ import triton
 import triton.language as tl
 from simulator.corpus.formats import FORMATS, decoded, scaled
 from simulator.corpus.wgmma_kernels import tile
-from simulator.on_b200 import run_on_b200
+from simulator.on_b200 import B200, run_on_b200
+from simulator.simulating import memory_of
+from simulator.test_bulk_slices import storages
+from simulator.triton_compiling import triton_plan
 
 from autograder.cards import CARDS
+from autograder.devices.base import fresh_scratch
+from autograder.devices.simulator.footprint import Footprint, Marks
+from autograder.devices.simulator.launch import Grid, Session
+from autograder.devices.simulator.program import load_program
 
 SIDE = 128
 
@@ -150,7 +157,7 @@ def test_a_scaled_dot_of_all_codes_gives_the_product(form, types, group, emits):
         )
     args = {name: args[name] for name in ("a", "b", "sa", "sb")}
     args |= {"out": out, "steps": 2, "A": types[0], "B": types[1], "GROUP": group, "FORM": form}
-    run_on_b200(scaled_product, emits, 2, card=CARDS.get(form, CARDS["b200"]), **args)
+    run_on_b200(scaled_product, emits, 2, card=CARDS.get(form, B200), **args)
     require_product(out, *matrices)
 
 
@@ -176,3 +183,28 @@ def test_a_persistent_kernel_gives_the_product(rows, blocks, emits):
     out, options = np.zeros((len(a), SIDE), np.float32), {"num_ctas": blocks}
     run_on_b200(persistent, emits, 2, options, a=a, b=b, out=out, tiles=5, k=320, ROWS=rows, SPECIALIZED=blocks == 1)
     np.testing.assert_array_equal(out, a.astype(float) @ b)
+
+
+@pytest.fixture(scope="module")
+def specialized():
+    a, b, out = np.ones((5 * SIDE, 320), np.float16), np.ones((320, SIDE), np.float16), np.zeros((5 * SIDE, SIDE), "f4")
+    args = {"a": a, "b": b, "out": out, "tiles": 5, "k": 320, "ROWS": SIDE, "SPECIALIZED": True}
+    plan = triton_plan(persistent, 2, args, {"num_ctas": 1}, B200.target)
+    return plan, memory_of(args) | fresh_scratch(plan)
+
+
+@pytest.mark.parametrize(("criterion", "touched"), [("loads", ["a", "b"]), ("stores", ["out"])])
+def test_a_slice_of_a_specialized_kernel_marks_all_that_it_touches(specialized, criterion, touched):
+    (plan, memory), footprint = specialized, Footprint(Marks(), ())
+    session = Session.on(plan, storages(memory), B200.target)
+    session.observers = [lambda _: footprint]
+    Grid(plan.steps[0], session, criterion).run(np.arange(2), np.ones(2, np.int64), 1e9, checked=False)
+    counts = [np.count_nonzero(footprint.marks[name]) * plan.buffers[name].itemsize for name in touched]
+    assert counts == [plan.buffers[name].nbytes for name in touched]
+
+
+@pytest.mark.parametrize("criterion", ["loads", "stores", "branches"])
+def test_a_slice_of_a_specialized_kernel_copies_no_tiles(specialized, criterion):
+    kernel = specialized[0].launches[0].kernel
+    program = load_program(kernel.ptx, kernel.entry, "python", B200.arch, criterion)
+    assert [each.opcode for block in program.blocks for each in block.body if each.spec.pipe == "tma"] == []

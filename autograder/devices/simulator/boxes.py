@@ -31,6 +31,7 @@ class Boxes:
     kind: str = ""  # of a tensor map's elements
     filler: Value | None = None  # what a load gives for the bytes that are not inside
     piece_bytes: int = PIECE  # that an mbarrier counts for each piece: fewer where packed elements are padded
+    places: Value | None = None  # of the pieces in a tensor map's tile, before the swizzle
 
     @property
     def lanes(self) -> Lanes:

@@ -68,6 +68,13 @@ class Tiling:
         along = [np.arange(0, size, step) for size, step in zip(self.box, self.steps, strict=True)]
         return [each.ravel() for each in reversed(np.meshgrid(*reversed(along), indexing="ij"))]
 
+    @cached_property
+    def places(self) -> Value:
+        """Where each piece lies in the tile, before the swizzle. A row shorter than the swizzle is padded to it."""
+        in_row = self.box[0] // self.steps[0]
+        row, piece = np.divmod(np.arange(len(self.pieces[0])), in_row)
+        return np.asarray(row * (self.swizzle or in_row * PIECE) + piece * PIECE)
+
     def cover(self, corner: list[Value]) -> tuple[Value, Value]:
         """Return each piece's offset from the tensor's start, and how many of its bytes lie inside the tensor.
 
@@ -120,7 +127,5 @@ def decode(data: bytes) -> Tiling:
     ):
         if is_wrong:
             raise InvalidMapError(problem)
-    if row_bytes < swizzle and max(box[1:], default=1) > 1:
-        raise UnsupportedError("a tensor map whose rows are shorter than its swizzle")
     steps = (8 * PIECE // shared_bits, *steps[1:])  # the innermost element stride has no effect
     return Tiling(address, kind, bits, sizes, tuple(strides), box, steps, swizzle, bool(record["fill_mode"]))

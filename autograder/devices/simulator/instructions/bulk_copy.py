@@ -126,9 +126,8 @@ def _tile(machine: Machine, start: Access, pieces: int, verb: str, boxes: Boxes 
             advice="Declare the array with __align__(128), or with __align__(1024) if the map swizzles, "
             "and keep each tile's offset a multiple of that.",
         )
-    offsets = swizzled(addresses + PIECE * np.arange(pieces), boxes.swizzle if boxes else 0) - region.address % (
-        1 << 32
-    )
+    places = boxes.places if boxes else PIECE * np.arange(pieces)
+    offsets = swizzled(addresses + places, boxes.swizzle if boxes else 0) - region.address % (1 << 32)
     machine.memory.require_inside(
         Reference("shared", 0, min(region.itemsize, 4), PIECE, verb, start.line), start, offsets, lanes
     )

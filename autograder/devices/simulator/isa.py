@@ -59,7 +59,7 @@ _ROWS = {
     "st": Spec("S", "memory"),
     "atom": Spec("wU", "memory"),
     "red": Spec("U", "memory"),
-    "prefetch prefetchu touch": Spec("", "memory"),
+    "prefetch prefetchu applypriority touch": Spec("", "memory"),
     # Warps and barriers
     "shfl vote redux match": Spec("w", "memory", traits=_CONVERGES),
     "elect": Spec("w", "control", 90, _CONVERGES),

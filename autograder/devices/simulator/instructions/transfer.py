@@ -180,7 +180,7 @@ def _fence(decoder: Decoder) -> Step:
     return step
 
 
-@decodes("prefetch", "prefetchu", "nanosleep", "griddepcontrol")
+@decodes("prefetch", "prefetchu", "applypriority", "nanosleep", "griddepcontrol")
 def _nothing(decoder: Decoder) -> Step:
     decoder.ignore(*ORDERINGS, *CACHE_HINTS, "gl", "sc", "global", "local", "u32", "mbarrier_init", "sync_restrict")
     decoder.ignore("tensormap", "param", "const", "wait", "launch_dependents")
@@ -201,6 +201,6 @@ def _proxy_fence(decoder: Decoder) -> Step:
 
 @decodes("createpolicy")
 def _cache_policy(decoder: Decoder) -> Step:
-    decoder.ignore(*CACHE_HINTS, "fractional")
+    decoder.ignore(*CACHE_HINTS, "fractional", "range", "global", "cvt")
     write = writer(decoder.operands[0], decoder.one_of("b64"))
     return lambda machine: write(machine.registers, scalar(np.uint64(0)))

@@ -17,6 +17,7 @@ Combine = Callable[[Value, Value], Value]  # the bytes that memory holds and tho
 
 _REDUCTIONS = REDUCTIONS | {"min": np.fmin, "max": np.fmax}
 _MOVE: Cost = (100_000, 60)  # for each piece
+_TF32_NAN = np.uint32(0x7FFFE000)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Boxes:
     filler: Value | None = None  # what a load gives for the bytes that are not inside
     piece_bytes: int = PIECE  # that an mbarrier counts for each piece: fewer where packed elements are padded
     places: Value | None = None  # of the pieces in a tensor map's tile, before the swizzle
+    flushes: bool = False  # a sum takes subnormal numbers for zero
 
     @property
     def lanes(self) -> Lanes:
@@ -63,7 +65,11 @@ class Boxes:
             words = data.view(word)
             for number, value in enumerate(machine.load(access, word), span.start // word.itemsize):
                 np.copyto(words[..., number], value[:, :pieces], where=access.lanes.on[:, :pieces])
-        return data
+        return _rounded_to_tf32(data.view(np.uint32)).view(np.uint8) if self.kind == "tf32" else data
+
+
+def _rounded_to_tf32(bits: Value) -> Value:
+    return np.where(np.isnan(bits.view(np.float32)), _TF32_NAN, bits + 0xFFF + (bits >> 13 & 1) & 0xFFFFE000)
 
 
 def store_part(machine: Machine, access: Access, data: Value) -> None:
@@ -84,7 +90,7 @@ def reduce_part(machine: Machine, access: Access, data: Value, operation: str, c
         machine.charge(_MOVE, len(places))
 
 
-def combiner(operation: str, kind: str) -> Combine:
+def combiner(operation: str, kind: str, flushes: bool = False) -> Combine:
     """Return the function of a reduction on elements of this type."""
     if operation not in ("add", "min", "max"):
         kind = f"u{8 * DTYPES[kind].itemsize}"
@@ -100,7 +106,7 @@ def combiner(operation: str, kind: str) -> Combine:
             result = np.where((old == 0) | (old > new), new, old - 1)
         elif kind == "bf16":
             result = narrow(_REDUCTIONS[operation](widen(old, kind), widen(new, kind)), kind)
-        elif (kind, operation) == ("f32", "add"):
+        elif flushes and operation == "add":
             result = flush(flush(old, kind) + flush(new, kind), kind)
         else:
             result = _REDUCTIONS[operation](old, new)

@@ -22,8 +22,7 @@ class StoresInFlight(Observer):
         for target in operation.targets if isinstance(operation, BulkStore) else ():
             if target.region.address not in self._lines:
                 self._lines[target.region.address] = np.zeros(target.region.nbytes // PIECE + 1, np.int32)
-            if target.width == PIECE:
-                self._lines[target.region.address][target.offset[target.lanes.on] // PIECE] = operation.line
+            self._lines[target.region.address][target.offset[target.lanes.on] // PIECE] = operation.line
 
     def on_async_wait(self, operation: AsyncOperation, lanes: Lanes, line: int) -> None:
         for target in operation.targets if isinstance(operation, BulkStore) else ():

@@ -47,6 +47,7 @@ class Tiling:
     steps: tuple[int, ...]  # elements from one that is copied to the next
     swizzle: int
     fills_with_nan: bool
+    flushes: bool  # its type's name ends in ftz
 
     @property
     def itemsize(self) -> int:
@@ -128,4 +129,5 @@ def decode(data: bytes) -> Tiling:
         if is_wrong:
             raise InvalidMapError(problem)
     steps = (8 * PIECE // shared_bits, *steps[1:])  # the innermost element stride has no effect
-    return Tiling(address, kind, bits, sizes, tuple(strides), box, steps, swizzle, bool(record["fill_mode"]))
+    options = swizzle, bool(record["fill_mode"]), element.endswith("ftz")
+    return Tiling(address, kind, bits, sizes, tuple(strides), box, steps, *options)

@@ -97,7 +97,7 @@ def test_the_sanitizer_finds_nothing_else_in_the_right_kernels():
 
 @pytest.mark.parametrize("case", FAULTY, ids=lambda case: case.name)
 def test_a_planted_fault_is_found(case):
-    report = recorded(case).sanitizer[case.planted.tool] if case.name in RECORDED else None
+    report = recorded(case).sanitizer[case.planted.tool] if case.planted.tool else None
     if case.planted.kind == "wrong_value":  # scratch starts as NaN, which the judge sees in the result
         assert np.isnan(simulate(case)[1]["out"].view(np.float32)).any()
         return

@@ -218,17 +218,10 @@ def _load(decoder: Decoder, operands: tuple[Operand, ...], destination: _Destina
         for boxes in find(machine):
             before = machine.counts[line].global_load_bytes
             data = boxes.load(machine)
-            if boxes.kind == "tf32":
-                data = _rounded_to_tf32(data.view(np.uint32)).view(np.uint8)
             loaded = machine.counts[line].global_load_bytes - before
             destination.fill(machine, boxes.lanes, data, boxes if is_tensor else None, loaded_bytes=loaded)
 
     return step
-
-
-def _rounded_to_tf32(bits: Value) -> Value:
-    rounded = bits + 0xFFF + (bits >> 13 & 1) & 0xFFFFE000
-    return np.where(np.isfinite(bits.view(np.float32)), rounded, bits)
 
 
 def _between_blocks(decoder: Decoder, operands: tuple[Operand, ...], destination: _Destination) -> Step:
@@ -280,7 +273,7 @@ def _store(decoder: Decoder, operands: tuple[Operand, ...]) -> Step:
                     AsyncOperation("copy", line, start.lanes, _SOURCES, (tile,), advice=_WAIT_FOR_GROUP)
                 )
                 parts = list(part.parts(machine, "writes"))
-                combine = combiner(operation, kind or boxes.kind) if operation else None
+                combine = combiner(operation, kind or boxes.kind, boxes.flushes) if operation else None
                 store = BulkStore("copy", line, start.lanes, _STORES, targets=[access for access, _ in parts])
                 store.effect = partial(_land, machine, start.lanes, parts, tile.load(), operation, combine)
                 machine.queue.start(store)

@@ -137,7 +137,7 @@ def box_finder(decoder: Decoder, operand: Operand, verb: str) -> BoxFinder:
                 if verb != "reads":
                     inside = _whole_pieces(machine, start, offsets, inside)
                 layout = tiling.itemsize, tiling.swizzle, tiling.kind, tiling.filler, tiling.piece_bytes
-                yield Boxes(start, offsets, inside, *layout, tiling.places)
+                yield Boxes(start, offsets, inside, *layout, tiling.places, tiling.flushes)
 
     return find
 

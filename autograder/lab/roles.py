@@ -22,14 +22,15 @@ _HIDDEN: dict[Role, tuple[str, ...]] = {
 def role_in(folder: Path) -> Role:
     """Return the role of whoever runs JupyterLab in `folder`.
 
-    A student has nbgrader's exchange configured, and a learner has not. Settings made elsewhere, as on a hub, may
-    be anybody's.
+    A learner has no settings for nbgrader, and an instructor's lie beside source/. Any others are a student's if they
+    or a working copy are in `folder`, and otherwise may be anybody's.
     """
-    if _has_config(folder):
-        return "instructor" if Course(folder).notebooks("source") else "student"
-    if not any(_has_config(Path(each)) for each in jupyter_config_path()):
+    configured = next(filter(_has_config, [folder, *map(Path, jupyter_config_path())]), None)
+    if configured is None:
         return "learner"
-    return "student" if (folder / ORIGINALS).is_dir() else "unknown"
+    if Course(configured).notebooks("source"):
+        return "instructor"
+    return "student" if configured == folder or (folder / ORIGINALS).is_dir() else "unknown"
 
 
 def hidden_plugins(role: Role) -> list[str]:

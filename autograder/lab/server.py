@@ -32,17 +32,22 @@ class ProgressHandler(APIHandler):
 
 
 def progress_under(root: Path) -> dict[str, Any]:
-    """Return what `status --json` does, and the `path` to the learner's folder from `root`, if it lies there."""
-    from autograder.lessons.assignments import released_exercises
+    """Return what `status --json` does, of `root` if the notebooks are there and otherwise of the working copy.
+
+    Each exercise also has the `path` to its notebook from `root`, or None if JupyterLab cannot open it.
+    """
     from autograder.progress import log
     from autograder.progress.summary import Summary
 
     course, root = Course.find(), root.resolve()
-    names = released_exercises(course, root).values()
-    holds_work = any(root.glob("week*/*.ipynb")) or any((root / f"{name}.ipynb").is_file() for name in names)
-    folder = root if holds_work else default_folder(course).resolve()
-    path = str(folder.relative_to(root)) if folder.is_dir() and folder.is_relative_to(root) else None
-    return Summary.of(course, folder, log.read(folder)[0]).as_data() | {"path": path}
+    for folder in (root, default_folder(course).resolve()):
+        progress = Summary.of(course, folder, log.read(folder)[0]).as_data()
+        for row in progress["exercises"]:
+            path = folder / f"{row['notebook']}.ipynb"
+            row["path"] = str(path.relative_to(root)) if path.is_file() and path.is_relative_to(root) else None
+        if any(row["path"] for row in progress["exercises"]):
+            break
+    return progress
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

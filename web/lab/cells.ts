@@ -15,7 +15,7 @@ export function isCourseNotebook(notebook: Notebook): boolean {
   return notebook.widgets.some((cell) => /^(from|import) autograder\b/m.test(sourceOf(cell)));
 }
 
-/** Return the Adler-32 of a cell's text after its magic line, as autograder/notebook/checks.py takes it. */
+/** Return the Adler-32 of a cell's text after its magic line, as autograder/notebook/showing.py takes it. */
 export function checksum(cell: Cell): number {
   const lines = sourceOf(cell).split("\n").map((line) => line.trimEnd()).filter(Boolean);
   let [low, high] = [1, 0];

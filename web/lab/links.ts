@@ -1,21 +1,34 @@
 // Links between the site and the notebooks. A second JupyterLab would open a second copy of a notebook.
 
 import type { JupyterFrontEnd } from "@jupyterlab/application";
-import { NotebookPanel } from "@jupyterlab/notebook";
+import { type Notebook, NotebookPanel } from "@jupyterlab/notebook";
 
 // Of the channel, the lock and this window. course/book/_static/links.js knows it too.
 const NAME = "kernel-course-lab";
 
-export interface Target {
+interface Target {
   path: string;
   cell?: string; // its id
+  exercise?: string;
 }
 
-export async function openNotebook(app: JupyterFrontEnd, { path, cell }: Target): Promise<void> {
+export async function openNotebook(app: JupyterFrontEnd, { path, cell, exercise }: Target): Promise<void> {
   const panel: unknown = await app.commands.execute("docmanager:open", { path });
-  if (!(panel instanceof NotebookPanel) || !cell) return;
+  if (!(panel instanceof NotebookPanel)) return;
   await panel.revealed;
-  await panel.content.setFragment(`#cell-id=${cell}`);
+  if (cell) await panel.content.setFragment(`#cell-id=${cell}`);
+  if (exercise) await showStatement(panel.content, exercise);
+}
+
+/** Scroll to an exercise's heading, which is the last one in the cell before its terms. */
+async function showStatement(notebook: Notebook, exercise: string): Promise<void> {
+  const index = notebook.widgets.findIndex(({ model }) => model.id === `${exercise}-terms`) - 1;
+  const statement = notebook.widgets[index];
+  if (!statement) return;
+  notebook.activeCellIndex = index;
+  await notebook.scrollToCell(statement, "start");
+  await statement.ready;
+  requestAnimationFrame(() => [...statement.node.querySelectorAll("h2, h3, h4")].at(-1)?.scrollIntoView());
 }
 
 /** Open the notebooks that the site's pages ask for. Of several JupyterLabs, the one that holds the lock does. */

@@ -8,6 +8,7 @@ import { linkQuotes, type Report } from "./quotes";
 import { prepareKernel } from "./running";
 
 const DELAY_MS = 100;
+const WIDGET = "application/vnd.jupyter.widget-view+json";
 
 /** What a check saves with its report. */
 interface CheckRecord {
@@ -36,6 +37,7 @@ function refresh(panel: NotebookPanel): void {
     cell.outputArea.widgets.slice(0, cell.model.outputs.length).forEach(({ node }, index) => {
       const { data, metadata } = cell.model.outputs.get(index);
       node.classList.toggle("kc-figure", `${data["text/plain"]}`.startsWith("<Figure size"));
+      node.classList.toggle("kc-lost-widget", WIDGET in data && node.textContent.includes("model not found"));
       const box = node.querySelector<HTMLElement>(".kc-box:not(.kc-quiz *)");
       if (!box) return;
       const record = (metadata.kernel_course ?? {}) as CheckRecord;

@@ -9,7 +9,7 @@ import svgstr from "./icon.svg";
 
 const POLL_MS = 5000; // for what happens outside the notebooks, such as `grade` in a terminal
 
-/** A row of `status --json`. */
+/** A row of `status --json`, with its `path`. */
 interface Exercise {
   id: string;
   week: number;
@@ -20,20 +20,20 @@ interface Exercise {
   marks: number;
   max_marks: number;
   best_speed: string;
+  path: string | null; // of its notebook, from JupyterLab's root; null if that cannot be opened from here
 }
 
 interface Progress {
   folder: string;
   exercises: Exercise[];
   next: string[];
-  path: string | null; // of the folder, from JupyterLab's root; null if it cannot be opened from here
 }
 
 export class CoursePanel extends Widget {
   private shown = "";
   private readonly unfolded = new Map<number, boolean>(); // by week, where the learner has chosen
 
-  constructor(private readonly open: (path: string, cell?: string) => void) {
+  constructor(private readonly open: (path: string, exercise?: string) => void) {
     super();
     this.id = "kernel-course-panel";
     this.title.icon = new LabIcon({ name: "kernel-course:panel", svgstr });
@@ -55,26 +55,26 @@ export class CoursePanel extends Widget {
     this.node.replaceChildren(element("h2", {}, "Kernel Course"), ...parts);
   }
 
-  private course({ folder, exercises, next, path }: Progress): Node[] {
+  private course({ folder, exercises, next }: Progress): Node[] {
     const upNext = exercises.find((exercise) => !exercise.passed);
     return [
       element("p", {}, summary(exercises)),
-      ...(upNext ? [this.link(path, upNext, "kc-button", `Open the next: ${upNext.id}`)] : []),
+      ...(upNext ? [this.link(upNext, "kc-button", `Open the next: ${upNext.id}`)] : []),
       ...next.map((step) => element("p", { className: "kc-note" }, step)),
-      ...groups(exercises, "week").map((week) => this.week(path, week, week[0].week === upNext?.week)),
+      ...groups(exercises, "week").map((week) => this.week(week, week[0].week === upNext?.week)),
       element("p", { className: "kc-note" }, `Read from ${folder}. Marks are provisional until the hidden tests pass.`),
     ];
   }
 
-  private week(path: string | null, exercises: Exercise[], isCurrent: boolean): Node {
+  private week(exercises: Exercise[], isCurrent: boolean): Node {
     const { week } = exercises[0];
     const heading = element("summary", {}, element("b", {}, `Week ${week}`), " ", element("small", {}, summary(exercises)));
     const days = groups(exercises, "notebook").map((day) =>
       element(
         "section",
         {},
-        element("h3", {}, this.link(path, { notebook: day[0].notebook }, "", day[0].title)),
-        ...day.map((exercise) => this.exercise(path, exercise)),
+        element("h3", {}, this.link({ path: day[0].path }, "", day[0].title)),
+        ...day.map((exercise) => this.exercise(exercise)),
       ),
     );
     const details = element("details", { open: this.unfolded.get(week) ?? isCurrent }, heading, ...days);
@@ -82,12 +82,11 @@ export class CoursePanel extends Widget {
     return details;
   }
 
-  private exercise(path: string | null, exercise: Exercise): Node {
+  private exercise(exercise: Exercise): Node {
     const { id, state, passed, marks, max_marks, best_speed } = exercise;
     const [tone, sign] = passed ? ["kc-passed", "✓"] : state === "not tried" ? ["", "○"] : ["kc-failing", "✗"];
     const notes = [state.includes("hidden") && state, best_speed].filter(Boolean).join(" · ");
     return this.link(
-      path,
       exercise,
       `kc-exercise ${tone}`,
       element("span", { role: "img", ariaLabel: state, title: state }, sign),
@@ -97,9 +96,10 @@ export class CoursePanel extends Widget {
     );
   }
 
-  private link(path: string | null, to: { notebook: string; id?: string }, className: string, ...content: (Node | string)[]): Node {
-    const onclick = () => this.open(`${path}/${to.notebook}.ipynb`, to.id && `${to.id}-statement`);
-    return element("button", { className, onclick, disabled: path === null }, ...content);
+  private link({ path, id }: { path: string | null; id?: string }, className: string, ...content: (Node | string)[]): Node {
+    const onclick = () => path && this.open(path, id);
+    const title = path ? "" : "Its notebook is not in this JupyterLab's folder.";
+    return element("button", { className, onclick, title, disabled: !path }, ...content);
   }
 }
 

@@ -61,11 +61,12 @@ export const plugins: JupyterFrontEndPlugin<void>[] = [
     autoStart: true,
     optional: [ILabShell, ILayoutRestorer],
     activate(app, shell: ILabShell | null, restorer: ILayoutRestorer | null) {
-      const panel = new CoursePanel((path, cell) => openNotebook(app, { path, cell }));
+      const panel = new CoursePanel((path, exercise) => openNotebook(app, { path, exercise }));
       app.shell.add(panel, "left", { rank: 50 });
       restorer?.add(panel, panel.id);
       NotebookActions.selectionExecuted.connect(() => panel.update());
-      void shell?.restored.then(({ fresh }) => fresh && shell.activateById(panel.id));
+      // On a first visit it comes to the front, after the file browser has done the same.
+      void shell?.restored.then(({ fresh }) => fresh && setTimeout(() => shell.activateById(panel.id)));
     },
   },
 ];

@@ -91,7 +91,11 @@ def student_copy(course, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
+def browser(request):
+    """The system's Chromium, or the browser whose command a test gives as this fixture's parameter."""
+    playwright, command = pytest.importorskip("playwright.sync_api"), getattr(request, "param", "chromium")
+    path = shutil.which(command) or pytest.skip(f"needs {command} on PATH")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium") or pytest.skip("needs chromium on PATH"))
+        kind, channel = (driver.chromium, None) if command == "chromium" else (driver.firefox, "moz-firefox")
+        with kind.launch(executable_path=path, channel=channel) as launched:
+            yield launched

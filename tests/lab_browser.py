@@ -11,10 +11,9 @@ from contextlib import contextmanager
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
-PATIENCE_MS = int(os.environ.get("LAB_PATIENCE_MS", 120_000))
+PATIENCE_MS = 120_000
 expect.set_options(timeout=PATIENCE_MS)
 
-DAY3 = "week1/day03_vector_add.ipynb"
 KERNEL = """%%cuda vector_add
 __global__ void add_kernel(const float* a, const float* b, float* out, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -34,7 +33,6 @@ def served(browser, command, folder, home, **variables):
     address, token, log = f"http://127.0.0.1:{port}", secrets.token_hex(), home / "server.log"
     settings = home / ".jupyter/lab/user-settings/@jupyterlab"
     for name, text in {
-        "notebook-extension/tracker": '{"windowingMode": "none"}',  # so that cells out of view are in the page too
         "apputils-extension/notification": '{"fetchNews": "false", "checkForUpdates": false}',
         "extensionmanager-extension/plugin": '{"enabled": false}',
     }.items():
@@ -79,7 +77,7 @@ class Notebook:
 
     def __init__(self, page):
         self.page = page
-        self.node = page.locator(".jp-NotebookPanel:visible")
+        self.node = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden, [style*='content-visibility: hidden'])")
 
     def wait_until_idle(self):
         self.page.get_by_text("| Idle").wait_for()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,6 +12,9 @@ from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
+
+from autograder.course import files_in
+from autograder.lab import DATA
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("wheel")]
 
@@ -51,8 +55,19 @@ def test_the_wheel_holds_every_file_of_the_package_and_the_course(course, wheel)
     folders = ("course", "kernels_solution", "pins", "release", "source")
     names = {"nbgrader_config.py", "run"}.union(*map(files, folders))
     with zipfile.ZipFile(wheel) as archive:
-        held = {name for name in archive.namelist() if ".dist-info/" not in name}
+        held = {name for name in archive.namelist() if not name.startswith("kernel_course-")}
     assert held == files("autograder") | {f"autograder/course_files/{name}" for name in names}
+
+
+def test_the_wheel_gives_a_plain_jupyterlab_the_extension(course, wheel, tmp_path, browser):
+    from lab_browser import served, write_break_mend_and_come_back
+
+    install(wheel, tmp_path / "venv")
+    shutil.copytree(course.root / "release/week1", tmp_path / "work/week1")
+    command = [tmp_path / "venv/bin/python", "-m", "jupyterlab", "--allow-root"]
+    borrowed = {"JUPYTERLAB_DIR": f"{sys.prefix}/share/jupyter/lab", "PYTHONPATH": ""}
+    with served(browser, command, tmp_path / "work", tmp_path, **borrowed) as page:
+        write_break_mend_and_come_back(page)
 
 
 def test_the_wheel_makes_a_course_and_a_handout_of_one_week(wheel, tmp_path):
@@ -73,3 +88,5 @@ def test_the_wheel_makes_a_course_and_a_handout_of_one_week(wheel, tmp_path):
         names = archive.namelist()
     assert "autograder/course.py" in names and "autograder/course_files/course/moved.toml" in names
     assert not [name for name in names if re.search("week[2-9]|kernels_solution|source/", name)]
+    installed = {name.partition(".data/data/")[2] for name in names} - {""}
+    assert installed == {str(path.relative_to(DATA)) for path in files_in(DATA)}

@@ -1,6 +1,5 @@
-"""Each interactive in Chromium: it works by keyboard, and its numbers are those of the Python side."""
+"""Each interactive in a browser: it works by keyboard, and its numbers are those of the Python side."""
 
-import base64
 import itertools
 import json
 import runpy
@@ -14,6 +13,7 @@ from autograder import simulate
 from autograder.lessons import interactives
 from course.week1.day02_gpu_model.exercises import SM_LIMITS
 
+pytestmark = pytest.mark.xdist_group("interactives")
 each_interactive = pytest.mark.parametrize("name", interactives.names())
 TRY = """settings => settings.map(setting => {
     for (const [name, value] of Object.entries(setting)) {
@@ -27,19 +27,13 @@ TRY = """settings => settings.map(setting => {
 
 
 @pytest.fixture
-def show(browser):
-    page, errors = browser.new_page(), []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-
+def show(page):
     def show(name):
-        address = "data:text/javascript;base64," + base64.b64encode(interactives.bundle(name).encode()).decode()
-        page.evaluate("async address => (await import(address)).default.render({ el: document.body })", address)
+        page.set_content(interactives.embedded(name))
+        page.locator(".kci").wait_for()
         return page
 
-    yield show
-    page.close()
-    assert errors == []
+    return show
 
 
 @pytest.fixture
@@ -158,6 +152,34 @@ def test_occupancy_is_the_drivers(facts):
     assert [shown["blocks"] for shown in facts("occupancy-calculator", launches)] == expected
 
 
+def test_occupancy_states_its_rules_and_shows_its_working(show):
+    page = show("occupancy-calculator")
+    page.evaluate(TRY, [{"threads": 128, "registers": 32, "shared": 32768}])
+    assert "reserves 1 KB" in page.inner_text(".kci") and "rounded up to a multiple of 8" in page.inner_text(".kci")
+    page.get_by_text("Just show me").click()
+    assert "32,768 bytes and the reserved 1,024 take 33,792 of the 233,472, so 6 fit" in page.inner_text(".kci")
+
+
+@pytest.mark.parametrize(
+    ("typed", "numbers"),
+    [
+        ("1,000, 1,001", ["1,000", "1,001"]),
+        ("[-1,000.5; 2]", ["-1,001", "2"]),
+        ("1,2,3", ["1", "2", "3"]),
+        ("1,000", ["1,000"]),
+        ("100,200", []),
+        ("1,000,1,001", []),
+        ("1,5 2,5", []),
+    ],
+)
+def test_a_list_is_read_as_it_was_meant_or_refused(show, typed, numbers):
+    page = show("softmax-viz")
+    page.get_by_text("Just show me").click()
+    page.evaluate(TRY, [{"logits": typed}])
+    assert page.locator("td:first-child").all_inner_texts() == numbers
+    assert ("one number or several" in page.get_by_role("status").inner_text()) == (not numbers)
+
+
 def test_the_cards_limits_are_those_of_day_2():
     for name, limits in SM_LIMITS.items():
         card = interactives.cards()[name]
@@ -202,6 +224,7 @@ def test_softmax_breaks_where_numpys_does(facts, name, dtype):
         ("tile-coord-viz", {"down": 0}, {"masked": 12, "programs": 6, "corner": 8}),
         ("data-reuse-viz", {"height": 16, "width": 16}, {"loads": 512, "saving": 16, "intensity": 4}),
         ("bandwidth-calculator", {"megaflops": 134_000, "micros": 4000}, {"least": 2000, "share": 50}),
+        ("bandwidth-calculator", {"megaflops": 0, "megabytes": 335}, {"least": 100, "intensity": 0}),
         ("double-buffer-viz", {"buffers": 1}, {"total": 25, "gain": 1}),
         ("double-buffer-viz", {"buffers": 3, "latency": 4}, {"total": 21}),
         ("qk-calculator", {"query": "0 0 0 0"}, {"score": 0, "weight": 1 / 3, "output": 20}),

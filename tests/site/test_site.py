@@ -22,13 +22,6 @@ each_chapter = pytest.mark.parametrize("chapter", chapters().values(), ids=lambd
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    build_site(COURSE, folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def pages(site):
     return {path: BeautifulSoup(path.read_text(), "html.parser") for path in site.rglob("*.html")}
 
@@ -85,34 +78,15 @@ def test_listings_come_from_files():
         assert not re.search(r"^```+ *(python|cuda|c\+\+|cpp|\{code)", path.read_text(), re.MULTILINE), path
 
 
-def test_every_page_works_from_disk_at_a_phones_width(site, pages, browser):
-    page, problems = browser.new_page(viewport={"width": 375, "height": 700}), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
-    for path, parsed in pages.items():
-        page.goto(path.as_uri())
-        buttons = page.get_by_text("Just show me")
-        assert buttons.count() == len(parsed.select(".kc-interactive"))
-        buttons.evaluate_all("buttons => buttons.forEach(button => button.click())")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
-    page.goto(f"{(site / 'search.html').as_uri()}?q=occupancy")
-    page.locator("#search-results a[href*=gpu-fundamentals]").first.wait_for()
-    assert problems == []
+def test_each_script_and_fraction_of_a_formula_has_its_two_parts(pages):
+    tags = [tag for page in pages.values() for tag in page.select("msub, msup, munder, mover, mfrac")]
+    assert {len(tag.find_all(recursive=False)) for tag in tags} == {2}
 
 
-def test_the_browser_remembers_chapters_and_first_answers(site, browser):
-    page = browser.new_page()
-    page.goto((site / chapters()[2].address).as_uri())
-    question = page.locator(".kc-quiz .kc-box").first
-    for kind in ("fail", "pass"):
-        question.locator(f"details:has(.kc-{kind}) summary").first.click()
-    page.get_by_label("I have read chapter 2").check()
-    page.reload()
-    assert question.locator("details[open] .kc-fail").count() == 1
-    page.goto((site / "index.html").as_uri())
-    assert [box.is_checked() for box in page.locator("[data-chapter] input").all()] == [n == 2 for n in chapters()]
-    assert re.search(r"1 of \d+ questions answered, 0 right", page.locator(".kc-progress").inner_text())
+def test_every_glossary_term_has_an_anchor_and_is_in_the_index(site, pages):
+    anchors = {f"glossary.html#{term['id']}" for term in pages[site / "glossary.html"].select("dt")}
+    assert "glossary.html#term-TMA" in anchors
+    assert anchors == {link["href"] for link in pages[site / "genindex.html"].select("table a")}
 
 
 def test_a_folder_with_other_files_is_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""The site is built once, and each test that takes a browser runs in Chromium and in Firefox."""
+"""The site is built once, and each test that takes a browser runs in Chromium and in Firefox, unless it chooses."""
 
 import pytest
 from proof_files import COURSE
@@ -10,10 +10,9 @@ HALF_LOADED_MATHS = "Incorrect number of children for <m"
 
 
 def pytest_generate_tests(metafunc):
-    if "browser" in metafunc.fixturenames:
-        is_sweep = metafunc.function.__name__.endswith(("_are_the_simulators", "_are_those_of_ml_dtypes"))
-        browsers = ["chromium"] if is_sweep else ["chromium", "firefox"]  # the long sweeps try only arithmetic
-        metafunc.parametrize("browser", browsers, indirect=True, scope="module")
+    has_chosen = any(mark.args[0] == "browser" for mark in metafunc.definition.iter_markers("parametrize"))
+    if "browser" in metafunc.fixturenames and not has_chosen:
+        metafunc.parametrize("browser", ["chromium", "firefox"], indirect=True, scope="module")
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,7 @@ from course.week1.day02_gpu_model.exercises import SM_LIMITS
 
 pytestmark = pytest.mark.xdist_group("interactives")
 each_interactive = pytest.mark.parametrize("name", interactives.names())
+long_sweep = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="module")  # only of arithmetic
 TRY = """settings => settings.map(setting => {
     for (const [name, value] of Object.entries(setting)) {
         const field = document.querySelector(`[name=${name}]`);
@@ -88,6 +89,7 @@ def test_bad_input_is_named_and_the_limits_work(show, name):
         assert page.evaluate(TRY, [{key: good}]) != [{}]
 
 
+@long_sweep
 def test_sectors_are_the_simulators(facts):
     settings = every(width=[1, 2, 4, 8, 16], stride=[0, 1, 2, 3, 8, 33], offset=[0, 1, 7])
     types = {1: "char", 2: "short", 4: "int", 8: "int2", 16: "int4"}
@@ -101,6 +103,7 @@ def test_sectors_are_the_simulators(facts):
         assert shown["sectors"] == counts.global_load_sectors, setting
 
 
+@long_sweep
 def test_bank_conflicts_are_the_simulators(facts):
     reads = ["[lane][0]", "[0][lane]", "[lane][lane]", "[lane / 8][lane % 8]", "[lane / 2][0]", "[0][0]"]
     settings = every(read=[f"tile{read}" for read in reads], pitch=[32, 33, 34, 40, 63])
@@ -126,6 +129,7 @@ def test_bank_conflicts_are_the_simulators(facts):
         ("FP32", np.float32, 32),
     ],
 )
+@long_sweep
 def test_bits_are_those_of_ml_dtypes(facts, name, dtype, bits):
     high = np.arange(2 ** min(bits, 9)) << max(bits - 9, 0)  # every sign and exponent
     codes = np.unique([high, high + np.random.default_rng(0).integers(2 ** max(bits - 9, 0), size=high.size)])

@@ -53,7 +53,7 @@ class _Declaration:
         """The names that it may declare."""
         if self.function:
             return {self.function}
-        if "enum" in self.outline or self.outline[:1] == ("typedef",):
+        if "enum" in self.outline or (self.outline[:1] == ("typedef",) and "(" in self.outline):
             return set(self.words - _NOT_A_VARIABLE)
         ends = zip(self.outline, (*self.outline[1:], ";"), strict=False)
         return {word for word, after in ends if after in (";", ",", "[", "{", ":", "<")}

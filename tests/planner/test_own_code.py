@@ -25,6 +25,9 @@ PROGRAMS = {
     "host function": "inline int twice(int x) { return 2 * x; }" + KERNEL,
     "host variables": "#include <vector>\nint x = 3; std::vector<int> all{1, 2};\nconst std::string s = \"\";" + KERNEL,
     "host class": "#include <chrono>\nstruct Timer { Timer() : t{0} {} std::chrono::seconds t; };" + KERNEL,
+    "host typedef": "#include <string>\ntypedef struct { std::string x; } Options;" + KERNEL,
+    "typedef": "typedef struct { int a; } P, *Q; typedef P R[2];\n__global__ void k(int* x) { R r{{7}}; *x = Q(r)->a; } void g() {}",  # noqa: E501
+    "math constants": "#include <math.h>\n__global__ void k(int* x) { *x = 4 * M_PI_2 + M_2_SQRTPI; }",
     "binding": '#include <torch/extension.h>' + KERNEL + 'PYBIND11_MODULE(NAME, m) { m.def("k", &k); }',
     "namespace": "namespace a { void f(); constexpr int N = 7; }\n__global__ void k(int* x) { *x = a::N; } void g() {}",
     "constexpr": "constexpr int next(int i) { return i + 1; }\n__global__ void k(int* x) { *x = next(6); } void g() {}",

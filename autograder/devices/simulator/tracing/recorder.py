@@ -93,6 +93,7 @@ class _Recorder(_Stores):
         self._flights: dict[AsyncOperation, Flight] = {}
         self._signalling: list[tuple[Flight, Value]] = []
         self._data = set[int]()  # the registers that may hold data
+        self._arrays: dict[object, Value] = {}
         self._branches: dict[int, Instruction] = {}
 
     def on_instruction(self, instruction: Instruction) -> None:
@@ -156,12 +157,23 @@ class _Recorder(_Stores):
     def _keep(self, verb: str, access: Access, rows: Value, threads: Value, offsets: Value, data: Value | None) -> None:
         if (kept := self._is_recorded[rows]).any():
             numbers, space = self._numbers(rows, threads)[kept], access.region.space
-            owners = numbers if space == "local" else np.zeros_like(numbers)
-            if space == "shared":
-                owners = self._block[access.owner_rows()[kept]]
-            data = None if data is None else data[kept]
-            self._transfers.append(Transfer(verb, access.region, numbers, offsets[kept], access.width, owners, data))
-            self._tracer.bytes_left -= 3 * offsets[kept].nbytes + (0 if data is None else data.nbytes)
+            offsets, data = offsets[kept], None if data is None else data[kept]
+            if space == "local":  # a debug build has very many, mostly alike. Only a write costs more: its index.
+                numbers = owners = self._interned(numbers)
+                offsets, copies = self._interned(offsets), 2 * (verb != "reads")
+            else:
+                owners = self._block[access.owner_rows()[kept]] if space == "shared" else np.zeros_like(numbers)
+                copies = 3
+            self._transfers.append(Transfer(verb, access.region, numbers, offsets, access.width, owners, data))
+            self._tracer.bytes_left -= copies * offsets.nbytes + (0 if data is None else data.nbytes)
+
+    def _interned(self, array: Value) -> Value:
+        """Return an equal array that is kept already, or else keep this one."""
+        key = array.shape, array.dtype, array.tobytes()
+        if key not in self._arrays:
+            self._arrays[key] = array
+            self._tracer.bytes_left -= 2 * array.nbytes
+        return self._arrays[key]
 
     def _record(self, instruction: Instruction, results: list[Value]) -> None:
         tracer, trace, machine = self._tracer, self._trace, self._machine

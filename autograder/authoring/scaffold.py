@@ -91,7 +91,7 @@ def _also_listing(text: str, module: str) -> str:
 
 
 def _lesson_cells(name: str, title: str, exercise: list[NotebookNode]) -> list[NotebookNode]:
-    setup = f'from autograder.notebook import check, lesson, quiz, setup\n\nsetup("{name}")'
+    setup = f'from autograder.notebook import check, debug, lesson, quiz, setup\n\nsetup("{name}")'
     picture = f'figures = lesson("{name}").figures\nfigures.elements([-2.5, -0.5, 0, 0.75, 3])'
     return [
         new_markdown_cell(f"# {title}\n\n**Builds on:** nothing.", id="title"),

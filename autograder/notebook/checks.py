@@ -22,6 +22,8 @@ from autograder.report.numbers import counted
 from autograder.report.speed import Attempt, speed_report
 from autograder.report.text import as_text
 
+_BEFORE_ANY_STEP = ("python_error", "launch_error", "unsupported")  # the debugger has nothing to show of these
+
 
 def check(
     exercise_id: str,
@@ -57,6 +59,8 @@ def check(
         verdict = _fresh_verdict(exercise, points, seed)
     saved = save_inputs(verdict.failure, Path(save)) if save else None
     report, record = correctness_report(verdict, saved=saved), record_of(verdict)
+    if verdict.failure and verdict.failure.trial and verdict.failure.finding.kind not in _BEFORE_ANY_STEP:
+        report = replace(report, footer=f'{report.footer} · debug("{exercise_id}") steps through it')
     if verdict.passed and not points:
         record["has_hidden_tests"] = can_run = has_hidden_tests(exercise)
         when = f', which `check("{exercise_id}", hidden=True)` runs' if can_run else ""

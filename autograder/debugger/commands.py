@@ -28,9 +28,11 @@ show NAME[I, J]         one element, and who wrote it; for an output, where it c
 format NAME FORMAT      as float, half, bfloat16, fp8, e5m2, fp4, double, int, unsigned or hex; with no FORMAT, its own
 expand NAME             all of an array or a struct, or few of its parts again
 scroll NAME ROW COLUMN  bring that cell into view;  `columns NAME N` gives its rows another length
+time N                  the moment when the block has run N instructions
 build debug|optimised   with names for variables, or exactly as it was checked"""
 
 _N, _XYZ = r"(\d{1,12})", r"\(?(\d{1,12}(?: ?, ?\d{1,12}){0,2})\)?"
+_LINES_AHEAD = 4  # in which a line with no instructions of its own finds one that has some
 _COMMANDS: list[tuple[re.Pattern[str], Callable[..., None]]] = []
 
 
@@ -69,7 +71,9 @@ def _next(debugger: Debugger, back: str | None) -> None:
 @_command(rf"(back )?line {_N}")
 def _line(debugger: Debugger, back: str | None, number: str) -> None:
     """Take the nearest run of the line the other way if there is none this way, and another warp's if need be."""
-    cursor, line, direction = debugger.cursor, int(number), -1 if back else 1
+    cursor, direction = debugger.cursor, -1 if back else 1
+    with_code = {each.line for each in debugger.replay.recording.program.linked.instructions}
+    line = min(with_code.intersection(range(int(number), int(number) + _LINES_AHEAD)), default=int(number))
     others = (replace(cursor, thread=WARP * warp) for warp in range(debugger.replay.stops.warps))
     for each in (cursor, *others):
         present = each.settled() if each.stop.line == line else None
@@ -78,7 +82,7 @@ def _line(debugger: Debugger, back: str | None, number: str) -> None:
             active = found.stop.active[found.warp]
             lane = found.thread % WARP if active[found.thread % WARP] else int(active.argmax())
             return debugger.move(replace(found, thread=WARP * found.warp + lane))
-    raise CommandError(f"No thread of this block runs line {line}.")
+    raise CommandError(f"This block has no step on line {line}.")
 
 
 @_command(r"(back )?barrier")
@@ -98,6 +102,8 @@ def _goto(debugger: Debugger, word: str, number: str | None) -> None:
 def _time(debugger: Debugger, time: str, thread: str | None) -> None:
     """Go to a moment on the timeline, and to a thread by its number in the cluster."""
     number = _below(thread, WARP * debugger.replay.stops.warps, "thread") if thread else debugger.cursor.thread
+    batch = debugger.replay.trace.batch
+    _below(str(number % batch.width), batch.block_threads, "thread")
     cursor = Cursor(debugger.replay, number, min(int(time), debugger.replay.duration))
     debugger.move(cursor.at(cursor.number) if cursor.upcoming == cursor.number else cursor)
 

@@ -69,7 +69,8 @@ def leaves(kind: Entry, path: str = "", offset: int = 0) -> Iterator[Leaf]:
     elif element.tag in _RECORDS:
         for member in element.children:
             if member.tag in (Tag.MEMBER, Tag.INHERITANCE) and member.get("offset") and not member.get("bits"):
-                step = f".{member.get('name')}" if member.get("name") and member.tag == Tag.MEMBER else ""
+                is_base = member.tag == Tag.INHERITANCE or member.get("name", "__b_").startswith("__b_")
+                step = "" if is_base else f".{member.get('name')}"
                 yield from leaves(member.get("type"), path + step, offset + member.get("offset").offset)
     elif size:
         form = "int" if element.tag == Tag.ENUMERATION else _ENCODINGS.get(element.get("encoding"), "unsigned")

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from math import prod
 
 import numpy as np
 
 from autograder.debugger.recording import Recording
-from autograder.debugger.view import Link
+from autograder.debugger.view import Link, Way
 from autograder.devices.simulator.tracing import Flow, Node, follow, stored_at
-from autograder.devices.simulator.tracing.matrices import PRODUCTS
+from autograder.devices.simulator.tracing.matrices import PRODUCTS, fragments
 from autograder.devices.simulator.values import WARP
 
 _MOST_RUNS = 4
@@ -23,7 +23,8 @@ _DEBUG_NODES = 15_000
 @dataclass(frozen=True)
 class Provenance:
     inputs: dict[str, list[int]]  # flat indices
-    links: list[Link]
+    summary: str
+    ways: list[Way] = field(default_factory=list)
 
 
 def last_store(recording: Recording, name: str, element: int) -> Node | None:
@@ -38,30 +39,37 @@ def provenance(
     optimised: Callable[[], Recording],
 ) -> Provenance:
     """Follow an element back. If a debug build has too many steps for that, the `optimised` one lists the inputs."""
-    if (store := last_store(recording, name, element)) is None:
-        return Provenance({}, [Link("Its store lies beyond the end of the record.")])
+    if last_store(recording, name, element) is None:
+        return Provenance({}, "Its store lies beyond the end of the record.")
     roots = stored_at(recording.tracer, name, element)
     whole = flow = follow(roots, limit=_DEBUG_NODES) if recording.is_debug_build else follow(roots)
     if flow.is_cut and recording.is_debug_build and last_store(shorter := optimised(), name, element):
         whole = follow(stored_at(shorter.tracer, name, element))
     inputs = {buffer: sorted(whole.elements[buffer]) for buffer in recording.memory if buffer in whole.elements}
-    *others, last = [_listed(buffer, each, shapes.get(buffer)) for buffer, each in inputs.items()] or ["no array"]
-    said = f"It comes from {', '.join(others)}{' and ' * bool(others)}{last}"
-    said += ", and from more that was not followed." if whole.is_cut or whole.unrecorded else "."
-    if any(node.step.instruction.key in PRODUCTS for node in whole.sources):
+    listed = [_listed(buffer, each, shapes.get(buffer)) for buffer, each in inputs.items()]
+    said = f"It comes from {' and '.join(filter(None, (', '.join(listed[:-1]), *listed[-1:]))) or 'no array'}."
+    if lost := next((node for node in whole.sources if _is_opaque(node)), None):
+        said = f"{said if listed else ''} It cannot be followed back past line {lost.step.line}.".strip()
+    elif whole.is_cut or whole.unrecorded:
+        said = f"{said if listed else ''} Not all that went into it was followed.".strip()
+    if listed and any(node.step.instruction.key in PRODUCTS for node in whole.sources):
         said += " A tensor core's products with a factor of 0 are left out."
-    return Provenance(inputs, [Link(said), *(list(_ways(flow, shapes)) or _hops([store]))])
+    return Provenance(inputs, said, list(_ways(flow, shapes)))
 
 
-def _ways(flow: Flow, shapes: Mapping[str, Sequence[int]]) -> Iterator[Link]:
+def _is_opaque(node: Node) -> bool:
+    instruction = node.step.instruction
+    return instruction.name == "tcgen05" or (instruction.key in PRODUCTS and not fragments(instruction.opcode))
+
+
+def _ways(flow: Flow, shapes: Mapping[str, Sequence[int]]) -> Iterator[Way]:
     """Yield the lines that the first element of each input passes through. Inputs that go the same way share them."""
     ways = defaultdict[tuple[tuple[int, str], ...], list[tuple[str, list[Link]]]](list)
     for buffer, elements in list(flow.elements.items())[:_MOST_PATHS]:
         hops = _hops(flow.path(elements[first := min(elements)]))
         ways[tuple((hop.line, hop.text) for hop in hops)].append((_listed(buffer, [first], shapes.get(buffer)), hops))
     for alike in ways.values():
-        yield Link(f"The way of {' and '.join(name for name, _ in alike)}:")
-        yield from alike[0][1]
+        yield Way(f"The way of {' and '.join(name for name, _ in alike)}", alike[0][1])
 
 
 def _hops(path: list[Node]) -> list[Link]:

@@ -70,6 +70,7 @@ class Panels:
             grids=[self._grid(key, sheet, cell, window) for key, sheet in sheets.items()],
             front=next((at for at, key in enumerate(sheets) if key == self._choices.fragment), 0),
             details=self._details(cell, sheets),
+            ways=debugger.origin.ways if debugger.origin else [],
             tracks=self._replay.tracks,
             pending=pending(recording, cursor.time),
         )
@@ -158,7 +159,7 @@ class Panels:
         wrong, expected = debugger.survey.wrong.get(sheet.name), debugger.survey.expected.get(sheet.name)
         if is_array and expected and wrong is not None and wrong[cell.element]:
             said += f", and should be {float(expected.value.flat[cell.element]):.9g}"
-        links = debugger.origin.links if is_array and debugger.origin else sheet.about(cell.element)
+        links = [Link(debugger.origin.summary)] if is_array and debugger.origin else sheet.about(cell.element)
         return [Link(f"{said}."), *links]
 
     def _notes(self) -> Iterator[str]:

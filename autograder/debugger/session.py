@@ -12,7 +12,6 @@ from autograder.debugger.recording import record
 from autograder.debugger.replay import Cursor, Replay, replay_of
 from autograder.debugger.subject import Subject
 from autograder.debugger.survey import Survey
-from autograder.debugger.view import Link
 from autograder.devices.simulator.tracing import Node
 from autograder.findings import AnswerError, Finding
 from autograder.judge.trial import element_name
@@ -102,7 +101,7 @@ class Debugger:
         if 0 < site < len(self.fault.sites):
             cursor = replace(cursor, time=time).at_access(self.fault.sites[site].line, first) or cursor
         self.move(cursor)
-        self.choices.cell, self.choices.shows_own = None, True
+        self.origin, self.choices.cell, self.choices.shows_own = None, None, True
 
     def _at_site(self, fault: Finding, site: int, time: int) -> Cursor:
         """Return where the thread of a fault's site last ran its line, before a time."""
@@ -128,7 +127,7 @@ class Debugger:
                 said += [f"This line writes {self._element_name(name, near)}."]
             elif not self._time:
                 self.open(Place())
-            origin = Provenance({}, [Link(" ".join(said))])
+            origin = Provenance({}, " ".join(said))
         self.choose(Cell(f"array:{name}", element), origin)
 
     def choose(self, cell: Cell, origin: Provenance | None = None) -> None:

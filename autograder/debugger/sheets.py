@@ -85,6 +85,7 @@ class Sheet:
             tints=cut(self.tints, -1),
             tinted_by=self.tinted_by,
             chosen=None if chosen is None else divmod(chosen, self.columns),
+            own=None if self.own is None else divmod(self.own, self.columns),
             focus=focus,
             overview=self._overview(shape) if shape[0] > _IN_SIGHT[0] or shape[1] > _IN_SIGHT[1] else None,
         )

@@ -64,17 +64,28 @@ class Tensors:
         """
         found = []
         for tag, steps in self._steps.items():
-            if count := int(np.searchsorted(steps, stop.end)):
+            count = int(np.searchsorted(steps, stop.end))
+            if count and self._has_warps_of(stop, steps[count - 1]):
                 found.append((steps[count - 1], tag))
         found.sort()
         inner = self._watches[found[-1][1]].function if found else ""
         latest = {(self._watches[tag].function, self._watches[tag].name): (tag, at) for at, tag in found}
-        own = [(self._watches[tag].line, at) for (function, _), (tag, at) in latest.items() if function == inner]
+        own = [
+            (self._watches[tag].line, at)
+            for (function, name), (tag, at) in latest.items()
+            if name and function == inner
+        ]
         return {
             name: (tag, at)
             for (function, name), (tag, at) in sorted(latest.items(), key=lambda each: each[1][1])
-            if function == self._recording.launch.kernel.name or (function == inner and at >= min(own)[1])
+            if name and (function == self._recording.launch.kernel.name or (function == inner and at >= min(own)[1]))
         }
+
+    def _has_warps_of(self, stop: Stop, step: int) -> bool:
+        """Return whether a stop's warps ran a step. Specialized warps each have tensors of their own."""
+        return bool(
+            (np.broadcast_to(self._trace.steps[step].ran, self._trace.shape).ravel() & stop.active.ravel()).any()
+        )
 
     def frames(self, stop: Stop, formats: Mapping[str, str]) -> list[Frame]:
         rows = defaultdict[str, list[Row]](list)

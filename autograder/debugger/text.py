@@ -93,7 +93,9 @@ def _grid(grid: Grid) -> Iterator[str]:
 
 
 def _details(view: View) -> Iterator[str]:
-    return ("  " * bool(link.line) + _link(view, link) for link in view.details)
+    yield from ("  " * bool(link.line) + _link(view, link) for link in view.details)
+    for way in view.ways:
+        yield from (f"{way.title}:", *_indented(_link(view, hop) for hop in way.hops))
 
 
 def _timeline(view: View) -> Iterator[str]:

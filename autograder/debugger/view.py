@@ -40,6 +40,14 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Way:
+    """The lines that an input passes through, on its way to the chosen element."""
+
+    title: str
+    hops: list[Link]
+
+
+@dataclass(frozen=True)
 class Warp:
     name: str
     line: int  # the latest that it has run; 0 before its first
@@ -107,6 +115,7 @@ class Grid:
     tints: list[list[int]]  # a warp or a lane, or -1
     tinted_by: str
     chosen: tuple[int, int] | None
+    own: tuple[int, int] | None  # that the chosen thread touches
     focus: tuple[int, int]  # the cell to keep in sight
     overview: Overview | None  # of a matrix that is too large to see at once
 
@@ -173,6 +182,7 @@ class View:
     grids: list[Grid]
     front: int  # the one to show, where there is room for only one
     details: list[Link]  # about the chosen cell
+    ways: list[Way]
     tracks: list[Track]
     pending: list[str]  # what is in flight, and the state of each mbarrier
 

@@ -1,6 +1,6 @@
 """A debug build of a Triton kernel, in which each named tensor passes through instructions that a trace can find.
 
-`watched` adds a call to `watch` beside each assignment. For each element, `watch` emits a `lop3` that copies the
+`watched` adds a call to `watch` beside each statement. For each element, `watch` emits a `lop3` that copies the
 element's flat index, and one for each word of its value. Their third operand is a tag, which a comment explains.
 """
 
@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"// watch (\d+) (.*)")
 
 class Watch(NamedTuple):
     function: str
-    name: str
+    name: str  # empty where only the line is marked
     line: int
     dtype: str  # as Triton writes it: fp32, or pointer<fp16>
     shape: list[int]
@@ -55,6 +55,8 @@ def _edits(kernel: ast.FunctionDef) -> Iterator[tuple[int, int, str]]:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             if names := [name for target in targets for name in _bound(target)]:
                 yield node.end_lineno or 0, node.end_col_offset or 0, "; " + calls(names, node.lineno)
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            yield node.end_lineno or 0, node.end_col_offset or 0, f"; {_NAME}(0, {kernel.name!r}, '', {node.lineno})"
 
 
 def _bound(target: ast.expr) -> list[str]:
@@ -63,13 +65,16 @@ def _bound(target: ast.expr) -> list[str]:
 
 
 def watch(value: Any, function: Any, name: Any, line: Any, _semantic: Any = None) -> None:
-    """Emit the instructions for one value, if it is a tensor. Triton calls this while it compiles."""
+    """Emit the instructions for a value, or for its line alone if it is no tensor. Triton calls this as it compiles."""
     from triton.language import core as tl
 
-    if not isinstance(value, tl.tensor) or (value.dtype.is_ptr() and value.dtype.element_ty.is_block()):
+    label = name.value
+    if label and isinstance(value, tl.constexpr):
         return
+    if not isinstance(value, tl.tensor) or (value.dtype.is_ptr() and value.dtype.element_ty.is_block()):
+        value, label = _semantic.to_tensor(0), ""
     shape = [int(size) for size in value.shape]
-    text = json.dumps(Watch(function.value, name.value, line.value, str(value.dtype), shape))
+    text = json.dumps(Watch(function.value, label, line.value, str(value.dtype), shape))
     tag, words = zlib.crc32(text.encode()) >> 1, [_flat_index(value, shape, _semantic), *_words(value, _semantic)]
     copies = (f"lop3.b32 ${slot}, ${slot + len(words)}, {tag}, {slot}, 0xF0;" for slot in range(len(words)))
     constraints = ",".join(["=r"] * len(words) + ["r"] * len(words))

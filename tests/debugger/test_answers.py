@@ -3,15 +3,18 @@
 import numpy as np
 import pytest
 from debugged import after, details, numbers, variables
+from hopper_answers import GLUON
 from typer.testing import CliRunner
 
 from autograder.answer import Answer
+from autograder.cards import card_named
 from autograder.cli import app
 from autograder.debugger.session import Debugger
-from autograder.debugger.subject import subject_of
+from autograder.debugger.subject import Subject, subject_of
 from autograder.exercises import find_exercise
 from autograder.judge.searching import chosen_points
 from autograder.judge.verdict import Verdict
+from autograder.planner.protocol import describe
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +70,21 @@ def test_each_line_shows_its_tensor(triton_subject):
     assert variables(after(debugger))["inside"][:8] == ["true"] * 6 + ["false"] * 2
     loaded = numbers(after(debugger, "step").grids[0]).ravel()
     assert loaded == pytest.approx([*triton_subject.arrays["a"][64:], *[0] * 58], rel=1e-3)
+
+
+def test_gluon_steps_through_its_copies_and_waits(judge):
+    def plan_of(answer):
+        return judge.sandbox.plan(answer, "f", card.target, [describe(arrays.items())]).plans[0][0]
+
+    card, arrays = card_named("h100"), {"x": np.ones((40, 100), np.float32), "out": np.zeros((40, 100), np.float32)}
+    debugger = Debugger(Subject("f", GLUON, card, plan_of(GLUON), plan_of, arrays))
+    copy, wait = (
+        GLUON.python.partition(call)[0].count("\n") + 1 for call in ("tma.async_copy_global", "mbarrier.wait")
+    )
+    assert f"1 × copy from line {copy} in flight" in after(debugger, f"line {copy}").pending
+    landed = after(debugger, "step")
+    assert landed.line == wait
+    assert not any("in flight" in each for each in landed.pending)
 
 
 def test_a_labs_result_leads_back_through_its_launches(judge, course):

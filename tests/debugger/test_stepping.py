@@ -42,6 +42,10 @@ def test_it_runs_to_a_barrier_either_way():
     assert after(reversing(), "barrier").line == after(reversing(), "end; back barrier").line == 9
 
 
+def test_a_line_with_no_instructions_leads_to_the_next():
+    assert after(reversing(), "line 6").line == 7
+
+
 def test_only_the_lanes_that_take_a_branch_are_active():
     view = after(reversing(), "line 2")
     assert view.active == [False, True] * 16
@@ -121,7 +125,7 @@ def test_arrays_past_the_limit_are_refused(monkeypatch):
     ("command", "message"),
     [
         ("jump", "`jump` is not a command"),
-        ("line 99", "No thread of this block runs line 99"),
+        ("line 99", "no step on line 99"),
         ("back barrier", "no barrier before"),
         ("block 2", "the grid has 2"),
         ("thread 0,1", "a block has 64"),

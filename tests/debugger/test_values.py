@@ -146,7 +146,7 @@ def test_a_shared_cell_leads_to_the_thread_that_wrote_it():
 
 def test_an_output_element_is_followed_through_shared_memory_and_a_call():
     debugger = reversing()
-    hops = [(link.line, link.text) for link in after(debugger, "show out[65]").details if link.line]
+    hops = [(link.line, link.text) for link in after(debugger, "show out[65]").ways[0].hops]
     assert hops == [(8, "thread 62"), (10, "thread 1"), (2, "thread 1"), (14, "thread 1")]
     assert marked(after(debugger, "show x").grids[0], Mark.ORIGIN) == [divmod(126, 8)]
 
@@ -181,6 +181,11 @@ def test_tensor_memory_holds_the_sums_after_the_product():
     view = after(debugger, f"line {line_of('// waits')}; show tmem[3, 4]")
     assert numbers(view.grids[0]).tolist() == case.expected()["out"].reshape(256, 32)[:32].tolist()
     assert view.details[1].line == line_of("// multiplies")
+
+
+def test_an_element_that_passed_through_tensor_memory_is_not_said_to_come_from_nowhere():
+    debugger, _, line_of = from_corpus("tcgen05_tile")
+    assert details(after(debugger, "show out[0]"))[1] == f"It cannot be followed back past line {line_of('// loads')}."
 
 
 def test_the_timeline_has_each_phase_of_an_mbarrier():

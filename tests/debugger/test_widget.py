@@ -114,9 +114,10 @@ def test_the_source_stays_text(shown):
 @pytest.mark.slow
 def test_a_learner_debugs_in_jupyterlab(browser, course, tmp_path):
     sources = [
-        "import numpy as np\nfrom autograder.notebook import debug, kernels, setup\nsetup()",
+        "import numpy as np\nfrom autograder.notebook import check, debug, kernels, setup\nsetup()",
         KERNEL.replace("i < n", "i <= n"),
         LAUNCHER,
+        'check("vector_add")',
         'debug("vector_add")',
         f"%%cuda mine\n{REVERSE}",
         'kernels.reverse.debug(2, 64, (np.arange(128, dtype="f4"), np.zeros(128, "f4")), do="barrier")',
@@ -128,9 +129,10 @@ def test_a_learner_debugs_in_jupyterlab(browser, course, tmp_path):
         wait_until_loaded(page)
         notebook = Notebook(page)
         notebook.wait_until_idle()
-        *_, failing, _, called = [
+        *_, report, failing, _, called = [
             notebook.run(source.split("\n")[-1 if "import numpy" in source else 0]) for source in sources
         ]
+        expect(report).to_contain_text('debug("vector_add") steps through it')
         expect(failing.locator(".kd-problem")).to_contain_text("thread 1 of block 0")
         expect(failing.get_by_role("status")).to_contain_text("in line 4")
         called.get_by_role("button", name="Step", exact=True).click()

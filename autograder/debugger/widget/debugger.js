@@ -85,7 +85,15 @@ function render({ model, el }) {
   });
   model.on("change:page", draw);
   draw();
-  const observer = new ResizeObserver(() => panes().forEach(reveal)); // it has no size until it is in the page
+  let width = 0; // it has none until it is in the page
+  const observer = new ResizeObserver(() => {
+    if (width === root.clientWidth) return;
+    width = root.clientWidth;
+    for (const pane of panes()) {
+      pane.scrollTo(0, 0);
+      reveal(pane);
+    }
+  });
   observer.observe(root);
   return () => observer.disconnect();
 }

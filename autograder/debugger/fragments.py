@@ -86,9 +86,10 @@ def fragment_sheets(step: Step, warp: int, formats: Mapping[str, str]) -> Iterat
         majors = [held(step, first, each) for each in operands[6:]]
 
         def from_shared(name: str, what: str, number: int, tile: Tile, rows: range) -> Sheet:
+            kind = (b, a)[number].kind
             places = [place for row in rows for place in tile_row(tiles[number], leader, tile, size, row)]
             data = np.array([list(x.raw.to_bytes(16, "little")[:size]) for x in places], np.uint8)  # type: ignore[union-attr]
-            return sheet(name, f"{what} by K, from shared memory", a.kind, (len(rows), len(data) // len(rows)), data)
+            return sheet(name, f"{what} by K, from shared memory", kind, (len(rows), len(data) // len(rows)), data)
 
         if isinstance(operands[1], Group):
             yield from_registers("A", read(operands[1]), a, "this warp's rows by K")

@@ -84,7 +84,7 @@ def _warps(trace: Trace, stops: Stops) -> Iterator[Track]:
 def _flights(trace: Trace) -> Iterator[Track]:
     """Yield a track for each kind of operation. Those that one wait ends make one bar."""
     groups = defaultdict[str, dict[int, list[Flight]]](dict)
-    for flight in trace.flights:
+    for flight in (each for each in trace.flights if each.name != "tcgen05.dealloc"):
         groups[flight.name].setdefault(_end(trace, flight), []).append(flight)
     for name, by_end in groups.items():
         bars, free_from = [], [0] * _MOST_LEVELS
@@ -94,7 +94,10 @@ def _flights(trace: Trace) -> Iterator[Track]:
             text = f"{len(flights)} × {name}, line {', '.join(map(str, lines))}"
             free_from[level] = end = min(max(end, start + 1), len(trace.steps))
             bars.append(Bar(start, end, "copy" if "copy" in name else "tensor", text, level))
-        yield Track(f"{name} in flight", bars)
+        is_unseen = name.startswith("tcgen05") and all(
+            each.end is None for flights in by_end.values() for each in flights
+        )
+        yield Track(f"{name} {'starts' if is_unseen else 'in flight'}", bars)
 
 
 def _phases(recording: Recording) -> Iterator[Track]:

@@ -28,6 +28,17 @@ __global__ void types(const float* x, float* out) {
     if (odd) unset = 1;
     out[t] = sums[t % 8] + pair.count + __half2float(pair.weight) + codes + (odd ? unset : 0);
 }"""
+ASSIGNMENTS = """\
+__global__ void k(int* out) {
+    int t = threadIdx.x, a = 1, b = t;
+    int c = a;
+    a = b, b = c;
+    if (t & 1) a = 7;
+    else a += 3;
+    while (b < t)
+        b *= 2;
+    out[t] = a + b;
+}"""
 MMA = """\
 #include <cuda_fp16.h>
 __global__ void product(const __half* a, const __half* b, float* out) {
@@ -101,6 +112,17 @@ def test_a_variable_exists_only_once_it_is_set_and_only_in_its_block():
     assert "j" not in variables(after(debugger, "line 14"))
 
 
+def test_assignments_are_followed_through_copies_and_branches():
+    debugger = debugger_of(ASSIGNMENTS, "k", 1, 4, (np.zeros(4, np.int32),))
+    shown = [variables(after(debugger, command)) for command in ("line 4", "line 5; step", "line 6", "line 9")]
+    assert [" ".join("".join(each[name][:4]) for name in "ab") for each in shown] == [
+        "0123 1111",
+        "0727 1111",
+        "3757 1111",
+        "3757 1124",
+    ]
+
+
 def test_a_loop_on_one_line_shows_each_turn_with_its_own_counter():
     debugger = typed("{\n        sums[j] = mine[0] + j;\n    }", "sums[j] = 10 * j;")
     turns = [variables(after(debugger, "line 10")) for _ in range(3)]
@@ -158,6 +180,14 @@ def test_fragments_are_the_matrices_that_they_stand_for(source, line, columns):
     shown = [numbers(grid).tolist() for grid in after(debugger, f"line {line}").grids]
     assert shown == [a.tolist(), b.tolist(), (a.astype(float) @ b.T).tolist()]
     assert details(after(debugger, "show out[3, 5]"))[1].startswith("It comes from a[3, 0:16] and b[5, 0:16].")
+
+
+def test_a_wgmma_shows_the_tiles_that_it_reads_from_shared_memory():
+    debugger, _, _ = from_corpus("wgmma_swizzled_by_threads")
+    first = debugger.replay.fragment_steps[0]
+    a, b, d = map(numbers, after(debugger, f"time {first.index + 1} 96; show fragments").grids)
+    assert d.any()
+    assert d == pytest.approx(a @ b.T, rel=1e-3)
 
 
 def test_a_fragments_element_names_its_lane_and_register():

@@ -70,7 +70,7 @@ class Memories:
         marks[origins] = Mark.ORIGIN
         marks = self._marked(marks, region, region.itemsize)
         if (wrong := survey.wrong.get(name)) is not None:
-            marks[wrong] = np.where(survey.unchanged(name)[wrong], Mark.UNWRITTEN, Mark.WRONG)
+            marks[wrong] = np.where(survey.unwritten(name)[wrong], Mark.UNWRITTEN, Mark.WRONG)
         return Sheet(
             name=name,
             title=f"{name}: {'' if given is None else given.dtype.name}{list(shape)}, as the run leaves it",

@@ -67,11 +67,16 @@ class Survey:
         given = np.ascontiguousarray(self._subject.arrays[name])
         return (self.memory[name] == as_bytes(given)).reshape(-1, given.itemsize).all(axis=1)
 
+    def unwritten(self, name: str) -> Value:
+        """Return which wrong elements were never written. An atomic leaves a NaN as it was; the check can tell."""
+        finding = self._subject.finding
+        return self.wrong[name] & self.unchanged(name) & (finding is None or finding.kind == "unwritten_output")
+
     def first_wrong(self) -> tuple[str, int] | None:
         """Return the element that a report names: the first that is never written, or else the first wrong one."""
         for name, wrong in self.wrong.items():
             if wrong.any():
-                unwritten = wrong & self.unchanged(name)
+                unwritten = self.unwritten(name)
                 return name, int((unwritten if unwritten.any() else wrong).argmax())
         return None
 

@@ -87,6 +87,14 @@ def test_gluon_steps_through_its_copies_and_waits(judge):
     assert not any("in flight" in each for each in landed.pending)
 
 
+def test_a_sum_that_was_never_cleared_is_wrong_and_not_unwritten(judge, course):
+    answer = course.solution("dot_atomic")
+    answer = answer.model_copy(update={"python": answer.python.replace("out.zero_()", "pass")})
+    view = after(Debugger(subject_of(judge.check(find_exercise("dot_atomic"), answer), judge.sandbox)))
+    assert details(view)[0].startswith("out[0] is nan, and should be")
+    assert details(view)[1] == "It comes from a[0], b[0] and out[0]."
+
+
 def test_a_labs_result_leads_back_through_its_launches(judge, course):
     exercise = find_exercise("nvfp4_dual_gemm_cuda")
     answer = course.solution("nvfp4_dual_gemm_cuda_hopper")

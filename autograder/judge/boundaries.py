@@ -35,12 +35,11 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
         yield from choosing.offset_points(shapes)
     for shapes in exercise.shapes[:1]:
         yield from choosing.short_points(shapes, (2,) if is_triton else (1, 2))  # it compiles anew for a 1 too
-        long = choosing.long_sizes(shapes)
-        chains = [
-            choosing.alignment_chain(shapes, x, MIDDLING, (24 if is_triton else MIDDLING, MIDDLING)) for x in long
-        ]
+        long, designs = choosing.long_sizes(shapes), dict[object, Point]()
+        chains = [choosing.listed_chain(shapes)]
         for name, chain in zip_longest(long, choosing.size_chains(exercise)):
             followed = list(follow(chain))
+            designs |= {path.design: point for point, path in followed if path}
             changes = [
                 (larger, smaller)
                 for (larger, path), (smaller, other) in pairwise(followed)
@@ -52,7 +51,16 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
                 chains.append(choosing.alignment_chain(shapes, name, changes[0][0].own[name], (3, ALIGNMENT)))
             if name and followed:
                 yield from _uneven_shares(name, *followed[0], find)
-        for chain in (*chains, choosing.listed_chain(shapes)):
+        for name in long:
+            chain = choosing.alignment_chain(shapes, name, MIDDLING, (24 if is_triton else MIDDLING, MIDDLING))
+            firsts = list(_first_on_each_path(follow(chain)))
+            yield from firsts
+            # A test for whole tiles can suit one tiling and not another. In Triton, each further try is a compilation.
+            tests_for_tiles = any(point.own[name] % (2 * ALIGNMENT) == 0 for point in firsts[1:])
+            if len(designs) > 1 and (tests_for_tiles or not is_triton):
+                least = ALIGNMENT if is_triton else 1
+                chains += [choosing.realigned(point, name, least) for point in designs.values()]
+        for chain in chains:
             yield from _first_on_each_path(follow(chain))
 
 

@@ -177,6 +177,16 @@ def alignment_chain(shapes: Shapes, name: str, about: int, others: tuple[int, in
     return chain
 
 
+def realigned(point: Point, name: str, least: int) -> list[Point]:
+    """Nearby shapes in which one size is an odd multiple of `least`, twice that and so on, and the rest are round."""
+    ranges = point.shapes.ranges
+    rounded = {x: point.own[x] - point.own[x] % math.lcm(MIDDLING, size.step) for x, size in ranges.items()}
+    others = {x: value for x, value in rounded.items() if ranges[x].allows(value)}
+    units = [ranges[name].step << power for power in range(MIDDLING.bit_length())]
+    values = [(max(point.own[name] // unit - 1, 2) | 1) * unit for unit in units if least <= unit <= MIDDLING]
+    return [point.resized(**others | {name: value}) for value in values if ranges[name].allows(value)]
+
+
 def listed_chain(shapes: Shapes) -> list[Point]:
     """A middling shape with each listed value in turn, where the large shapes are too few for them."""
     turns = max((len(rule) for rule in shapes.sizes.values() if isinstance(rule, tuple)), default=0)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from autograder.cards import Card
 from autograder.devices.simulator import Simulator
 from autograder.devices.simulator.footprint import UnknownFootprintError
@@ -83,16 +85,20 @@ class Probe:
             self.fail(sampled.wrong_values(self.trial, self.surveyor, self.survey, room))
 
     def glance(self) -> None:
-        """For a shape that costs too much to run: check its loads, and run its blocks for a short while."""
+        """For a shape that costs too much to run: check its loads, begin a block, and run its cheap launches."""
         if self.survey is None:
             return
         with suppress(UnknownFootprintError):
             self.fail(sampled.unread(self.trial, self.surveyor, self.survey))
-        if self.trial.tile_bytes <= _GLANCE_BYTES:
-            try:
+        counts = np.array([len(blocks) for blocks in self.survey.blocks])
+        affordable = [self.forecast.cost(alone.tolist()) <= _GLANCE_BUDGET for alone in np.diag(counts)]
+        try:
+            if self.trial.tile_bytes <= _GLANCE_BYTES:
                 self.surveyor.begin(self.survey, _GLANCE_BUDGET)
-            except AnswerError as error:
-                self.fail(Failure(error.finding, printed=error.printed))
+            if (counts[affordable] > 1).any():
+                self.surveyor.look_for_races(self.survey, affordable, _FORECAST_MARGIN * _GLANCE_BUDGET)
+        except AnswerError as error:
+            self.fail(Failure(error.finding, printed=error.printed))
 
     def fail(self, failure: Failure | None) -> None:
         if failure and not failure.finding.is_a_limit:

@@ -36,6 +36,12 @@ def draw_inputs(draw: Draw, q_shape: Shape, kv_shape: Shape, dtype: DTypeLike) -
             q[..., lever] = LEVER * (turns == lever)
             k[..., lever] = shift(place, far) * np.sqrt(k.shape[-1]) / LEVER
         v = 20_000 * draw(*kv_shape, dtype=dtype, family="positive")
+    elif draw.family == "level" and not draw.shapes_only:  # each query's scores lie at, or rise to, their own height
+        heights = np.linspace(-0.6 * far, 0.5 * far, q.shape[-2])
+        q[..., :2] = 0
+        q[..., ::2, 0], q[..., 1::2, 1] = heights[::2] / LEVER, heights[1::2] / LEVER
+        k[..., 0], k[..., 1] = LEVER * np.sqrt(k.shape[-1]), LEVER * np.sqrt(k.shape[-1]) * place
+        v = draw(*kv_shape, dtype=dtype, family="positive")
     elif draw.family == "large":  # their weighted mean fits in FP16, and their weighted sum does not
         v = 20_000 * draw(*kv_shape, dtype=dtype, family="positive")
     return q, k, v

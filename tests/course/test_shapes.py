@@ -29,6 +29,13 @@ def test_every_case_is_among_the_shapes(exercise):
     chains += [choosing.short_points(first, (1, 2)), *map(choosing.offset_points, exercise.shapes)]
     chains.append(list(mixed_points(exercise, 12)))
     points = [point for chain in chains for point in chain]
+    points += [
+        x
+        for point in points[:8]
+        if point.shapes is first
+        for name in choosing.long_sizes(first)
+        for x in choosing.realigned(point, name, 1)
+    ]
     chosen = [point.case for point in points + [x for point in points for x in choosing.just_above(point)]]
     for case in [case for case in cases if "lengths" not in case.sizes] + chosen:
         assert choosing.locate(exercise, case.sizes).case.sizes.items() >= case.sizes.items()

@@ -1,7 +1,7 @@
 """Check a plan that is too large to run: find where its whole grid stores, and run the blocks behind a few results."""
 
 import mmap
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
@@ -28,6 +28,7 @@ Places = NDArray[np.int64]  # flat indices of elements
 SLICE_BUDGET = 4e9  # for one slice on a whole grid, in the units of Machine.work
 _MANY_THREADS = 1 << 14  # fewer get less of it: they spend it on long loops, which a smaller shape has too
 _GOLDEN_RATIO = 0.6180339887
+_PLAIN_BYTE = 0x3C  # repeated, a modest number in any format
 _FURTHER_KINDS = 6  # of blocks, in each launch
 
 
@@ -68,6 +69,7 @@ class Survey:
     blocks: list[Blocks]  # or clusters, of each launch: enough to bring the `settled` elements to their last values
     settled: dict[str, Places]  # of each output
     needed: Marks  # what those blocks read of each other's work
+    leftover: int = NAN_BYTE  # what each byte of that holds before they write it
 
 
 class Surveyor:
@@ -147,13 +149,27 @@ class Surveyor:
             with session.output.kept_on_fault():
                 run_steps(first, session, [survey.blocks[0][-1:]], budget)
 
+    def look_for_races(self, survey: Survey, affordable: Sequence[bool], budget: float) -> None:
+        """Run the survey's blocks in the affordable launches alone, and raise AnswerError if they race.
+
+        They read a plain number in place of the others' results, which the survey has shown to decide no address.
+        """
+        if any(self._grid(index, "stores").program.blocks_interact for index in self._launches):
+            return
+        blocks = [each if is_run else each[:0] for each, is_run in zip(survey.blocks, affordable, strict=True)]
+        try:
+            self.run(replace(survey, blocks=blocks, leftover=_PLAIN_BYTE), budget)
+        except AnswerError as error:
+            if error.finding.kind == "race":
+                raise
+
     def _results(self, survey: Survey, budget: float, undefined: UndefinedValues) -> tuple[Session, dict[str, Bytes]]:
         storages = self._memory.fresh()
         elements = {
             name: storages[name].data.reshape(-1, buffer.itemsize) for name, buffer in self._outputs_and_scratch
         }
         for name, rows in elements.items():
-            rows[survey.settled.get(name, np.flatnonzero(self._flags(survey.needed, name)))] = NAN_BYTE
+            rows[survey.settled.get(name, np.flatnonzero(self._flags(survey.needed, name)))] = survey.leftover
         session = replace(Session.on(self._plan, storages, self._target), undefined=undefined)
         with session.output.kept_on_fault():
             run_steps(self._plan, session, survey.blocks, budget)

@@ -27,6 +27,7 @@ CASES = (
     case("masked", rows=4, cols=100),
     case("spiked", rows=2, cols=1025),
     case("towering", rows=24, cols=5999),
+    case("level", rows=133, cols=1101),
 )
 TRIPS = Metric(
     "trips to memory per element",
@@ -70,6 +71,8 @@ _LOGITS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "masked": _masked,
     "spiked": _spiked,
     "towering": _towering,
+    # Each row at its own height, from where exp underflows to where it overflows: a shortcut is wrong at some.
+    "level": lambda x, rng: x / 8 + np.linspace(-108, 90, len(x), dtype=np.float32)[:, None],
     "lowest": lambda x, rng: _masked(np.abs(x) - LARGEST_LOGIT, rng),
     "highest": lambda x, rng: _towering(_masked(x, rng), rng) + np.float32(LARGEST_LOGIT - 200),
 }

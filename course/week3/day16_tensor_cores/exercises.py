@@ -36,6 +36,8 @@ def arguments(draw: Draw, m: int, n: int, k: int) -> dict[str, Argument]:
         b = np.eye(n, k, dtype=np.float16)
     else:
         a, b = draw(m, k, dtype=np.float16), draw(n, k, dtype=np.float16)
+    if draw.family == "integer" and not draw.shapes_only:  # some sums grow past what FP16 holds, and then cancel
+        a[1::3], b[1::3] = np.abs(a[1::3]), np.abs(b[1::3]) * np.where(np.arange(k) < k // 2, 1, -1)
     return {"a": a, "b": b, "c": output(m, n, dtype=np.float16)}
 
 

@@ -19,6 +19,7 @@ from . import planted_bugs
 NOTEBOOK = "week3/day18_validate_submit"
 FP16_OVERFLOW = 65520  # halfway from the largest FP16 to 2^16
 NAN_SCALES = (0x7F, 0xFF)
+_SCALE_OF_ONE = 0x38
 # The range of the scales, and of the global scales that keep the outputs finite under them.
 RANGES = {
     "normal": ((0.125, 2.0), (0.25, 4.0)),
@@ -32,6 +33,19 @@ EXACT_ALPHAS = {
     "overflowing": (4096.0, 2048.0),
     "special-alpha": (np.inf, 0.0, np.nan, -np.inf, -2.0),
 }
+
+
+def _plant_nans(rng: np.random.Generator, a: np.ndarray, b: np.ndarray, sfa: np.ndarray, sfb: np.ndarray) -> None:
+    """Set NaN scales on both sides. Some are alone, and others meet zeros: as codes, or as the other side's scale."""
+    (batches, m, groups), width = sfa.shape, nvfp4.BLOCK // 2
+    sfa[0, 0, -1], sfa[0, 2 % m, 0] = NAN_SCALES
+    a[0, 2 % m, :width] = 0
+    second = 1 % batches
+    sfa[second, 1 % m, 0], sfa[second, 3 % m, -1] = NAN_SCALES
+    sfb[second, 0] = b[second, (groups - 1) * width :] = 0
+    group = rng.integers(groups)
+    sfb[2:, group] = rng.choice(NAN_SCALES)
+    sfa[2:, 0, group] = a[2:, 1 % m, group * width : (group + 1) * width] = 0
 
 
 def edges_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, Argument]:
@@ -51,9 +65,7 @@ def edges_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, Argum
         a[:, 0] = 0  # 0 x Inf
         sfa[:, -1, 0] = NAN_SCALES[0]  # NaN x 0
     if draw.family == "nan-scale" and not draw.shapes_only:
-        sfa[0, 0, -1], sfa[0, 2 % m, 0] = NAN_SCALES
-        a[0, 2 % m, : nvfp4.BLOCK // 2] = 0
-        sfb[2:, draw.rng.integers(groups)] = draw.rng.choice(NAN_SCALES)
+        _plant_nans(draw.rng, a, b, sfa, sfb)
     c = output(batches, m, dtype=np.float16)
     return {"a": a, "b": b, "sfa": sfa, "sfb": sfb, "alpha": alpha.astype(np.float32), "k": k, "c": c}
 
@@ -99,10 +111,25 @@ def _planted(cause: str, bug: str) -> Mistake:
     return Mistake(cause, f"The result is that of a kernel that {planted_bugs.BUGS[bug]}.", shows=shows)
 
 
+def _nans_lost_beside_zeros(
+    result: np.ndarray, expected: np.ndarray, sfa: np.ndarray, sfb: np.ndarray, k: int, **inputs: Any
+) -> bool:
+    a, b = (_values(inputs[name], np.full_like(x, _SCALE_OF_ONE), k) for name, x in (("a", sfa), ("b", sfb)))
+    sums = np.add.reduceat(a * b[:, None], np.arange(0, k, nvfp4.BLOCK), axis=2)
+    first, second = nvfp4.E4M3_VALUES[sfa], nvfp4.E4M3_VALUES[sfb][:, None]
+    alone = np.isnan(first * second) & (sums != 0) & (first != 0) & (second != 0)
+    lost = np.isnan(expected) & np.isfinite(result)
+    return np.isfinite(inputs["alpha"]).all() and lost.any() and not alone[lost].any() and _like(result, expected)
+
+
 EDGE_MISTAKES = (
     _planted("terms_dropped", "short group"),
     _planted("spare_nibble_counted", "spare nibble"),
-    _planted("zeros_skipped", "zero shortcut"),
+    Mistake(
+        "zeros_skipped",
+        "A NaN scale is lost where its group adds up to zero, or meets a scale of zero. 0 × NaN is NaN: skip no group.",
+        shows=_nans_lost_beside_zeros,
+    ),
     Mistake(
         "nan_scale_misread",
         "A row with a NaN scale comes out as a number. The bytes 0x7F and 0xFF are NaN, and must be decoded as that.",

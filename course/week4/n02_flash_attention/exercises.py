@@ -33,6 +33,7 @@ CASES = (
     case(batch=2, heads=4, kv_heads=2, queries=2, keys=3, dim=128),
     case(queries=17, keys=150, dim=64),
     case("huge", queries=21, keys=70, dim=128),
+    case("level", queries=201, keys=133, dim=64),
     case(queries=150, keys=200, dim=128, causal=True),
 )
 

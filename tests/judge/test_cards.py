@@ -46,6 +46,24 @@ def vector_add(a, b, out):
     )
 
 
+# It has one block on an SM, so that block must be large and its loads wide.
+FAST_WITH_MUCH_SHARED = Answer(
+    cuda="""__global__ void add(const float* a, const float* b, float* out, int n) {
+    int first = blockIdx.x * 1024 + threadIdx.x;
+    for (int i = first; i < n / 4; i += gridDim.x * 1024) {
+        float4 x = ((const float4*)a)[i], y = ((const float4*)b)[i];
+        ((float4*)out)[i] = make_float4(x.x + y.x, x.y + y.y, x.z + y.z, x.w + y.w);
+    }
+    if (first < n % 4) out[n - 1 - first] = a[n - 1 - first] + b[n - 1 - first];
+}""",
+    python=f"""from autograder import kernels
+def vector_add(a, b, out):
+    n = a.numel()
+    kernels.add(min(kernels.target.sm_count, n // 4096 + 1), 1024, (a, b, out, n), shared_mem={MUCH_SHARED})
+""",
+)
+
+
 def in_triton(statement):
     return Answer(
         python=f"""import triton
@@ -79,7 +97,8 @@ def notebook(a100, monkeypatch):
     state.judge = a100
     for module in (checks, current, hidden, page):
         monkeypatch.setattr(module, "workspace", lambda: state)
-    monkeypatch.setattr(checks, "note", Mock())
+    for module in (checks, hidden):
+        monkeypatch.setattr(module, "note", Mock())
     return state
 
 
@@ -177,7 +196,7 @@ def test_what_no_card_accepts_names_no_card(a100, answer):
 
 
 def test_in_class_an_answer_is_judged_on_the_card_that_it_needs(notebook):
-    notebook.answers["vector_add"] = adding(options=f", shared_mem={MUCH_SHARED}")
+    notebook.answers["vector_add"] = FAST_WITH_MUCH_SHARED
     assert hidden.grade("vector_add") == ADD.marks
     assert hidden.grade_speed("vector_add") > 0
 

@@ -103,7 +103,8 @@ def large_class(students: int, compile_too: bool) -> None:
         listed = json.loads(subprocess.run(command, cwd=course.root, stdout=subprocess.PIPE, check=True).stdout)
         seconds, usage = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
     used = usage.ru_utime + usage.ru_stime - before.ru_utime - before.ru_stime
-    print(f"{students} students: {seconds:.0f} s, {used:.0f} processor seconds, {usage.ru_maxrss >> 10} MiB.")
+    print(f"{students} students: {seconds:.0f} s, {usage.ru_maxrss >> 10} MiB.")
+    print(f"{used:.0f} processor seconds, without those of any sandbox that compiled.")
     print(f"{len(listed)} matches, of {len({name for each in listed for name in each['students']})} authors.")
     print(f"{len({each['students'][0] for each in listed if 'reference:' in each['students'][1]})} match a reference.")
 

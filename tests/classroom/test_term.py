@@ -115,6 +115,12 @@ def test_one_file_for_canvas_has_no_row_with_a_blank(term):
     assert rows == {"always_late": ("6.4", "8"), "no_submission": ("0", "EX")}
 
 
+def test_a_total_says_when_the_lms_has_a_grade_for_missing_work(marked):
+    canvas = 'Student,ID,SIS Login ID,Section,hw2 (7)\n"Submission, No",4,no_submission,Evening,8\n'
+    marked.run("roster", marked.file("canvas.csv", canvas))
+    assert "no_submission has 0 for hw2, with no work here, but 8 in the LMS." in marked.run("export")
+
+
 def test_a_student_who_dropped_holds_nothing_back_and_is_not_sent(term):
     assert "Dropped: complete, wrong_roofline." in term.run("drop", "complete", "wrong_roofline")
     term.run("export", "--lms", "canvas")

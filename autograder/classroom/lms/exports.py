@@ -42,7 +42,12 @@ def plain_export(rows: Sequence[Standing]) -> Export:
 
 
 def term_export(totals: Sequence[Total]) -> Export:
-    return Export(sheets.term_sheet(totals), held_back(row for total in totals for row in total.waiting))
+    entered = (row for total in totals for row in total.standings if _is_graded_elsewhere(row))
+    notices = [
+        f"{row.student} has 0 for {row.assignment}, with no work here, but {row.lms_grade} in the LMS."
+        for row in entered
+    ]
+    return Export(sheets.term_sheet(totals), held_back(row for total in totals for row in total.waiting), notices)
 
 
 def canvas_export(classroom: Classroom, rows: Sequence[Standing], column: str | None) -> Export:
@@ -102,8 +107,12 @@ def moodle_export(classroom: Classroom, rows: Sequence[Standing]) -> Export:
     return Export(sheets.moodle_sheet(numbered, numbers, imports.last), problems, notices)
 
 
+def _is_graded_elsewhere(row: Standing) -> bool:
+    return row.state == "missing" and bool(row.lms_grade.strip("0.,"))
+
+
 def _exportable(rows: Sequence[Standing]) -> tuple[list[Standing], list[str]]:
     """Return the final rows, but for missing work whose grade was entered in the LMS, and a line on each of those."""
-    entered = [row for row in rows if row.state == "missing" and row.lms_grade.strip("0.,")]
+    entered = [*filter(_is_graded_elsewhere, rows)]
     notices = [f"Left out: {row.student} has no work here, and keeps {row.lms_grade} in the LMS." for row in entered]
     return [row for row in rows if row.state in FINAL and row.state != "dropped" and row not in entered], notices

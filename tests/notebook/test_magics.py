@@ -46,6 +46,7 @@ ROUND = [
     ("%%cuda\n__global__ void s(int* x) { __shared__ int t[99]; t[*x] = 1; x[1] = t[x[2]]; }", ""),
     ("r = kernels.s.resources(90); print(r.shared_bytes, r.spilled_bytes, 4 <= r.registers <= 32)", "396 0 True"),
     ("kernels.s.ptx()", "// line 2: __global__ void s(int* x)"),
+    ("kernels.s.sass()", "// line 2: __global__ void s(int* x)"),
     (
         "%%cuda --ptx\n// __global__ void no() {}\n__global__ __launch_bounds__(32) void h(float* x) {\n*x /= 2; }",
         "mul.f32",
@@ -53,7 +54,6 @@ ROUND = [
     ("%%cuda t --ptx\ntemplate <int N> __global__ void t(int* x) { *x = N; }", 'kernels["t<...>"].ptx()'),
     ("vector_add.ptx(a, a, out)", "st.global.f32"),
     ("vector_add.sass(a, a, out)", "STG.E"),
-    ("kernels.s.sass()", "// line 2: __global__ void s(int* x)"),
     ("seconds = vector_add.time(a, a, out)", "µs on an H100 (estimated)"),
     ("print(1e-6 < seconds < 2e-6, 1e-6 < kernels.add.time(1, 32, (a, a, out, 2)) < 2e-6)", "True True"),
     ("%%cuda\n__global__ void q(int* x) {\nint n = x[0] // 2;\nint m = n; }", "`//` starts a comment"),

@@ -134,12 +134,14 @@ class _LineTable:
         if caller := re.search(r"inlined_at\s+(\d+)\s+(\d+)\s+(\d+)", directive):
             own_line = int(caller[2]) if int(caller[1]) in self._own_files else 0
             call = self._seen.get(caller.groups(), own_line or None)
-        if int(place[0]) in self._own_files and int(place[1]):
+        for line in reversed(self._in_comment.findall(directive) if not caller else ()):  # as Triton gives the chain
+            call = called_from(int(line), call or 0)
+        if call is not None and not caller:
+            self.current = call
+        elif int(place[0]) in self._own_files and int(place[1]):
             self.current = called_from(int(place[1]), call or 0)
         elif caller:
             self.current = self.current if call is None else call
-        elif caller := self._in_comment.search(directive):  # Triton gives the chain of callers only in a comment
-            self.current = int(caller[1])
         self._seen[place] = self.current
 
 

@@ -6,6 +6,7 @@ from proof_files import Attempt
 from simulator import corpus
 from simulator.simulating import cuda_kernel, floats, line_of, memory_of, plan_for, zeros
 
+from autograder.cards import CARDS
 from autograder.devices.simulator import TARGET, Simulator
 from autograder.devices.simulator.tracing import Tracer, record_behind
 from autograder.devices.simulator.tracing.following import elements_of
@@ -44,9 +45,9 @@ def reversing(length=192, **limits):
     return plan, memory_of(args), Tracer(plan, {0: [2]}, **limits)
 
 
-def behind(plan, memory, buffer, element):
+def behind(plan, memory, buffer, element, card=None):
     def run(tracer):
-        Simulator(observers=[tracer]).run(plan, {name: data.copy() for name, data in memory.items()})
+        Simulator(card=card, observers=[tracer]).run(plan, {name: data.copy() for name, data in memory.items()})
 
     return record_behind(plan, run, buffer, element)[1]
 
@@ -135,3 +136,13 @@ def test_a_four_bit_code_is_followed_apart_from_its_neighbours(judge):
     codes = [each for origin in flow.origins if origin.region.name == "packed" for each in elements_of(origin)]
     assert {element for element, _ in codes} == {(64 + 37) // 2}
     assert np.bitwise_or.reduce([bits for _, bits in codes]) == 0xF0
+
+
+def test_a_block_scaled_product_comes_from_its_own_codes_and_scales():
+    (kernel,) = (each for each in corpus.cases() if each.name == "scaled_nvfp4")
+    card = CARDS["rtx5090"]
+    flow = behind(*kernel.plan(card.target), "out", 32 * 9 + 5, card)
+    rows = {"a": (9, 64), "b": (5, 64), "sa": (9, 8), "sb": (5, 8)}
+    wanted = {name: set(range(row * length, (row + 1) * length)) for name, (row, length) in rows.items()}
+    assert all(set(flow.elements[name]) <= wanted[name] for name in rows)
+    assert all(len(flow.elements[name]) > 0.9 * len(wanted[name]) for name in rows)  # but for partners of zeros

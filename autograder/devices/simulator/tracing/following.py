@@ -60,13 +60,18 @@ def elements_of(origin: Origin) -> Iterator[tuple[int, int]]:
         element, bits = element + 1, bits >> 8 * size
 
 
-def follow(roots: Iterable[Source], indices: bool = False, limit: int = MAX_NODES) -> Flow:
-    """Follow values back, breadth first, through at most `limit` others. `indices` is as for `sources`."""
+def follow(
+    roots: Iterable[Source], indices: bool = False, limit: int = MAX_NODES, ends: Callable[[Node], bool] | None = None
+) -> Flow:
+    """Follow values back, breadth first, through at most `limit` others, and through none that `ends` picks.
+
+    `indices` is as for `sources`.
+    """
     flow = Flow(list(roots))
     seen, waiting = set(flow.roots), deque(root for root in flow.roots if isinstance(root, Node))
     while waiting and len(flow.sources) < limit:
         node = waiting.popleft()
-        flow.sources[node] = sources(node, indices)
+        flow.sources[node] = [] if ends and ends(node) else sources(node, indices)
         for source in flow.sources[node]:
             if source not in seen:
                 seen.add(source)
@@ -77,7 +82,13 @@ def follow(roots: Iterable[Source], indices: bool = False, limit: int = MAX_NODE
     return flow
 
 
-def record_behind(plan: Plan, run: Callable[[Tracer], object], buffer: str, element: int) -> tuple[Tracer, Flow]:
+def record_behind(
+    plan: Plan,
+    run: Callable[[Tracer], object],
+    buffer: str,
+    element: int,
+    following: Callable[[list[Source]], Flow] = follow,
+) -> tuple[Tracer, Flow]:
     """Run a plan until the blocks behind an element are recorded, those of earlier launches too, and follow it back.
 
     `run` runs the plan on fresh memory with this observer. Past 64 clusters or four runs, `unrecorded` has the rest.
@@ -85,10 +96,10 @@ def record_behind(plan: Plan, run: Callable[[Tracer], object], buffer: str, elem
     clusters: dict[int, set[int]] = {}
     for _ in range(_MAX_RUNS):
         run(tracer := Tracer(plan, {launch: set(wanted) for launch, wanted in clusters.items()}))
-        flow = follow(stored_at(tracer, buffer, element))
+        flow = following(stored_at(tracer, buffer, element))
         missing = {(x.launch, x.cluster) for x in flow.unrecorded if x.cluster not in clusters.get(x.launch, ())}
         room = _MAX_CLUSTERS - sum(map(len, clusters.values()))
-        if not missing or not room:
+        if not missing or not room or flow.is_cut:
             break
         for launch, cluster in sorted(missing)[:room]:
             clusters.setdefault(launch, set()).add(cluster)

@@ -17,7 +17,8 @@ from autograder.devices.simulator.tracing.places import InMemory, InRegister, Pl
 from autograder.devices.simulator.tracing.record import Node, Transfer, ones
 from autograder.devices.simulator.values import DTYPES, WARP, Value
 
-Terms = tuple[list[tuple[Place, Place]], list[Place]]  # the pairs that are multiplied, and what is added
+Terms = tuple[list[tuple[Place, Place]], list[Place]]  # the pairs that are multiplied, and what else goes in
+_PACKED = ("s4", "u4", "b1", "e2m1")
 _WARPGROUP, _WARP_ROWS = 128, 16
 
 
@@ -25,10 +26,12 @@ _WARPGROUP, _WARP_ROWS = 128, 16
 def fragments(opcode: str) -> tuple[Fragment, Fragment, Fragment] | None:
     """Return the layouts of a product's D, A and B, with B as N x K. None for a form that is not followed."""
     shape = re.search(r"\.m(\d+)n(\d+)k(\d+)", opcode)
-    types = [word for word in opcode.split(".") if word in DTYPES or word in ("s4", "u4", "b1")]
+    types = [word for word in opcode.split(".") if word in DTYPES or word in _PACKED]
+    if "f8f6f4" in opcode:  # each element has a byte to itself
+        types[1:3] = ["u8", "u8"]
     if opcode.startswith("wmma") and len(types) == 2:
         types[1:1] = ["f16", "f16"]
-    if not shape or len(types) < 3 or "kind::" in opcode or ("m8n8k4" in opcode and types[1] == "f16"):
+    if not shape or len(types) < 3 or ("m8n8k4" in opcode and types[1] == "f16"):
         return None
     m, n, k = map(int, shape.groups())
     if opcode.startswith("wmma"):
@@ -67,7 +70,28 @@ def _product(node: Node) -> Terms | None:
         for k in range(a.shape[2])
     ]
     sums = parts(operands[3])
-    return pairs, [InRegister(sums[node.slot * len(sums) // d.registers], thread, node.bits)]
+    others: list[Place] = [InRegister(sums[node.slot * len(sums) // d.registers], thread, node.bits)]
+    if "block_scale" in node.step.instruction.opcode:
+        others += [place for row, column in _elements(d, node) for place in _scales(node, row, column, a.shape[2])]
+    return pairs, others
+
+
+def _scales(node: Node, row: int, column: int, depth: int) -> Iterator[Place]:
+    """Yield the scales of a row of A and a column of B. Lanes 4g to 4g + 3 offer those of g, and for A of g + 8."""
+    step, first = node.step, node.thread - node.thread % WARP
+    vector = re.search(r"scale_vec::(\d)X", step.instruction.opcode)
+    a, a_selector, b, b_selector = step.instruction.operands[4:]
+    for data, selector, lane, lanes in ((a, a_selector, row % 8 * 4 + row // 8, 2), (b, b_selector, 4 * column, 1)):
+        byte, thread = (held(step, first, item) for item in parts(selector))
+        for index in range(int(vector[1]) if vector else depth // 32):
+            yield InRegister(data, first + lane + lanes * thread, 0xFF << 8 * (byte + index))
+
+
+def is_followed(instruction: Instruction) -> bool:
+    """Return whether the sources of an instruction's results are known."""
+    if instruction.key in PRODUCTS:
+        return fragments(instruction.opcode) is not None
+    return instruction.name != "tcgen05" and not (instruction.key in MOVES and ".b8" in instruction.opcode)
 
 
 @lru_cache(maxsize=64)

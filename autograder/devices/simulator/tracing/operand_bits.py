@@ -176,6 +176,17 @@ def _multiply(node: Node) -> Needs:
         yield from _arithmetic(node)
 
 
+def _compare(node: Node) -> Needs:
+    """Compilers test a word's top bit by comparing it with 0."""
+    instruction, kind = node.step.instruction, kinds(node.step)[0]
+    relation, limit = instruction.opcode.split(".")[1], instruction.operands[2]
+    is_sign = isinstance(limit, Constant) and (relation, limit.number) in (("lt", 0), ("ge", 0), ("gt", -1))
+    if is_sign and kind[0] == "s" and len(instruction.operands) == 3:
+        yield instruction.operands[1], 1 << _width(kind) - 1
+    else:
+        yield from _arithmetic(node)
+
+
 _RULES: dict[str, Callable[[Node], Needs]] = {
     "mov": _move,
     **dict.fromkeys(("and", "or", "xor", "not", "lop3"), _logic),
@@ -184,6 +195,7 @@ _RULES: dict[str, Callable[[Node], Needs]] = {
     "bfi": _insert,
     "prmt": _permute,
     "selp": _select,
+    "setp": _compare,
     "cvt": _convert,
     "mul": _multiply,
 }

@@ -20,6 +20,8 @@ from autograder.devices.simulator.tracing.record import (
 )
 from autograder.devices.simulator.values import Value
 
+MAX_ATOMICS = 25_000  # on one place. Earlier ones count as unrecorded.
+
 
 @dataclass(frozen=True)
 class _Write:
@@ -87,9 +89,12 @@ class Writes:
 
 
 def _writers(index: _Index, place: Origin, owner: int, clock: float) -> Iterator[Source]:
-    for write, item in index.seen(place.offset + (owner << OWNER_SHIFT), clock):
+    for count, (write, item) in enumerate(index.seen(place.offset + (owner << OWNER_SHIFT), clock)):
         transfer = write.transfer
         row, piece = divmod(item, transfer.offsets.shape[1])
+        if count == MAX_ATOMICS:
+            yield Unrecorded(write.launch, 0, write.line)
+            return
         if write.step is None:
             yield Unrecorded(write.launch, int(transfer.threads[row]), write.line)
         else:

@@ -1,6 +1,8 @@
 """What went wrong, where in the answer, and what to do about it."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from autograder.plan import Part, Record
 
@@ -26,6 +28,7 @@ Kind = Literal[
 ]
 
 BEYOND_LIMITS, ENDLESS_LOOP, COMPILER_FAILURE = "beyond_limits", "endless_loop", "compiler_failure"  # three causes
+CALLED = "called from here"  # the note on a call of a helper
 
 
 class InlinedLine(int):
@@ -56,12 +59,22 @@ class Site(Record):
     callers: tuple[int, ...] = ()  # `fault` gives each a site of its own
 
 
+class Stray(Record):
+    """Where the lanes of one warp reach, in an access that leaves its array."""
+
+    array: str  # as a message names it
+    length: NonNegativeInt  # elements
+    width: PositiveInt  # the elements that each lane moves
+    indices: Annotated[tuple[int | None, ...], Field(max_length=32)]  # None for a lane that takes no part
+
+
 class Finding(Record):
     kind: Kind
     message: str
     sites: tuple[Site, ...] = ()
     advice: str = ""
     cause: str = ""  # the likely cause that the message or the advice spells out, where the evidence shows one
+    stray: Stray | None = None
 
     @property
     def is_a_limit(self) -> bool:
@@ -87,9 +100,11 @@ class AnswerError(Exception):
         return "\n".join([*lines, self.finding.advice]).rstrip()
 
 
-def fault(kind: Kind, message: str, *sites: Site, advice: str = "", cause: str = "") -> AnswerError:
+def fault(
+    kind: Kind, message: str, *sites: Site, advice: str = "", cause: str = "", stray: Stray | None = None
+) -> AnswerError:
     shown = []
     for site in sites:
         shown.append(site.model_copy(update={"callers": ()}))
-        shown += [Site(part=site.part, line=line, note="called from here") for line in site.callers]
-    return AnswerError(Finding(kind=kind, message=message, sites=tuple(shown), advice=advice, cause=cause))
+        shown += [Site(part=site.part, line=line, note=CALLED) for line in site.callers]
+    return AnswerError(Finding(kind=kind, message=message, sites=tuple(shown), advice=advice, cause=cause, stray=stray))

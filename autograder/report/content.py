@@ -10,6 +10,7 @@ from autograder.answer import Answer
 from autograder.judge.verdict import Failure, Verdict
 from autograder.report.lines import Excerpt
 from autograder.report.profile import ProfileReport
+from autograder.report.stray import StrayPicture, stray_picture
 
 Status = Literal["pass", "partial", "fail", "waiting"]
 MAP_SHAPE = (16, 64)
@@ -33,6 +34,7 @@ class Report:
     measures: tuple[Measure, ...] = ()
     advice: str = ""
     output_map: np.ndarray | None = None  # at most MAP_SHAPE
+    stray: StrayPicture | None = None
     printed: str = ""
     footer: str = ""
     profile: ProfileReport | None = None
@@ -58,6 +60,7 @@ def failure_report(name: str, answer: Answer, failure: Failure, cases_passed: in
         excerpts=excerpts,
         advice=finding.advice,
         output_map=_shrink(failure.output_map),
+        stray=stray_picture(finding.stray) if finding.stray else None,
         printed=_abridged(failure.printed),
     )
 

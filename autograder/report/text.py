@@ -17,6 +17,8 @@ def as_text(report: Report) -> str:
     if report.output_map is not None:
         lines.append("The output (. right, x wrong, ? never written):")
         lines += ["  " + "".join(MAP_SYMBOLS[cell] for cell in row) for row in report.output_map]
+    if report.stray:
+        lines += [report.stray.caption, *(f"  {line}" for line in report.stray.text)]
     if report.printed:
         lines += ["It printed:", *(f"  {line}" for line in report.printed.splitlines())]
     if report.profile:

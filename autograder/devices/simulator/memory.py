@@ -17,8 +17,8 @@ from autograder.devices.simulator.layout import (
     slot_of,
 )
 from autograder.devices.simulator.storage import Access, Storage, element_size, name_element, name_region
-from autograder.devices.simulator.values import POISON, Value, bits_of
-from autograder.findings import AnswerError, Site, fault
+from autograder.devices.simulator.values import POISON, WARP, Value, bits_of
+from autograder.findings import AnswerError, Site, Stray, fault
 
 _MAX_STRING = 4096
 _NARROW = {**WINDOWS, "cluster": WINDOWS["shared"]}
@@ -114,7 +114,8 @@ class AddressSpace:
         region, storage = (found[0], found[1]) if found and found[1] else self._region(reference, address, lanes.first)
         offset = address - region.address
         if not 0 <= offset <= region.nbytes - reference.width or offset % reference.width:
-            raise self._bad_offset(reference, region, offset, lanes.first)
+            signed = (base.astype(np.uint64) - np.uint64((first - offset) % modulus)).astype("i4" if window else "i8")
+            raise self._bad_offset(reference, region, offset, lanes.first, self._warp(signed, lanes, lanes.first))
         if not base.ndim:
             uniform: Any = np.int64(offset)
             return [Access(region, storage, uniform, reference.width, lanes, reference.line, reference.semantics)]
@@ -185,7 +186,8 @@ class AddressSpace:
         bad = lanes.on & near & ((offsets > region.nbytes - reference.width) | (offsets % reference.width != 0))
         if bad.any():
             lane = first_lane(bad)
-            raise self._bad_offset(reference, region, int(self._batch.pick(signed, lane)), lane)
+            warp = self._warp(signed, lanes.where(near) or lanes, lane)
+            raise self._bad_offset(reference, region, int(self._batch.pick(signed, lane)), lane, warp)
         groups = [group for group in (lanes.where(near), lanes.where(~near)) if group]
         return [access for group in groups for access in self._locate(reference, bits_of(base), group)]
 
@@ -213,7 +215,14 @@ class AddressSpace:
             advice="Check the rank that the address was mapped to, and the size of the cluster in the launch.",
         )
 
-    def _bad_offset(self, reference: Reference, region: Region, offset: int, lane: Lane) -> AnswerError:
+    def _warp(self, offsets: Value, lanes: Lanes, lane: Lane) -> list[int | None]:
+        """Return the offset of each lane in one lane's warp, or None where it takes no part."""
+        mates = [(lane[0], lane[1] - lane[1] % WARP + each) for each in range(WARP)]
+        return [int(self._batch.pick(offsets, mate)) if self._batch.pick(lanes.on, mate) else None for mate in mates]
+
+    def _bad_offset(
+        self, reference: Reference, region: Region, offset: int, lane: Lane, warp: Sequence[int | None] = ()
+    ) -> AnswerError:
         name, itemsize = name_region(region), element_size(region, reference.itemsize)
         target = name_element(region, offset, reference.itemsize)
         if reference.width > itemsize:
@@ -232,7 +241,9 @@ class AddressSpace:
         side = "before the start" if offset < 0 else "past the end"
         size = "" if region.space == "local" else f", which has {length} element{'' if length == 1 else 's'}"
         message = f"{self._actor} {reference.verb} {side} of {name}{size}."
-        return fault("out_of_bounds", message, site, advice=self._advice(region, offset))
+        indices = tuple(None if each is None else each // itemsize for each in warp)
+        stray = Stray(array=name, length=length, width=max(reference.width // itemsize, 1), indices=indices)
+        return fault("out_of_bounds", message, site, advice=self._advice(region, offset), stray=stray if size else None)
 
     def _advice(self, region: Region, offset: int) -> str:
         if self._batch.launch.kernel.part == "python":

@@ -21,6 +21,7 @@ from autograder.judge.boundaries import Path, boundaries
 from autograder.judge.choosing import Point
 from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.launching import unwritten_pattern
+from autograder.judge.diagnosis.related_lines import with_related_lines
 from autograder.judge.extreme_values import Passed, extreme_rounds
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, other_language, require_same_buffers
 from autograder.judge.other_cards import REFUSALS, with_other_card
@@ -124,6 +125,8 @@ class LargeCases:
             failure = with_other_card(failure, (self._gpu or self._card).target, plan_for)
         elif not failure.finding.advice:
             failure = replace(failure, finding=_advised(failure))
+        else:
+            failure = replace(failure, finding=with_related_lines(failure.finding, self._answer))
         return replace(failure, case=str(point.case), trial=trial.whole)
 
     def _smallest(self, point: Point, failure: Failure) -> tuple[Point, Failure]:

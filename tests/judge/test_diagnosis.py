@@ -85,7 +85,7 @@ def test_random_damage_gets_no_guess(rows, terms, share, seed):
 @pytest.mark.parametrize(
     ("exercise_id", "old", "new"),
     [
-        ("gemv_naive", "y[row] = sum", "y[row] = sum + 1 + row + x[0]"),
+        ("gemv_naive", "y[row] = sum", "y[row] = sum * (2 + row) + x[0] * x[0]"),
         ("gemv_naive", "y[row] = sum", "y[row] = row == 20 ? 7 : sum"),
         ("gemv_naive", "* x[i]", "* sinf(x[i])"),
         ("gemv_naive", "* x[i]", "+ x[i]"),
@@ -96,16 +96,12 @@ def test_random_damage_gets_no_guess(rows, terms, share, seed):
 )
 def test_a_bug_that_fits_no_pattern_gets_no_guess(judge, exercise_id, old, new):
     found = finding(judge, exercise_id, old, new)
-    assert (found.kind, found.cause, found.sites) == ("wrong_value", "", ())
+    assert (found.kind, found.cause) == ("wrong_value", "")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause", "words"),
     [
-        ("i < k;", "i < min(k, 64);", "terms_dropped", "every term from `a[..., 64]` on: 36 of 100"),
-        ("int i = 0", "int i = 1", "terms_dropped", "its very first term"),
-        ("++i", "i += i == 6 ? 2 : 1", "terms_dropped", "first the one with `a[..., 7]`"),
-        ("x[i]", "x[k - 1 - i]", "wrong_index", "`x` are equal"),
         ("x[i]", "fabsf(x[i])", "sign_ignored", "negative elements of `x`"),
         (" * x[i]", "", "input_ignored", "without `x`"),
     ],

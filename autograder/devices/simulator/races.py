@@ -230,6 +230,11 @@ class RaceDetector(Observer):
         own = int(self._batch.pick(self._batch.agent, lane))
         if other // self._batch.width != own // self._batch.width:
             advice = advice.replace("__syncthreads()", "cluster.sync()")
+        if other_line == access.line and not wait_line and {verb, other_verb} == {"reads", "writes"}:
+            advice = (
+                "Both are on one line, so split it: read into a variable, wait at a barrier, write, and wait again. "
+                "The barrier is __syncwarp() if only one warp takes part, and otherwise __syncthreads()."
+            )
         if other // WARP == own // WARP and "reads" in (verb, other_verb):
             advice = advice.removesuffix(".") + " (even the threads of one warp need not run in step)."
         part, element = self._batch.launch.kernel.part, access.element_name(lane, itemsize)

@@ -77,7 +77,7 @@ def attempt(function: Callable[..., Any], *args: Any, **inputs: Any) -> Any:
     """
     try:
         return function(*args, **inputs)
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError):
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError):
         return None
 
 

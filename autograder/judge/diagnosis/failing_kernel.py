@@ -1,7 +1,7 @@
 """A wrong kernel on its smallest failing case, to be run again on other inputs."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from autograder.counters import Counters
 from autograder.devices.base import Device
+from autograder.devices.simulator import Simulator
+from autograder.devices.simulator.tracing import Tracer
 from autograder.exercises.model import KernelExercise
 from autograder.exercises.tolerance import Expected
 from autograder.findings import AnswerError, Site
@@ -43,7 +45,7 @@ class FailingKernel:
         samples = [self.run(self.trial.given)]
         for seed in range(MAX_REDRAWS):
             try:
-                samples.append(self.run(self._redrawn(seed)))
+                samples.append(self.run(self.redrawn(seed)))
             except InconclusiveError:
                 break
             if enough(samples):
@@ -82,6 +84,17 @@ class FailingKernel:
         self._counters = self._counters or run.counters
         return Sample(inputs, outputs[self.output].astype(np.float64), value, expected.bound)
 
+    def observed(self, inputs: Inputs, tracer: Tracer) -> np.ndarray:
+        """Run with a tracer, and return the output. A GPU cannot be traced."""
+        if not isinstance(self._device, Simulator):
+            raise InconclusiveError
+        self._spend()
+        try:
+            outputs, _ = self.trial.outputs_of(self.plan, Simulator(False, self._device.card, [tracer]), inputs)
+        except AnswerError:
+            raise InconclusiveError from None
+        return outputs[self.output].astype(np.float64)
+
     def failure_of(self, plan: Plan) -> Failure | None:
         """Run the same case under another plan, and return its failure."""
         self._spend()
@@ -90,14 +103,14 @@ class FailingKernel:
             self._runs_left = 0
         return failure
 
-    def loads(self, arrays: Collection[str]) -> tuple[Site, ...]:
-        """Return the lines that load these arrays. Only the simulator knows them."""
+    def accesses(self, verb: str, arrays: Collection[str]) -> tuple[Site, ...]:
+        """Return the lines that "load" or "store" these arrays. Only the simulator knows them."""
         parts = {launch.kernel.part for launch in self.plan.launches}
         requests = self._counters.requests if self._counters and len(parts) == 1 else []
         notes = {
-            request.line: f"loads `{request.array}`"
+            request.line: f"{verb}s `{request.array}`"
             for request in requests
-            if request.line and (request.space, request.verb) == ("global", "load") and request.array in arrays
+            if request.line and (request.space, request.verb) == ("global", verb) and request.array in arrays
         }
         return tuple(Site(part=part, line=n, note=notes[n]) for part in parts for n in list(notes)[:LINES_SHOWN])
 
@@ -117,14 +130,14 @@ class FailingKernel:
         if self._runs_left < 0:
             raise InconclusiveError
 
-    def _redrawn(self, seed: int) -> Inputs:
-        """Return new random inputs of the same shapes.
+    def redrawn(self, seed: int, families: Sequence[str] = ()) -> Inputs:
+        """Return new random inputs of the same shapes, from the first family of values that gives some.
 
         The plan holds the scalars, so only the arrays change. Fixed or sparse families of values are replaced by random
         ones.
         """
         given, own = self.trial.inputs, self.trial.case.values
-        for family in ("integer" if own == "one-hot" else own, "normal"):
+        for family in families or ("integer" if own == "one-hot" else own, "normal"):
             other = attempt(Trial, self.exercise, replace(self.trial.case, values=family), [*self.trial.seed, 1 + seed])
             if other is None or {n: x.shape for n, x in other.inputs.items()} != {n: x.shape for n, x in given.items()}:
                 break

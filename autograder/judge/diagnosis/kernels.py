@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import tee
 
 import numpy as np
 
+from autograder.answer import Answer
 from autograder.devices.base import Device, Memory
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise
@@ -16,8 +18,10 @@ from autograder.judge.diagnosis.evidence import Cause, Sample, attempt, explaine
 from autograder.judge.diagnosis.failing_kernel import FailingKernel, InconclusiveError
 from autograder.judge.diagnosis.misreadings import misreading
 from autograder.judge.diagnosis.patterns import all_zero, low_precision, not_finite, output_pattern
+from autograder.judge.diagnosis.related_lines import behind, store_lines, with_related_lines
 from autograder.judge.diagnosis.rewrites import Source, rewritten
 from autograder.judge.diagnosis.source import indexed_as_in_numpy
+from autograder.judge.diagnosis.traced.diagnosis import Tracing
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.plan import Plan
@@ -48,11 +52,19 @@ def diagnosed(
         kernel, later, failure, device, source
     ):
         return replace(failure, finding=with_certain_cause(failure.finding, cause))
-    cause = _cause(kernel, failure, exercise.mistakes)
-    if failure.finding.kind == "wrong_value":
-        larger = (_in_a_larger_case(exercise, trial, plan, device, deadline) for trial, plan in runs)
-        cause = cause or first(larger) or first(_try_detector(detector, kernel) for detector in _SYMPTOMS)
-    return replace(failure, finding=explained(failure.finding, cause))
+    if failure.finding.kind != "wrong_value":
+        finding = with_related_lines(failure.finding, source.answer)
+        return replace(failure, finding=explained(finding, _of_a_fault(kernel, failure, source.answer)))
+    tracing = Tracing(kernel, source.answer)
+    cause = _of_values(kernel, exercise.mistakes, tracing)
+    if cause is None:
+        tracing_of = partial(Tracing, answer=source.answer, is_wanted=tracing.is_trivial)
+        cause = first(_in_a_larger_case(exercise, *run, device, deadline, tracing_of) for run in runs)
+        if not (cause and cause.sites) and (symptoms := _symptoms(kernel, tracing)):
+            cause = replace(cause, sites=symptoms.sites) if cause else symptoms
+    # A compiler's warning is often false, so it is shown only where the trace has no line of its own to offer.
+    finding = failure.finding.model_copy(update={"sites": ()}) if tracing.cause else failure.finding
+    return replace(failure, finding=explained(finding, cause))
 
 
 def _small_fix(
@@ -76,23 +88,46 @@ def _rerunnable(trial: Trial) -> bool:
     return bytes_moved(trial.arguments) <= RERUN_BYTES
 
 
-def _cause(kernel: FailingKernel, failure: Failure, mistakes: Sequence[Mistake]) -> Cause | None:
-    kind, detectors = failure.finding.kind, list[Detector]()
-    rerunnable = _rerunnable(kernel.trial)
-    if kind == "modified_input":
-        detectors = [launching.swapped_pointers] * rerunnable
-    elif kind == "unwritten_output" and (output_map := failure.output_map) is not None:
-        detectors = [partial(launching.why_unwritten, output_map=output_map)] * rerunnable
-        detectors.append(lambda _: launching.unwritten_pattern(output_map))
-    elif kind == "wrong_value":
-        detectors = [partial(_if_matches, mistake=mistake) for mistake in mistakes]
-        detectors += _OF_VALUES if rerunnable else [_in_the_output]
-    cause = first(_try_detector(detector, kernel) for detector in detectors)
-    return cause and replace(cause, sites=kernel.loads(cause.inputs))
+def _of_a_fault(kernel: FailingKernel, failure: Failure, answer: Answer) -> Cause | None:
+    rerunnable, output_map = _rerunnable(kernel.trial), failure.output_map
+    if failure.finding.kind == "modified_input" and rerunnable:
+        return _try_detector(launching.swapped_pointers, kernel)
+    if failure.finding.kind != "unwritten_output" or output_map is None:
+        return None
+    cause = _try_detector(partial(launching.why_unwritten, output_map=output_map), kernel) if rerunnable else None
+    cause = cause or launching.unwritten_pattern(output_map) or Cause("", "")
+    if not rerunnable or cause.name in ("grid_swapped", "grid_too_small"):
+        return cause
+    with suppress(InconclusiveError):
+        kernel.run(kernel.trial.given)  # to learn its lines
+    stores = kernel.accesses("store", [failure.output]) or store_lines(kernel.plan.launches[-1].kernel)
+    return replace(cause, sites=tuple(x for store in stores[:1] for x in behind(answer, store, failure.output)))
+
+
+def _of_values(kernel: FailingKernel, mistakes: Sequence[Mistake], tracing: Tracing) -> Cause | None:
+    """Return what the values show with the trace's lines, or what the trace shows, or else what an experiment does."""
+    detectors: list[Detector] = [partial(_if_matches, mistake=mistake) for mistake in mistakes]
+    if not _rerunnable(kernel.trial):
+        return first(_try_detector(detector, kernel) for detector in (*detectors, _in_the_output))
+    cause = first(_try_detector(detector, kernel) for detector in (*detectors, *_OF_VALUES))
+    if cause is None and (tracing.cause is None or tracing.cause.name == "wrong_decoding"):
+        cause = first(_try_detector(detector, kernel) for detector in _EXPERIMENTS)
+    return tracing.with_lines(cause and replace(cause, sites=kernel.accesses("load", cause.inputs)))
+
+
+def _symptoms(kernel: FailingKernel, tracing: Tracing) -> Cause | None:
+    """Return what can be said where no cause is known."""
+    seen, traced = first(_try_detector(detector, kernel) for detector in _SYMPTOMS), tracing.symptom()
+    return replace(traced, advice=f"{seen.advice} {traced.advice}") if seen and traced else seen or traced
 
 
 def _in_a_larger_case(
-    exercise: KernelExercise, trial: Trial, plan: Plan, device: Device, deadline: float
+    exercise: KernelExercise,
+    trial: Trial,
+    plan: Plan,
+    device: Device,
+    deadline: float,
+    tracing_of: Callable[[FailingKernel], Tracing],
 ) -> Cause | None:
     if not _rerunnable(trial) or time.thread_time() > deadline:
         return None
@@ -100,7 +135,8 @@ def _in_a_larger_case(
     if failure is None or failure.finding.kind != "wrong_value" or failure.finding.cause:
         return None
     exact = [mistake for mistake in exercise.mistakes if mistake.gives]  # `shows` takes it that smaller cases pass
-    cause = _cause(FailingKernel(exercise, trial, plan, device, failure.output, deadline), failure, exact)
+    kernel = FailingKernel(exercise, trial, plan, device, failure.output, deadline)
+    cause = _of_values(kernel, exact, tracing_of(kernel))
     return cause and replace(cause, advice=f"It fails on {trial.case} too, which shows more. {cause.advice}")
 
 
@@ -165,9 +201,9 @@ _OF_VALUES: tuple[Detector, ...] = (
     _misread,
     _in_the_output,
     launching.uncovered,
+)
+_EXPERIMENTS: tuple[Detector, ...] = (
     _when_far_off(experiments.overflow),
-    experiments.wrong_index,
-    experiments.miscounted_terms,
     lambda kernel: low_precision(kernel.samples),
     _when_far_off(experiments.wrong_decoding),
     experiments.misread_scales,

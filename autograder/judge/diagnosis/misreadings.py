@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, permutations, takewhile
+from itertools import chain, combinations, permutations, takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -64,7 +64,7 @@ def misreading(samples: Sequence[Sample], oracle: Callable[[Inputs], Expected | 
 
     inputs = samples[0].inputs
     hypotheses = (*_of_values(inputs, batched), *_of_arguments(inputs), *_of_strides(inputs))
-    return first(cause for cause, change in hypotheses if fits(change))
+    return first(cause for cause, change in chain(hypotheses, _of_factors(samples[0], oracle)) if fits(change))
 
 
 Hypothesis = tuple[Cause, Callable[[Inputs], Inputs]]
@@ -170,3 +170,31 @@ def _of_strides(inputs: Inputs) -> Iterator[Hypothesis]:
                 Cause("wrong_index", advice, (name,)),
                 partial(altered, names=[name], change=partial(_with_stride, stride=stride)),
             )
+
+
+def _of_factors(sample: Sample, oracle: Callable[[Inputs], Expected | None]) -> Iterator[Hypothesis]:
+    """Yield a factor for each input of floats that does not simply scale the result, as the scores of a softmax."""
+
+    def error(name: str, power: float) -> float:
+        predicted = oracle(altered(sample.inputs, [name], lambda x: x * np.float64(2**power)))
+        return (
+            np.inf
+            if predicted is None
+            else float(np.nan_to_num(np.abs(predicted.value.ravel() - sample.got.ravel()), nan=np.inf).sum())
+        )
+
+    for name in having(sample.inputs, "floats")[:1] if sample.far_off and np.isfinite(sample.got).all() else ():
+        doubled = oracle(altered(sample.inputs, [name], lambda x: 2 * x))
+        if doubled is None or np.allclose(doubled.value.ravel(), 2 * sample.expected.ravel()):
+            continue
+        power, step = min(map(float, range(-8, 9)), key=partial(error, name)), 1.0
+        while (step := step / 2) > 2**-22:
+            power = min((power, power - step, power + step), key=partial(error, name))
+        hint = " That is the factor between `exp` and `exp2`." * bool(
+            np.isclose(abs(power), np.log2(1 / np.log(2)), 0.01)
+        )
+        advice = f"The result is what it would be with `{name}` multiplied by {2**power:.4g}.{hint}"
+        yield (
+            Cause("wrong_factor", advice),
+            partial(altered, names=[name], change=partial(np.multiply, np.float64(2**power))),
+        )

@@ -161,7 +161,5 @@ def _misplaced(samples: Sequence[Sample]) -> Cause | None:
         return Sample({}, np.sort(sample.got, axis=None), in_order.value).agrees_with(in_order)
 
     if enough(samples) and all(map(holds_the_right_values, samples)):
-        return Cause(
-            "misplaced", "All the right values are there, but in the wrong places. Look at the output's index."
-        )
+        return Cause("misplaced", "All the right values are there, but in the wrong places.")
     return None

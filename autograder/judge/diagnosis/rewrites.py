@@ -22,6 +22,9 @@ _DECLARATION = re.compile(
 _HALVED = re.compile(r"\b(\w+)\s*(?:/=\s*2|>>=\s*1|=\s*\1\s*(?:/\s*2|>>\s*1))\b")
 _DOUBLED = re.compile(r"\b(\w+)\s*(?:\*=\s*2|<<=\s*1|\+=\s*\1|=\s*\1\s*(?:\*\s*2|<<\s*1)|=\s*2\s*\*\s*\1)\b")
 _CHAINED = re.compile(r"\w\s*<=?\s*(\w+)\s*(?=<=?\s*\w)")
+_CONSTANT = re.compile(r"(?:#define\s+|\b)([A-Z]\w*)\s*[= ]\s*(\d+)\s*[;,\n]")
+_ARRAY = re.compile(r"\b(?!return|else)\w+\s+(?P<name>\w+)(?P<sizes>(?:\[\w+\])+)\s*[;,=]")
+_SIZE = re.compile(r"\[(\w+)\]")
 _A_HALF = re.compile(r"16|.*(?:/\s*2|>>\s*1)")  # of a warp, or of something else
 
 
@@ -60,7 +63,7 @@ def rewrites(cuda: str, local_arrays: bool) -> Iterator[Rewrite]:
     Code in the usual form gets none, so most wrong answers are not compiled again.
     """
     code = _COMMENT.sub(lambda comment: re.sub(r".", " ", comment[0]), cuda)
-    return chain(_unchained(code), _longer_trees(code), _made_shared(code, local_arrays))
+    return chain(_unchained(code), _longer_arrays(code), _longer_trees(code), _made_shared(code, local_arrays))
 
 
 def _made_shared(code: str, local_arrays: bool) -> Iterator[Rewrite]:
@@ -102,6 +105,33 @@ def _unchained(code: str) -> Iterator[Rewrite]:
         site = _site(code, found[0].start(), "compares the first comparison's result, 0 or 1, with the last value")
         advice = "C++ does not chain comparisons as Python does. Write each by itself, and join them with `&&`."
         yield Rewrite(edits, Cause("python_comparison", advice, sites=(site,)))
+
+
+def _longer_arrays(code: str) -> Iterator[Rewrite]:
+    """Yield rewrites that lengthen an array to the end of a loop which indexes it.
+
+    Once the loop is unrolled the compiler sees the overrun, and silently drops the code around it.
+    """
+    constants = dict(_CONSTANT.findall(code))
+
+    def value(text: str) -> int:
+        return int(number) if (number := constants.get(text, text)).isdigit() else 0
+
+    for array in _ARRAY.finditer(code):
+        for axis, size in enumerate(_SIZE.finditer(code, *array.span("sizes"))):
+            for use in re.compile(rf"\b{array['name']}(?:\[[^\]]*\]){{{axis}}}\[(\w+)\]").finditer(code, array.end()):
+                ends = re.findall(rf"\bfor\s*\([^;]*;\s*{use[1]}\s*<\s*(\w+)\s*;", code[: use.start()])
+                if 0 < value(size[1]) < (end := value(ends[-1]) if ends else 0):
+                    sites = (
+                        _site(code, use.start(), f"indexes `{array['name']}` up to {end - 1}"),
+                        _site(code, array.start("name"), f"gives it room for {value(size[1])}"),
+                    )
+                    advice = (
+                        "The loop overruns the array. C++ does not check that, and the compiler drops the code that "
+                        f"would do it. With room for {end}, this case is right."
+                    )
+                    yield Rewrite([(*size.span(1), str(end))], Cause("array_overrun", advice, sites=sites))
+                    break
 
 
 def _longer_trees(code: str) -> Iterator[Rewrite]:

@@ -11,6 +11,7 @@ from autograder.judge.diagnosis.evidence import Cause, explained, with_certain_c
 _FLOOR_DIVISION = re.compile(r"^[^/;]*[\w)\]]\s*//\s*[\w(][^;]*[;{]")
 _TWO_INDICES = re.compile(r"\w\s*\[[^\[\]()]*,[^\[\]()]*\]")
 _FOREIGN_FUNCTION = re.compile(r"Unsupported function referenced: <[^>]*?(?:ufunc|function|method) '?(\w+)")
+_UNDEFINED = re.compile(r"NameError\(.(\w+) is not defined")
 LINES_BACK = 3
 
 
@@ -65,6 +66,7 @@ def with_source_cause(finding: Finding, answer: Answer) -> Finding:
     return (
         _floor_division(finding, answer)
         or _foreign_function(finding, answer)
+        or _out_of_scope(finding, answer)
         or explained(finding, _known_error(finding, answer))
     )
 
@@ -107,4 +109,22 @@ def _foreign_function(finding: Finding, answer: Answer) -> Finding | None:
                 site = Site(part="python", line=line, note=f"this `{found[1]}` is not Triton's")
                 advice = "A kernel cannot call NumPy, `math` or torch. It has the functions of `tl`, such as `tl.exp`."
                 return with_certain_cause(finding, Cause("numpy_function", advice, sites=(site,)))
+    return None
+
+
+def _out_of_scope(finding: Finding, answer: Answer) -> Finding | None:
+    """Find where a name that Triton does not know was set, inside a loop or a branch that has ended."""
+    used = finding.sites[0]
+    if used.part == "python" and (found := _UNDEFINED.search(used.note)):
+        lines = answer.python.split("\n")[: used.line]
+        for line, text in reversed(list(enumerate(lines[:-1], 1))):
+            if text.startswith("def "):
+                break
+            if re.match(rf"\s{{5,}}(?:\w+, )*{found[1]}(?:, \w+)* =", text):
+                site = Site(part="python", line=line, note=f"sets `{found[1]}` for this loop or branch alone")
+                advice = (
+                    "In Triton, unlike Python, a name that is first set inside a loop or a branch ends with it. "
+                    "Give it a first value before that, of the shape and type that it will have."
+                )
+                return explained(finding, Cause("out_of_scope", advice, sites=(site,)))
     return None

@@ -149,9 +149,8 @@ def _remember(classroom: Classroom, cells: Iterable[BaseCell]) -> None:
         week, records = cell.notebook.assignment.name, [each.to_dict() for each in (*cell.grades, *cell.comments)]
         withdrawn = Withdrawn.load(classroom.root, week)
         withdrawn.changed(records=[*withdrawn.records, *records]).save(classroom.root, week)
-        for student in (
-            grade.student.id for grade in cell.grades if grade.manual_score is not None and not grade.needs_manual_grade
-        ):
+        settled = (grade for grade in cell.grades if grade.manual_score is not None and not grade.needs_manual_grade)
+        for student in (grade.student.id for grade in settled):
             grading = Grading.load(classroom.root, week, student)
             marked = sorted({*grading.marked, f"{cell.notebook.name}/{cell.name}"})
             grading.changed(marked=marked).save(classroom.root, week, student)

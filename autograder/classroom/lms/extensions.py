@@ -38,11 +38,8 @@ def _deadlines(classroom: Classroom, assignment: str, rows: list[Row]) -> dict[s
     require_due_date(classroom, assignment)
     deadlines: dict[str, datetime | None] = {}
     with classroom.gradebook() as gradebook:
-        lookup, lateness, entry = (
-            StudentLookup(gradebook),
-            Lateness(classroom, gradebook),
-            gradebook.find_assignment(assignment),
-        )
+        lookup, lateness = StudentLookup(gradebook), Lateness(classroom, gradebook)
+        entry = gradebook.find_assignment(assignment)
         students = [lookup.required(row) for row in rows]
         dates = [lateness.due_date(entry, student) for student in students]
     for row, student, due in zip(rows, students, dates, strict=True):

@@ -91,9 +91,8 @@ class _Week:
         self.term, self.tests = self.lateness.term, tests_version(classroom, self.assignment)
         self.due_doubt = due_date_doubt(self.assignment, self.policy)
         self.submitters = classroom.submitters(name)
-        self.students = {each: Student(id=each) for each in (*self.submitters, *also)} | {
-            s.id: s for s in gradebook.students
-        }
+        self.students = {each: Student(id=each) for each in (*self.submitters, *also)}
+        self.students |= {each.id: each for each in gradebook.students}
         self.off_roster = [each for each in self.submitters if not is_described(self.students[each])]
         self.off_roster = [each for each in self.off_roster if each not in self.term.dropped]
 

@@ -15,7 +15,7 @@ from tornado import web
 
 from autograder.course import Course, CourseError
 from autograder.lab.roles import hidden_plugins, role_in
-from autograder.progress.working_copy import default_folder
+from autograder.progress.working_copy import ORIGINALS, default_folder
 
 
 class ProgressHandler(APIHandler):
@@ -32,7 +32,7 @@ class ProgressHandler(APIHandler):
 
 
 def progress_under(root: Path) -> dict[str, Any]:
-    """Return what `status --json` does, of `root` if the notebooks are there and otherwise of the working copy.
+    """Return what `status --json` does, of `root` if it holds the learner's work and otherwise of the working copy.
 
     Each exercise also has the `path` to its notebook from `root`, or None if JupyterLab cannot open it.
     """
@@ -41,11 +41,12 @@ def progress_under(root: Path) -> dict[str, Any]:
 
     course, root = Course.find(), root.resolve()
     for folder in (root, default_folder(course).resolve()):
-        progress = Summary.of(course, folder, log.read(folder)[0]).as_data()
+        entries, _ = log.read(folder)
+        progress = Summary.of(course, folder, entries).as_data()
         for row in progress["exercises"]:
             path = folder / f"{row['notebook']}.ipynb"
             row["path"] = str(path.relative_to(root)) if path.is_file() and path.is_relative_to(root) else None
-        if any(row["path"] for row in progress["exercises"]):
+        if entries or any(row["path"] for row in progress["exercises"]):
             break
     return progress
 
@@ -59,9 +60,9 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     server.web_app.add_handlers(".*$", [(url_path_join(server.base_url, "kernel-course/progress"), ProgressHandler)])
     earlier_hook = settings.get("page_config_hook") or (lambda _, config: config)
 
-    def hide_other_roles_tools(handler: web.RequestHandler, config: dict[str, Any]) -> dict[str, Any]:
-        config = earlier_hook(handler, config)
-        disabled = [*config.get("disabledExtensions", ()), *hidden_plugins(role_in(Path(server.root_dir)))]
-        return config | {"disabledExtensions": disabled}
+    def suit_the_folder(handler: web.RequestHandler, config: dict[str, Any]) -> dict[str, Any]:
+        config, root = earlier_hook(handler, config), Path(server.root_dir)
+        disabled = [*config.get("disabledExtensions", ()), *hidden_plugins(role_in(root))]
+        return config | {"disabledExtensions": disabled, "kernelCourseWorkingCopy": (root / ORIGINALS).is_dir()}
 
-    settings["page_config_hook"] = hide_other_roles_tools
+    settings["page_config_hook"] = suit_the_folder

@@ -2,61 +2,31 @@
 
 import os
 import re
-import secrets
-import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager
 
-import pytest
+from lab_browser import expect, served
 from small_course import LAB, TEST, WRITTEN, SmallCourse, needs_bubblewrap
 
-expect = pytest.importorskip("playwright.sync_api").expect
-PATIENCE_MS = 120_000
+from autograder.lab import DATA
+
 ANSWER = "Memory-bound: each weight is read once. <img id=live>"
 
 
-@contextmanager
 def jupyterlab(browser, folder, home):
-    """A server of one person's own, and a page on it that can reach nothing else."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    address, token = f"http://127.0.0.1:{port}", secrets.token_hex()
-    options = [
-        *(f"--port={port}", "--ip=127.0.0.1", "--port-retries=0", "--no-browser", "--allow-root"),
-        *(f"--IdentityProvider.token={token}", "--LabApp.extension_manager=readonly", "--LabApp.news_url=None"),
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    environment = os.environ | {"HOME": str(home), "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    """A server of one person's own, with the checkout's extension."""
     home.mkdir(exist_ok=True)
-    log = home / "server.log"
-    with log.open("w") as file:
-        command = [sys.executable, "-m", "jupyterlab", *options]
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=file, stderr=file)
-    context = browser.new_context(base_url=address, viewport={"width": 1300, "height": 1600})
-    try:
-        context.set_default_timeout(PATIENCE_MS)
-        context.route(lambda url: not url.startswith(address), lambda route: route.abort())
-        while "is running at" not in log.read_text():
-            assert server.poll() is None, log.read_text()
-            time.sleep(0.2)
-        page = context.new_page()
-        page.goto(f"/lab?token={token}")
-        page.locator(".jp-Launcher").wait_for()
-        page.locator("#jupyterlab-splash").wait_for(state="detached")
-        yield page
-    finally:
-        for number, page in enumerate(context.pages):
-            page.screenshot(path=home / f"last-{number}.png")
-        context.close()
-        server.terminate()
-        server.wait()
+    paths = {"JUPYTER_PATH": str(DATA / "share/jupyter"), "JUPYTER_CONFIG_PATH": str(DATA / "etc/jupyter")}
+    command = [sys.executable, "-m", "jupyterlab", "--allow-root"]
+    return served(browser, command, folder, home, PATH=f"{sys.prefix}/bin:{os.environ['PATH']}", **paths)
 
 
-def from_the_menu(page, item):
+def from_the_menu(page, item, absent):
+    """Choose an item of nbgrader's menu, which must lack another role's."""
     page.get_by_role("menuitem", name="Nbgrader").click()
-    page.get_by_role("menuitem", name=item, exact=True).click()
+    chosen = page.get_by_role("menuitem", name=item, exact=True)
+    chosen.wait_for()
+    assert page.get_by_role("menuitem", name=absent).count() == 0
+    chosen.click()
 
 
 def press(frame, icon):
@@ -74,12 +44,12 @@ def test_a_written_answer_is_released_fetched_submitted_and_marked(browser, tmp_
         f"c.CourseDirectory.course_id = 'kernel-course'\nc.Exchange.root = {str(small.root / 'exchange')!r}\n"
     )
     with jupyterlab(browser, small.root, tmp_path / "instructor") as instructor:
-        from_the_menu(instructor, "Formgrader")
+        from_the_menu(instructor, "Formgrader", absent="Assignment List")
         formgrader = instructor.frame_locator("iframe")
         press(formgrader, "cloud-upload")
 
         with jupyterlab(browser, desk, tmp_path / "student") as student:
-            from_the_menu(student, "Assignment List")
+            from_the_menu(student, "Assignment List", absent="Formgrader")
             student.locator("#released_assignments_list").get_by_role("button", name="Fetch").click()
             fetched = student.locator("#fetched_assignments_list")
             fetched.get_by_text("week1").click()
@@ -103,7 +73,7 @@ def test_a_written_answer_is_released_fetched_submitted_and_marked(browser, tmp_
             formgrader.locator("td").get_by_role("link", name=link).click()
         answer = formgrader.locator(".nbgrader_cell", has_text="each weight is read once")
         score = answer.locator("input.score")
-        expect(score).to_have_class(re.compile("needs_manual_grade"), timeout=PATIENCE_MS)
+        expect(score).to_have_class(re.compile("needs_manual_grade"))
         assert formgrader.locator("#live").count() == 0
         for field, text, saved in ((score, "3", "grade"), (answer.locator("textarea"), "Give the bytes.", "comment")):
             field.fill(text)

@@ -37,12 +37,6 @@ def colour_of(cell, text):
     return cell.locator(".cm-line span", has_text=text).first.evaluate("span => getComputedStyle(span).color")
 
 
-def test_the_panel_opens_the_next_exercise(page):
-    page.get_by_role("button", name="Open the next: gemv_python").click()
-    expect(Notebook(page).node.get_by_role("heading", name="Exercise: gemv_python")).to_be_in_viewport()
-    from_the_menu(page, "File", "Close All Tabs")
-
-
 def test_a_self_learner_sees_none_of_nbgraders_class_tools(page, notebook):
     expect(notebook.node.get_by_text("Validate", exact=True)).to_be_visible()
     expect(page.get_by_role("menuitem", name="Nbgrader")).to_have_count(0)
@@ -114,3 +108,8 @@ def test_the_terminal_finds_the_command_and_status_names_the_folder(page):
     while not re.search(r"ended \d", "".join(received)):
         page.wait_for_timeout(100)
     assert re.search(r"Your progress in /\S+/work:.*ended 0", "".join(received))
+
+
+def test_the_panel_opens_the_next_exercise(page):
+    page.get_by_role("button", name="Open the next: gemv_python").click()
+    expect(Notebook(page).node.get_by_role("heading", name="Exercise: gemv_python")).to_be_in_viewport()

@@ -2,6 +2,7 @@
 
 import { ILabShell, ILayoutRestorer, type JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from "@jupyterlab/codemirror";
+import { PageConfig } from "@jupyterlab/coreutils";
 import { INotebookTracker, NotebookActions } from "@jupyterlab/notebook";
 import { element } from "../dom";
 import { cudaWhereNamed } from "./cuda";
@@ -65,6 +66,7 @@ export const plugins: JupyterFrontEndPlugin<void>[] = [
       app.shell.add(panel, "left", { rank: 50 });
       restorer?.add(panel, panel.id);
       NotebookActions.selectionExecuted.connect(() => panel.update());
+      if (PageConfig.getOption("kernelCourseWorkingCopy") !== "true") return;
       // On a first visit it comes to the front, after the file browser has done the same.
       void shell?.restored.then(({ fresh }) => fresh && setTimeout(() => shell.activateById(panel.id)));
     },

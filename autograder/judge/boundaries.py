@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from autograder.exercises.model import KernelExercise
 from autograder.judge import choosing
@@ -58,8 +58,9 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
             # A test for whole tiles can suit one tiling and not another. In Triton, each further try is a compilation.
             tests_for_tiles = any(point.own[name] % (2 * ALIGNMENT) == 0 for point in firsts[1:])
             if len(designs) > 1 and (tests_for_tiles or not is_triton):
-                least = ALIGNMENT if is_triton else 1
-                chains += [choosing.realigned(point, name, least) for point in designs.values()]
+                for point in designs.values():
+                    chain = choosing.realigned(point, name, ALIGNMENT if is_triton else 1)
+                    yield from islice(_first_on_each_path(follow(chain)), 1, None)  # the ragged path has been tried
         for chain in chains:
             yield from _first_on_each_path(follow(chain))
 

@@ -195,7 +195,7 @@ MISTAKES = (
     Mistake(
         "lse_in_powers_of_2",
         "The maximum in `lse` is still counted in powers of 2. Divide it by log₂e.",
-        shows=_maximum_counts(np.log2(np.e)),
+        shows=_maximum_counts(1 / np.log(2)),
     ),
     Mistake(
         "mask_misplaced",

@@ -50,6 +50,12 @@ class Point:
         longest = max((serial_first and sums) or names, key=self.own.__getitem__, default=None)
         return self.resized(**{longest: halves[longest]}) if longest else None
 
+    def narrowed(self) -> "Point | None":
+        """The shape with its longest parallel size halved. None if none can be."""
+        halves = {name: _half(size, self.own[name]) for name, size in self.shapes.ranges.items() if size.period}
+        longest = max((x for x in halves if halves[x] < self.own[x]), key=self.own.__getitem__, default=None)
+        return self.resized(**{longest: halves[longest]}) if longest else None
+
     def ladder(self, serial_first: bool = True) -> list["Point"]:
         """This shape, and each that halving leads to."""
         points = [self]

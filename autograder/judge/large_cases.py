@@ -43,6 +43,7 @@ _MIXED_DRAWS = 48
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
 _DIAGNOSED_BYTES = 1 << 16
+_WORTH_TRIMMING = 2e9
 _WORTH_SHRINKING = 0.75  # of the cost before
 
 
@@ -192,7 +193,17 @@ class LargeCases:
             if ladder.probe(rung - 1, variant).cost(budget) > LAST_BUDGET:
                 break
             rung -= 1
-        return ladder.probe(rung, variant)
+        return self._trimmed(ladder.probe(rung, variant), variant, needed, budget)
+
+    def _trimmed(self, probe: Probe, variant: int, needed: frozenset[Covered], budget: float) -> Probe:
+        """Where a sum had to stay long, halve the other sizes, for as long as the shape covers what is needed."""
+        while probe.cost(budget) > _WORTH_TRIMMING and (point := probe.trial.point.narrowed()):
+            probes = self._probes(point)
+            smaller = probes[variant % len(probes)]
+            if not needed <= smaller.forecast.coverage or smaller.cost(budget) > _WORTH_SHRINKING * probe.cost(budget):
+                break
+            probe = smaller
+        return probe
 
     def _paths(self, points: Sequence[Point]) -> list[Path]:
         trials = [self._trial(point) for point in points]

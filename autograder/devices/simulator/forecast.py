@@ -16,12 +16,12 @@ from autograder.devices.simulator.layout import round_up
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.operands import Address
-from autograder.devices.simulator.program import BasicBlock
+from autograder.devices.simulator.program import BasicBlock, load_program
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import WARP
 from autograder.findings import ENDLESS_LOOP, AnswerError, Site, fault
-from autograder.plan import Fill, Launch, Plan, Target
+from autograder.plan import Fill, Launch, Part, Plan, Target
 
 # A kernel, a line of it, and either an instruction that ran there or a number of turns that its loop made.
 Covered = tuple[int, int, str | int]
@@ -64,10 +64,10 @@ def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str
             continue
         whole, trace = Grid(step, session), _trace(step, session, inputs)
         kernel = hash(design(step))
-        visited = [(whole.program.blocks[rank], visits) for rank, visits in trace.visits.items()]
-        coverage |= {(kernel, each.line, each.name) for block, _ in visited for each in block.body}
+        lines, block_costs = _basic_blocks(step.kernel.ptx, step.kernel.entry, step.kernel.part, target.arch)
+        coverage |= {(kernel, *line) for rank in trace.visits for line in lines[rank]}
         coverage |= {(kernel, line, turns) for line, turns in trace.turns}
-        fixed, by_lane, by_block = np.zeros(3) + sum(visits * _cost(block) for block, visits in visited)
+        fixed, by_lane, by_block = np.array(list(trace.visits.values())) @ block_costs[list(trace.visits)]
         scale = 1 if trace.is_finished else _UNFINISHED
         of_a_block = by_lane * round_up(prod(step.block), WARP) + by_block
         costs.append(_Cost(scale * fixed, scale * of_a_block * prod(step.cluster), whole.batch_size))
@@ -82,6 +82,13 @@ def _data_instructions(ptx: str) -> int:
 def design(launch: Launch) -> object:
     """Return a key that tells one kernel or tiling from another, whatever sizes Triton has compiled in."""
     return launch.kernel.entry, launch.block, _data_instructions(launch.kernel.ptx)
+
+
+@lru_cache(maxsize=16)
+def _basic_blocks(ptx: str, entry: str, part: Part, arch: int) -> tuple[list[set[tuple[int, str]]], np.ndarray]:
+    """Return, by rank, the instructions on each line of a kernel's basic blocks, and the work of a visit."""
+    blocks = load_program(ptx, entry, part, arch, None).blocks
+    return [{(x.line, x.name) for x in block.body} for block in blocks], np.array([_cost(x) for x in blocks])
 
 
 def _cost(block: BasicBlock) -> np.ndarray:

@@ -61,7 +61,9 @@ SCALE_RANGES = {
 
 def _scales(draw: Draw, batches: int, rows: int, k: int, operand: int, layout: str) -> np.ndarray:
     shape = (batches, rows + -rows % 128 if layout == "blocked" else rows, k)
-    if draw.family == "summable":
+    if draw.shapes_only:
+        plain = np.broadcast_to(SUMMABLE_SCALES[-1], (*shape[:-1], k // nvfp4.BLOCK))
+    elif draw.family == "summable":
         plain = SUMMABLE_SCALES[draw.integers(0, 1, *shape[:-1], shape[-1] // nvfp4.BLOCK, dtype=np.uint8)]
     else:
         ranges = (each[operand] for each in SCALE_RANGES[draw.family])

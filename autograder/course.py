@@ -27,6 +27,7 @@ def as_course_error(path: Path) -> Iterator[None]:
     except Exception as error:
         lines = [f", line {frame.lineno}" for frame in extract_tb(error.__traceback__) if frame.filename == str(path)]
         is_moved = isinstance(error, ImportError) and (error.name or "").startswith("autograder.")
+        is_moved |= isinstance(error, TypeError) and "argument 'proxies'" in str(error)
         advice = ". If the file is from an earlier release, run `kernel-course update`." if is_moved else ""
         raise CourseError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}{advice}") from error
 

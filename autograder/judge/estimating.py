@@ -22,6 +22,8 @@ from autograder.time_model.estimates import VERSION, Estimate, mean_of
 from autograder.time_model.plans import MODELLED_CARD, assemble_all, bare_seconds, estimate
 from autograder.timing import Bare, bytes_moved
 
+_SAME_KERNEL = 1.3  # a recorded timing that is further from the estimate is taken to be of another reference
+
 
 def stand_in_inputs(exercise: KernelExercise, timed: Trial) -> dict[str, np.ndarray]:
     """Return the inputs of a timed shape, with a small case's values for those that were not drawn.
@@ -88,54 +90,53 @@ def beside_target(
     """Hold the estimates to the exercise's target. Where no H100 has timed its library, the reference stands in."""
     speed = exercise.speed
     assert speed is not None
-    name, baselines, is_measured = speed.baseline.name, _recorded_baseline(exercise.id, speed), True
+    recorded, name, nothing = _recorded(exercise.id, speed), speed.baseline.name, [0.0] * len(nbytes)
+    baselines = [each.baselines[name] for each in recorded]
     if not baselines and isinstance(speed.baseline, Bare):
-        baselines, is_measured = [bare_seconds(size, speed.baseline.motion) for size in nbytes], False
+        baselines = [bare_seconds(size, speed.baseline.motion) for size in nbytes]
     if stands_in := not baselines:
         if not references:
             raise RegradeError(f"{exercise.id} has no recorded estimate. `kernel-course build` records it.")
-        name, baselines, is_measured = "the reference solution", list(references), False
+        name, baselines = "the reference solution", list(references)
+    timed = [each.solutions[exercise.id].seconds for each in recorded if exercise.id in each.solutions]
 
     def timing(
-        estimate: Estimate, baseline: float, reference: float, size: int, *shapes: EstimatedTiming
+        estimate: Estimate, baseline: float, reference: float, measured: float, size: int, *shapes: EstimatedTiming
     ) -> EstimatedTiming:
-        reference_speed = baseline / reference if reference and not stands_in else None
+        # Estimates are compared with each other, so that an error which they have in common cancels.
+        scale = measured / reference if reference and 1 / _SAME_KERNEL < measured / reference < _SAME_KERNEL else 1
+        reference_speed = baseline / (reference * scale) if reference and not stands_in else None
         return EstimatedTiming(
             seconds=estimate.seconds,
             baseline_seconds=baseline,
-            speed=baseline / estimate.seconds,
+            speed=baseline / (estimate.seconds * scale),
             target=REFERENCE_SHARE * bool(speed.target) if stands_in else target_beside(speed, reference_speed),
             reference_speed=reference_speed,
             nbytes=size,
             shapes=shapes if len(shapes) > 1 else (),
             estimate=estimate,
             baseline=name,
-            baseline_is_measured=is_measured,
+            baseline_is_measured=bool(recorded),
+            reference_seconds=0 if stands_in else reference,
             tiers=() if stands_in else speed.tiers,
         )
 
-    shapes = map(timing, estimates, baselines, references or [0.0] * len(nbytes), nbytes)
-    reference = geometric_mean(references) if references else 0.0
-    return timing(mean_of(estimates), geometric_mean(baselines), reference, round(geometric_mean(nbytes)), *shapes)
+    shapes = map(timing, estimates, baselines, references or nothing, timed or nothing, nbytes)
+    baseline, reference, measured = (geometric_mean(each) if each else 0 for each in (baselines, references, timed))
+    return timing(mean_of(estimates), baseline, reference, measured, round(geometric_mean(nbytes)), *shapes)
 
 
 def _shapes(speed: Speed) -> list[str]:
     return [case.shape for case in speed.cases]
 
 
-def _recorded_baseline(exercise_id: str, speed: Speed) -> list[float]:
-    """Return the baseline's time on each shape as the modelled card measured it, or nothing."""
+def _recorded(exercise_id: str, speed: Speed) -> list[results.Benchmark]:
+    """Return what the modelled card measured on each timed shape, or nothing if that lacks a shape or the baseline."""
     bench = results.recorded_bench(exercise_id)
     result = bench.exercises.get(exercise_id)
-    if (
-        result is None
-        or MODELLED_CARD.name not in bench.measured_on.card
-        or speed.baseline.name not in result.baselines
-    ):
+    if result is None or MODELLED_CARD.name not in bench.measured_on.card:
         return []
     shapes = result.shapes or [result]
     return (
-        [each.baselines[speed.baseline.name] for each in shapes]
-        if [each.case for each in shapes] == _shapes(speed)
-        else []
+        shapes if [each.case for each in shapes] == _shapes(speed) and speed.baseline.name in result.baselines else []
     )

@@ -102,11 +102,12 @@ class Timing:
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatedTiming(Timing):
-    """A timing that nobody took: `seconds` and the reference's speed are the time model's."""
+    """A timing that nobody took: `seconds` and `speed` are the time model's."""
 
     estimate: Estimate
     baseline: str  # its name
     baseline_is_measured: bool
+    reference_seconds: float  # its estimate, or 0
     tiers: tuple[tuple[str, float], ...]
 
     @property

@@ -56,8 +56,7 @@ def ladder(*exercise_ids: str, roofline: bool = False) -> None:
             label = speed.baseline.name
             if isinstance(timing, EstimatedTiming):
                 label = f"{timing.baseline} ({'measured' if timing.baseline_is_measured else 'estimated'})"
-                if timing.reference_speed:
-                    seconds = timing.baseline_seconds / timing.reference_speed
+                if seconds := timing.reference_seconds:
                     rungs.append(Rung(f"the reference {name}", seconds, timing.nbytes, speed.flops, yardstick=True))
             baselines[label] = Rung(label, timing.baseline_seconds, timing.nbytes, speed.flops, yardstick=True)
     if rungs and state.judge.gpu:

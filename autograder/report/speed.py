@@ -75,7 +75,7 @@ def estimate_report(name: str, estimate: Estimate, answer: Answer, before: Attem
     """Return the report of `.time()` on a kernel of the learner's own."""
     sentences = [
         *_change(estimate.seconds, before),
-        _bound_sentence(estimate) if estimate.is_bound else _limit(estimate),
+        _limit(estimate),
     ]
     return Report(
         status="waiting",
@@ -124,9 +124,8 @@ def _estimate_sentence(timing: EstimatedTiming, flops: int) -> str:
         f"One call takes {timing.estimate}, which is {rate(timing.seconds, timing.nbytes, flops)}. "
         f"On that card {timing.baseline} takes {baseline}"
     )
-    if timing.reference_speed:
-        seconds = duration(timing.baseline_seconds / timing.reference_speed)
-        sentence += f", and the reference solution about {seconds} (estimated)"
+    if timing.reference_seconds:
+        sentence += f", and the reference solution about {duration(timing.reference_seconds)} (estimated)"
     return f"{sentence}."
 
 

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from autograder.time_model.caches import Residence, Traffic, l1_misses, l2_misse
 from autograder.time_model.costs import Cost, Role
 from autograder.time_model.machine_code import Operation
 from autograder.time_model.matching import Ptx
-from autograder.time_model.patterns import distinct, repeats, wavefronts
+from autograder.time_model.patterns import copy_requests, distinct, repeats, wavefronts
 from autograder.time_model.tracing import IDLE, Event, Trace
 from autograder.time_model.units import Unit, demand
 
@@ -32,6 +34,21 @@ ACCESSES = {*_GLOBAL, *_SHARED, "LDC"}
 _BITS = re.compile(r"\.[US]?(8|16|64|128|256)\b")
 
 
+class _Totals(NamedTuple):
+    """Of one warp's access to global memory."""
+
+    sectors: float
+    lines: float
+    ragged_lines: float
+    missed: float  # the sectors that are not in the L1
+    fetched: float  # bytes from DRAM
+    evicted: float  # and to it
+
+    @property
+    def nbytes(self) -> float:
+        return self.sectors * SECTOR_BYTES
+
+
 class Accesses:
     def __init__(
         self,
@@ -40,9 +57,12 @@ class Accesses:
         traffic: Sequence[Traffic],
         runs: Mapping[int, float],
         residence: Residence,
-        local_bytes: int,
+        local_bytes: float,
     ) -> None:
-        """`runs` counts a mean block's accesses in machine code, by line of PTX. `local_bytes` are a block's."""
+        """`runs` counts a mean block's accesses in machine code, by line of PTX.
+
+        `local_bytes` is all that a block touches between two uses of a word of its local memory.
+        """
         self._trace, self._ptx, self._runs = trace, ptx, runs
         self._events, self._traffic = defaultdict[int, list[Event]](list), defaultdict[int, list[Traffic]](list)
         for event in trace.events:
@@ -78,11 +98,8 @@ class Accesses:
         width = int(bits[1]) // 8 if bits else BANK_BYTES
         if name in _GENERIC and events:
             name = _GENERIC[name][_SPACES.index(events[0].region.space) if events[0].region.space in _SPACES else 0]
-        share = (
-            min(self._made(line) / self._runs[line], 1)
-            if operation.is_guarded and line in self._trace.taken and line in self._runs
-            else 1
-        )
+        is_known = line in self._trace.taken and line in self._runs
+        share = min(self._made(line) / self._runs[line], 1) if operation.is_guarded and is_known else 1
         if name in _SHARED:
             cost = self._shared(name, operation, width, [each for each in events if each.region.space == "shared"])
         elif name in ("LDL", "STL"):
@@ -106,9 +123,7 @@ class Accesses:
         if name in ("LDSM", "STSM"):
             width, lanes = 16, 8 * int(operation.opcode[-1] if operation.opcode[-2] == "." else 1)
         least = cycles = max(lanes * width / WAVEFRONT_BYTES, 1)
-        if events and self._ptx.instructions[operation.ptx_line].name == "wmma":  # its lanes have other addresses
-            cycles *= float(np.mean([wavefronts(each.offsets, min(each.width, BANK_BYTES)).mean() for each in events]))
-        elif events:
+        if events:
             offsets = np.where(np.arange(WARP) < lanes, np.concatenate([each.offsets for each in events]), IDLE)
             cycles = float(wavefronts(offsets, width, pairs=name == "LDS").mean())
         self.conflicts[operation.opcode, operation.ptx_line] = max(cycles - least, 0)
@@ -141,65 +156,52 @@ class Accesses:
 
     def _global(self, name: str, operation: Operation, share: float) -> Cost:
         line = operation.ptx_line
-        own, requests = self._traffic[line], sum(each.weight * len(each.event.offsets) for each in self._traffic[line])
-
-        def mean(amounts: Sequence[float]) -> float:
-            return sum(each.weight * amount for each, amount in zip(own, amounts, strict=True)) / requests
-
-        cycles = share * mean([each.pattern.cycles for each in own])
-        sectors, lines, ragged, missed, fetched, evicted = self._totals(line) / self._runs[line]
+        own, totals = self._traffic[line], _Totals(*self._totals(line) / self._runs[line])
+        cycles = share * _mean(own, [each.pattern.cycles / len(each.event.offsets) for each in own])
         if name in ("ATOMG", "REDG", "RED"):
-            queued = share * mean([each.pattern.repeats for each in own])
-            asked = demand(L1=cycles, ATOMICS=self._atomic(operation, own[0].event, queued, sectors))
-            asked += demand(DRAM_READ=fetched * rates.DRAM_READ, DRAM_WRITE=evicted * rates.DRAM_WRITE)
+            queued = share * _mean(own, [each.pattern.repeats for each in own])
+            asked = demand(L1=cycles, ATOMICS=self._atomic(operation, own[0].event, queued, totals.sectors))
+            asked += demand(DRAM_READ=totals.fetched * rates.DRAM_READ, DRAM_WRITE=totals.evicted * rates.DRAM_WRITE)
             return Cost(asked, Role.GLOBAL_LOAD, rates.ATOMIC_LATENCY)
-        nbytes = sectors * SECTOR_BYTES
         if self._ptx.writes_global(line):
-            asked = demand(
-                L1=nbytes / WAVEFRONT_BYTES if name in _BULK else cycles,
-                PORT_OUT=(nbytes + (ragged > 0) * lines * SECTOR_BYTES) * rates.PORT_WRITE,
-                L2_WRITE=max(nbytes * rates.L2_WRITE, lines * rates.L2_LINE, ragged * rates.L2_RAGGED_LINE),
-                DRAM_WRITE=evicted * rates.DRAM_WRITE,
-            )
-            return Cost(asked, Role.ON_CHIP, service=cycles)
+            return _store(totals, totals.nbytes / WAVEFRONT_BYTES if name in _BULK else cycles)
         skips_l1 = name in _BULK or any(word in operation.opcode for word in ("BYPASS", "STRONG.GPU", "STRONG.SYS"))
         # A warp waits for its slowest sector, also where another warp has asked for it a moment before.
-        far = [
-            1 if skips_l1 else min(each.l1_misses * each.pattern.sectors / len(each.event.offsets), 1) for each in own
-        ]
-        cold = [min(each.fetched / len(each.pattern.distinct) / SECTOR_BYTES, 1) for each in own]
-        far_chance, cold_chance = (
-            mean([x * len(each.event.offsets) for x, each in zip(found, own, strict=True)]) for found in (far, cold)
-        )
-        missed = nbytes if skips_l1 else missed * SECTOR_BYTES
-        cost = _load(
-            Unit.L1,
-            cycles,
-            missed,
-            lines * missed / max(nbytes, 1e-9),
-            fetched,
-            far_chance,
-            min(cold_chance, far_chance),
-        )
-        merged = 1 - (1 - own[0].copies) * (1 - rates.L2_MERGED)
-        cost.demand[Unit.L2_READ] = max(cost.demand[Unit.L2_READ] * merged, cost.lines * rates.L2_LINE)
+        missing = [min(each.l1_misses * each.pattern.sectors / len(each.event.offsets), 1) for each in own]
+        far = 1 if skips_l1 else _mean(own, missing)
+        cold = _mean(own, [min(each.fetched / len(each.pattern.distinct) / SECTOR_BYTES, 1) for each in own])
+        nbytes = totals.nbytes if skips_l1 else totals.missed * SECTOR_BYTES
+        lines = totals.lines * nbytes / max(totals.nbytes, 1e-9)
+        cost = _load(Unit.L1, cycles, nbytes, lines, totals.fetched, far, min(cold, far))
+        each_byte = rates.L2_READ_TOGETHER + own[0].copies * (rates.L2_READ - rates.L2_READ_TOGETHER)
+        requests = cost.lines * (self._copy_requests(line) if name == "LDGSTS" and skips_l1 else 1)
+        cost.demand[Unit.L2_READ] = max(nbytes * each_byte, requests * rates.L2_LINE)
         if name == "LDG":
             return cost
-        cost.demand[Unit.L1] = 0 if name in _BULK else share * lines / rates.L1_TAGS if skips_l1 else cycles
-        cost.demand[Unit.SHARED] = nbytes / WAVEFRONT_BYTES
+        cost.demand[Unit.L1] = 0 if name in _BULK else share * totals.lines / rates.L1_TAGS if skips_l1 else cycles
+        cost.demand[Unit.SHARED] = totals.nbytes / WAVEFRONT_BYTES
         return replace(cost, role=Role.BULK_COPY if name in _BULK else Role.COPY)
 
+    def _copy_requests(self, line: int) -> float:
+        pairs = zip(self._events[line], self._events[-line], strict=False)
+        whole = [
+            (source.offsets, to.offsets + to.region.start)
+            for source, to in pairs
+            if source.offsets.shape == to.offsets.shape
+        ]
+        return copy_requests(*whole[0]) if whole else 1
+
     def _totals(self, line: int) -> np.ndarray:
-        """Return a mean block's sectors, lines, ragged lines, sectors that miss the L1, and bytes from and to DRAM."""
-        totals = np.zeros(6)
+        """Return the fields of `_Totals` for all of a mean block's accesses on a line of PTX."""
+        totals = np.zeros(len(_Totals._fields))
         for source in (line, *sorted(self._merged[line])):
             found, is_own = self._traffic[source], source == line
             counts = np.array([(each.pattern.sectors, each.pattern.lines, each.pattern.ragged_lines) for each in found])
             misses = [(each.l1_misses * len(each.pattern.distinct), each.fetched, each.evicted) for each in found]
             counts = np.hstack([counts * is_own, misses])
             weights = np.array([each.weight for each in found])
-            each_run = (weights[:, None] * counts).sum(axis=0) / (weights * [each.event.runs for each in found]).sum()
-            totals += each_run * self._made(source)
+            runs = max((weights * [each.event.runs for each in found]).sum(), 1)
+            totals += (weights[:, None] * counts).sum(axis=0) / runs * self._made(source)
         return totals
 
     def _atomic(self, operation: Operation, event: Event, queued: float, sectors: float) -> float:
@@ -209,6 +211,26 @@ class Accesses:
         each = rates.ATOMIC_FLOAT if re.search(r"\.B?F\d", operation.opcode) else rates.ATOMIC_INTEGER
         in_queue = max(queued * each, sectors * rates.ATOMIC_INTEGER) / queues
         return rates.CARD.sm_count * max(in_queue, max(queued, sectors) * rates.ATOMIC_SPREAD)
+
+
+def _mean(traffic: Sequence[Traffic], amounts: Sequence[float]) -> float:
+    """Return the mean of an amount that each event has, over the warps that they stand for."""
+    return fmean(amounts, [each.weight * len(each.event.offsets) for each in traffic])
+
+
+def _store(totals: _Totals, cycles: float) -> Cost:
+    lines, ragged = max(totals.lines, 1e-9), totals.ragged_lines
+    # Beyond three sectors a line, kernels that fill lines piece by piece were no slower.
+    ragged_line = rates.L2_RAGGED_LINE + rates.L2_RAGGED_SECTOR * (min(totals.sectors / lines, 3) - 1)
+    asked = demand(
+        L1=cycles,
+        PORT_OUT=(totals.nbytes + (ragged > 0) * lines * SECTOR_BYTES) * rates.PORT_WRITE,
+        L2_WRITE=max(
+            totals.nbytes * rates.L2_WRITE * (1 - ragged / lines), lines * rates.L2_LINE, ragged * ragged_line
+        ),
+        DRAM_WRITE=totals.evicted * rates.DRAM_WRITE,
+    )
+    return Cost(asked, Role.ON_CHIP, service=cycles)
 
 
 def _load(unit: Unit, cycles: float, nbytes: float, lines: float, fetched: float, far: float, cold: float) -> Cost:

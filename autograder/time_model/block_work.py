@@ -1,16 +1,17 @@
 """What the mean block of a launch asks of the card: its machine code, with each instruction's cost and count."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from math import ceil
 
 import numpy as np
 
+from autograder.devices.simulator.counting import CACHE_LINE_BYTES
 from autograder.devices.simulator.values import Value
 from autograder.plan import Launch
 from autograder.time_model import rates
 from autograder.time_model.accesses import ACCESSES, Accesses
-from autograder.time_model.caches import Residence, global_traffic
+from autograder.time_model.caches import Residence, Traffic, global_traffic
 from autograder.time_model.costs import plain_costs
 from autograder.time_model.machine_code import MachineCode
 from autograder.time_model.matching import match, ptx_of
@@ -33,7 +34,7 @@ class BlockWork:
                 if operation.name in ACCESSES and not operation.text.startswith("@!PT"):
                     accessing[operation.ptx_line] += runs + 1e-12
         traffic = global_traffic(trace, self.ptx, self.residence, warm)
-        accesses = Accesses(trace, self.ptx, traffic, accessing, self.residence, usage.local_bytes * usage.threads)
+        accesses = Accesses(trace, self.ptx, traffic, accessing, self.residence, self._local_distance(traffic))
         self.costs = {
             stretch: list(map(accesses.added_to, plain_costs(stretch.operations), stretch.operations))
             for stretch in self.runs
@@ -51,6 +52,16 @@ class BlockWork:
         self.shared_requests = sum(executed[key] for key in accesses.conflicts)
         self.conflicts = sum(executed[key] * conflicts for key, conflicts in accesses.conflicts.items())
         self.has_products = any(opcode.partition(".")[0].endswith("MMA") for opcode, _ in executed)
+
+    def _local_distance(self, traffic: Sequence[Traffic]) -> float:
+        """Return the bytes of a block's local memory, and of the global memory that it moves in a pass over that."""
+        nbytes = self.usage.local_bytes * self.usage.threads
+        stores = sum(runs for stretch, runs in self.runs.items() for each in stretch.operations if each.name == "STL")
+        moved = sum(
+            each.weight * (each.evicted if self.ptx.writes_global(each.event.ptx_line) else each.fetched)
+            for each in traffic
+        )
+        return nbytes + moved * min(nbytes / max(stores * CACHE_LINE_BYTES, 1), 1)
 
 
 def _residence(usage: Usage) -> Residence:

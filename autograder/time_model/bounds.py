@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from autograder.cards import Card
 from autograder.time_model import limits, rates
 from autograder.time_model.block_work import BlockWork
-from autograder.time_model.units import Unit
-from autograder.time_model.waves import LaunchTime
+from autograder.time_model.estimates import StepTime
+from autograder.time_model.units import SCHEDULERS, Unit
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,18 @@ PEAKS = {
 _MMA_FLOPS = 2 * 16 * 8 * 16
 
 
-def bound(work: BlockWork, card: Card) -> LaunchTime:
+def bound(work: BlockWork, card: Card) -> StepTime:
     """The work is counted in an H100's cycles, and turned back here into bytes and instructions."""
     peaks, asked = PEAKS[card.name], work.demand * work.usage.blocks
     cycle = 1 / (peaks.clock(card) * min(card.sm_count, work.usage.blocks))
     nbytes = asked[Unit.DRAM_READ] / rates.DRAM_READ + asked[Unit.DRAM_WRITE] / rates.DRAM_WRITE
     times = {
         limits.DRAM: nbytes / peaks.bytes_per_second,
-        limits.ISSUE: work.instructions * work.usage.blocks / 4 * cycle,
+        limits.ISSUE: work.instructions * work.usage.blocks / SCHEDULERS * cycle,
         limits.FMA: asked[Unit.FMA] * cycle * 128 / peaks.fp32_lanes,
         limits.TENSOR: asked[Unit.TENSOR] / rates.MMA * _MMA_FLOPS / peaks.tensor_flops,
         limits.SHARED: asked[Unit.SHARED] * cycle,
         limits.CONSTANT: asked[Unit.CONSTANT] * cycle,
     }
     limit = max(times, key=lambda name: times[name])
-    return LaunchTime(float(times[limit]), limit, ())
+    return StepTime(float(times[limit]), limit)

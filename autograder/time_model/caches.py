@@ -109,10 +109,9 @@ class _History:
         run = wave  # the consecutive blocks that share the L2
         while run < residence.blocks and not l2_misses(sharing.nbytes(2 * run)):
             run = min(2 * run, residence.blocks)
-        in_l1 = {
-            region: _share_on_sm(sharing.copies(region, wave), size, residence)
-            for region, size in self.footprints.items()
-        }
+        # Blocks on one SM drift apart, so what one brings in has to outlast a block's worth of other data.
+        lost = float(l1_misses(footprint, residence.l1_bytes))
+        in_l1 = {region: max(_share_on_sm(sharing.copies(region, wave), residence), lost) for region in self.footprints}
         in_run, in_wave = ({region: sharing.copies(region, n) / n for region in self.footprints} for n in (run, wave))
         found = []
         for index, (event, pattern) in enumerate(zip(self.events, self._patterns, strict=True)):
@@ -158,8 +157,7 @@ class _History:
         return distances * CACHE_LINE_BYTES
 
 
-def _share_on_sm(copies: float, nbytes: float, residence: Residence) -> float:
+def _share_on_sm(copies: float, residence: Residence) -> float:
     """Return the share of a region's sectors that no other block has brought into this block's L1."""
-    stays = nbytes * copies < residence.l1_bytes / 2  # so later waves find it too
-    blocks = residence.together * (residence.blocks / residence.wave if stays else 1)
+    blocks = residence.together * (residence.blocks / residence.wave if copies == 1 else 1)
     return float(copies * (1 - (1 - 1 / copies) ** blocks) / blocks)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from autograder.devices.simulator.values import Value
 from autograder.time_model import rates
@@ -54,6 +54,7 @@ _PIPES = {
     "LD LDG LDS LDSM LDL LDC LDGSTS ST STG STS STSM STL ATOM ATOMG ATOMS RED REDG HGMMA IGMMA QGMMA": NOTHING,
 }
 _DEMANDS = {name: asked for names, asked in _PIPES.items() for name in names.split()}
+_INTEGER = demand(ALU=rates.throughput("LOP3"))
 _LATENCIES = {
     **dict.fromkeys(("MUFU", "I2F", "F2I", "F2F", "FRND", "POPC", "FLO", "BREV"), rates.latency("MUFU")),
     "SHFL": rates.latency("SHFL"),
@@ -106,7 +107,7 @@ class _RegisterBanks:
 @lru_cache(maxsize=4096)
 def _plain(opcode: str, operand_cycles: int, is_named: bool, has_shared_a: bool) -> Cost:
     name, family = opcode.partition(".")[0], ".".join(opcode.split(".")[:2])
-    asked = _DEMANDS.get(family, _DEMANDS.get(name, NOTHING if name.startswith("U") else _alu()))
+    asked = _DEMANDS.get(family, _DEMANDS.get(name, NOTHING if name.startswith("U") else _INTEGER))
     if "TF32" in opcode and family == "HMMA.1688":
         asked = _DEMANDS[name]
     cost = Cost(asked + demand(ISSUE=operand_cycles / SCHEDULERS), _ROLES.get(family, _ROLES.get(name, Role.PLAIN)))
@@ -123,8 +124,3 @@ def _plain(opcode: str, operand_cycles: int, is_named: bool, has_shared_a: bool)
     return replace(
         cost, latency=_LATENCIES.get(name, cost.latency), service=rates.throughput("SHFL") * (name == "SHFL")
     )
-
-
-@cache
-def _alu() -> Value:
-    return demand(ALU=rates.throughput("LOP3"))

@@ -87,6 +87,7 @@ class _Walker:
     ) -> None:
         self._costs, self._shares, self._shared_bytes, self._dram_delay = costs, shares, shared_bytes, dram_delay
         self.steps: dict[Stretch, _Steps] = {}
+        self._known_roles: dict[Loop, set[Role]] = {}
         self.blame = defaultdict[int, float](float)
         self._now = self._settled = 0.0
         self._asked = _NOTHING  # the demands since `_settled`: of this warp, and of the block
@@ -123,7 +124,10 @@ class _Walker:
         return float(counts.max(axis=1) @ (self._shares + 1e-9))
 
     def _roles(self, loop: Loop) -> set[Role]:
-        return {cost.role for part in loop.body if isinstance(part, Stretch) for cost in self._costs[part]}
+        if loop not in self._known_roles:
+            own = (part for part in loop.body if isinstance(part, Stretch))
+            self._known_roles[loop] = {cost.role for part in own for cost in self._costs[part]}
+        return self._known_roles[loop]
 
     def _loop(self, loop: Loop, weight: float) -> None:
         turns, roles = max(self._mean(loop.turns) / max(self._mean(loop.entries), 1e-12), 1), self._roles(loop)
@@ -181,8 +185,7 @@ class _Walker:
     def _prepare(self, stretch: Stretch, around: Loop) -> _Steps:
         costs, items, stalls = self._costs[stretch], [], 0.0
         is_loop = around.entries is not around.turns
-        size = sum(len(each.operations) for each in around.stretches()) * is_loop
-        fetch = next((cycles for least, cycles in rates.FETCHES if size > least * 1.25), 1)
+        fetch = next((cycles for least, cycles in rates.FETCHES if is_loop and around.size > least), 1)
         for position, (operation, cost) in enumerate(zip(stretch.operations, costs, strict=True)):
             if operation.waits or operation.sets != NO_SCOREBOARD or cost.role is not Role.PLAIN:
                 items.append((position, stalls, operation, cost))
@@ -243,8 +246,9 @@ class _Walker:
         role, free, line = cost.role, self._free, operation.ptx_line
         result = _Result(self._now + cost.latency, line)
         if role is Role.PRODUCT:
-            free[role] = max(free[role], self._now) + cost.service * ceil(steps.team / SCHEDULERS - 1e-6)
-            self._products.latest = _Result(free[role] + cost.latency, line, is_far=True)
+            others = cost.service * (ceil(steps.team / SCHEDULERS - 1e-6) - 1)  # of the block's other warpgroups
+            free[role] = max(free[role], self._now) + cost.service + others
+            self._products.latest = _Result(free[role] + max(cost.latency - others, 0), line, is_far=True)
             if "gsb0" in operation.text:
                 self._products.groups.append(self._products.latest)
         elif role is Role.COMMIT:
@@ -268,9 +272,6 @@ class _Walker:
         port = max(self._free[Role.GLOBAL_LOAD], self._now) + cost.nbytes * steps.team * rates.PORT_READ
         self._free[Role.GLOBAL_LOAD], self._lines = port, self._lines + cost.lines * steps.team
         spread = rates.L2_SPREAD + cost.from_dram * (rates.DRAM_SPREAD - rates.L2_SPREAD)
-        result.ready = (
-            max(result.ready, port + cost.latency)
-            + spread * log2(max(self._lines, 1))
-            + cost.from_dram * self._dram_delay
-        )
+        slowest = result.ready + spread * log2(max(self._lines, 1))
+        result.ready = max(slowest, port + cost.latency) + cost.from_dram * self._dram_delay
         result.is_far = True

@@ -8,8 +8,8 @@ from statistics import geometric_mean
 from autograder.plan import Part
 from autograder.time_model.resources import Usage
 
-VERSION = 1  # raised with each change that moves an estimate, so that `build` estimates the references again
-ALLOWANCE = 0.05  # the model's median error on answers that it had not seen: see docs/time-model.md
+VERSION = 2  # raised with each change that moves an estimate, so that `build` estimates the references again
+ALLOWANCE = 0.05  # the median error on answers that the model had not seen, which marks allow for
 LINES_KEPT = 3
 _SMALLEST_SHARE = 0.05
 
@@ -23,11 +23,20 @@ class CostlyLine:
 
 
 @dataclass(frozen=True)
+class StepTime:
+    """Of one launch or fill."""
+
+    seconds: float
+    limited_by: str
+    lines: tuple[CostlyLine, ...] = ()
+
+
+@dataclass(frozen=True)
 class Estimate:
     seconds: float
     card: str
-    limited_by: str  # one of rates.LIMITS
-    is_bound: bool = False  # it comes from the card's published peaks alone, so the real time is longer
+    limited_by: str  # one of limits.LIMITS
+    is_bound: bool = False  # from the card's published peaks alone, or from a trace that was cut short
     lines: tuple[CostlyLine, ...] = ()  # the costliest first
     kernels: tuple[Usage, ...] = ()
     conflicts: float | None = None  # bank conflicts for each request to shared memory, if there are any requests

@@ -7,7 +7,7 @@ matched with a loop of the PTX, and its most unrolled version is taken to make a
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from statistics import median_high
 
 import numpy as np
@@ -43,6 +43,11 @@ class Loop:
     turns: Value  # (rows, warps)
     entries: Value
     body: list["Stretch | Loop"] = field(default_factory=list)
+
+    @cached_property
+    def size(self) -> int:
+        """Its instructions."""
+        return sum(len(each.operations) for each in self.stretches())
 
     def stretches(self) -> Iterator[Stretch]:
         for part in self.body:

@@ -20,7 +20,7 @@ class Pattern:
     lines: int
     sectors: int
     ragged_lines: int  # with a sector that is only partly used
-    repeats: int  # the most lanes that have one address
+    repeats: int  # the most lanes of the first warp that have one address
     distinct: Value  # the block's sectors, from the start of its first line
 
 
@@ -51,6 +51,18 @@ def wavefronts(offsets: Value, width: int, pairs: bool = False) -> Value:
     return np.asarray(busiest.reshape(len(offsets), -1).sum(axis=1))
 
 
+def copy_requests(sources: Value, destinations: Value) -> float:
+    """Return a cp.async's requests to the L2 for each line that it reads.
+
+    A request fills one line of shared memory. A sector that lands across two, as in a padded row, needs its own.
+    """
+    partners = np.arange(WARP) ^ 1
+    sectors, landings, lines = sources // SECTOR_BYTES, destinations // SECTOR_BYTES, sources // CACHE_LINE_BYTES
+    is_split = (sectors == sectors[:, partners]) & (landings != landings[:, partners])
+    whole = np.where(is_split | (sources == IDLE), IDLE, lines << 16 | destinations // CACHE_LINE_BYTES)
+    return float((distinct(whole) + distinct(np.where(is_split, sectors, IDLE))).sum() / distinct(lines).sum())
+
+
 def pattern_of(offsets: Value, width: int) -> tuple[Pattern, int]:
     """Return the pattern of these offsets, and the sector at which its first line starts."""
     start = int(offsets.view(np.uint64).min()) // CACHE_LINE_BYTES * CACHE_LINE_BYTES
@@ -67,7 +79,7 @@ def _pattern(data: bytes, width: int) -> Pattern:
         lines=int(lines.sum()),
         sectors=int(sectors.sum()),
         ragged_lines=int(lines[is_ragged].sum()),
-        repeats=int(repeats(offsets[:1])[0]) * len(offsets),
+        repeats=int(repeats(offsets[:1])[0]),
         distinct=np.unique(offsets[offsets != IDLE] // SECTOR_BYTES),
     )
 

@@ -20,12 +20,13 @@ from autograder.time_model import limits, rates
 from autograder.time_model.block_work import BlockWork
 from autograder.time_model.bounds import PEAKS, bound
 from autograder.time_model.caches import l2_misses
-from autograder.time_model.estimates import Estimate, costliest, rounded
+from autograder.time_model.causes import explained
+from autograder.time_model.estimates import Estimate, StepTime, costliest, rounded
 from autograder.time_model.machine_code import machine_code
 from autograder.time_model.resources import Usage, usage
 from autograder.time_model.tracing import follow
 from autograder.time_model.units import Unit
-from autograder.time_model.waves import LaunchTime, launch_time
+from autograder.time_model.waves import waves_of
 
 MODELLED_CARD = rates.CARD
 _PATTERN_BYTES = 1 << 20  # of a buffer that stand for all of it
@@ -75,7 +76,7 @@ def estimate(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card, planned_f
         code = machine_code(step.kernel, card.arch)
         fits = _usage(step, code.cubin, card)
         work = BlockWork(step, follow(step, session), code, fits, () if l2_misses(sum(warm.values())) else warm)
-        time = launch_time(work) if is_modelled(card) else bound(work, card)
+        time = explained(waves_of(work)) if is_modelled(card) else bound(work, card)
         times.append(replace(time, seconds=time.seconds * _unseen(work)))
         works.append(work)
         touched = {region.name: region.nbytes for region in work.trace.spans}
@@ -118,10 +119,10 @@ def _usage(launch: Launch, cubin: bytes, card: Card) -> Usage:
     return found
 
 
-def _fill_time(fill: Fill, card: Card) -> LaunchTime:
+def _fill_time(fill: Fill, card: Card) -> StepTime:
     writing = fill.nbytes * rates.DRAM_WRITE / MODELLED_CARD.sm_count / rates.CLOCK
     limit = limits.DRAM if writing > rates.FILL_SECONDS else limits.LAUNCHES
-    return LaunchTime((rates.FILL_SECONDS + writing) * is_modelled(card), limit, ())
+    return StepTime((rates.FILL_SECONDS + writing) * is_modelled(card), limit)
 
 
 def _unseen(work: BlockWork) -> float:

@@ -52,11 +52,12 @@ DRAM_TURNING = _per_byte("size copy 512", 512 * _MB) - DRAM_READ - DRAM_WRITE
 # Blocks that live long drift apart, and share fewer of the DRAM's open pages.
 DRAM_DRIFT = _seconds("dram copy 16x4 32") / _seconds("size copy 256")
 L2_READ = _per_byte("l2 size read 16", 32 * 16.5 * _MB)
-L2_MERGED = 0.5
+L2_READ_TOGETHER = _per_byte("l2 tiles 16 128", 32 * _SMS * 16 * 64 * 512)  # by many SMs at once
 L2_WRITE = _per_byte("l2 size write 16", 32 * 16.5 * _MB)
 # For each cache line of a request, however few its bytes; and for one with a sector that is partly written.
-L2_LINE = _per_byte("l2 sparse read 64", 32 * _SMS * 4 * 64 * 16)
+L2_LINE = _per_byte("l2 tiles 16 32", 32 * _SMS * 64 * 64 * 16)
 L2_RAGGED_LINE = _per_byte("rows write 4 1 32768 256", 248 * 32 * 2048)
+L2_RAGGED_SECTOR = _per_byte("l2 sparse write 64", 32 * _SMS * 4 * 64 * 16) - L2_RAGGED_LINE  # for each further one
 PORT_READ = _running("few read 1") / (4 * _MB)  # between one SM and the L2
 PORT_WRITE = _running("few write 1") / (4 * _MB)
 # A working set starts to miss at the first size, and always does at the second: see "l2 size" and "l1 size".
@@ -100,7 +101,7 @@ BARRIER = _cycles("barrier 32", 1024)
 BARRIER_WARP = (_cycles("barrier 1024", 1024) - BARRIER) / 31
 BRANCH = _cycles("loop 8 128", 1 << 14) - 8 - 3 * _DEPENDENT  # beyond its stall count, when it is taken
 # The cycles for each instruction that a warp fetches, in loops of more than so many.
-FETCHES = tuple((size // 2, _cycles(f"loop {size} 128", 1 << 17)) for size in (16384, 4096))
+FETCHES = tuple((size * 5 // 8, _cycles(f"loop {size} 128", 1 << 17)) for size in (16384, 4096))
 
 
 def throughput(name: str) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from autograder.devices.simulator.values import Value
 from autograder.plan import Launch
 
-_PAIRS = 3
+_PAIRS, _PAIRS_OF_SMALL_BLOCKS = 3, 7
+_SMALL_BLOCK = 256  # threads
 _GOLDEN_RATIO = 0.6180339887
 _FURTHEST = 1 << 14  # blocks further apart than this share nothing through a cache
 
@@ -34,7 +35,7 @@ def sample_of(launch: Launch) -> Sample:
         [blocks // size for blocks, size in zip(launch.grid, launch.cluster, strict=True)],
         prod(launch.cluster),
     )
-    weights = _weights(prod(sides))
+    weights = _weights(prod(sides), _PAIRS if members * prod(launch.block) > _SMALL_BLOCK else _PAIRS_OF_SMALL_BLOCKS)
     steps = [
         (prod(sides[:axis]) << power, min(2, side / (1 << power)))
         for axis, side in enumerate(sides)
@@ -49,15 +50,15 @@ def sample_of(launch: Launch) -> Sample:
     return Sample(np.array(clusters), blocks, np.lexsort((distances, blocks == 0)), tuple(doublings))
 
 
-def _weights(size: int) -> dict[int, int]:
+def _weights(size: int, pairs: int) -> dict[int, int]:
     """Return the clusters that stand for the grid, and for how many each does.
 
     The first and the last are often special (a ragged edge, a final sum), so they stand only for themselves. Each
     of the others has its mirror image, so the mean is exact where work grows along a side, as under a causal mask.
     """
-    if size <= 2 * _PAIRS + 2:
+    if size <= 2 * pairs + 2:
         return dict.fromkeys(range(size), 1)
-    edges = [1 + (size // 2 - 1) * stratum // _PAIRS for stratum in range(_PAIRS + 1)]
+    edges = [1 + (size // 2 - 1) * stratum // pairs for stratum in range(pairs + 1)]
     half = {
         start + int((number + 1) * _GOLDEN_RATIO % 1 * (stop - start)): stop - start
         for number, (start, stop) in enumerate(zip(edges, edges[1:], strict=False))

@@ -11,8 +11,12 @@ from autograder.devices.simulator.values import Value
 from autograder.time_model import limits
 
 SCHEDULERS = 4  # of an SM
-# How sharply the time turns from waiting to throughput. It fits the microbenchmarks that add more and more warps.
-SHARPNESS = 3
+# Times combine as a norm, which is their maximum if its exponent is large and their sum if that is 1. These four
+# constants come from no single microbenchmark, but from comparing the model with several hundred timed kernels.
+OVERLAP = 4  # the exponent among the stages
+_HIDING = 3  # and between a block's time alone and what the others add
+_FIRST_HIDING = 1.5  # the same on the SM in a first wave, whose warps start together and then finish one by one
+_QUEUEING = 0.15  # the share by which waits grow when other warps keep a stage busy
 
 
 class Unit(IntEnum):
@@ -48,9 +52,10 @@ LIMIT_OF = (
 UNITS = np.arange(len(Unit))
 NOTHING = np.zeros(len(Unit))
 ON_SM = UNITS < Unit.L2_READ
-# Units whose cycles add up, in the three stages at which a warp can be held up. In a stage the busiest decides.
+# Units whose cycles add up, in the stages at which a warp can be held up. In a stage the busiest decides.
 STAGES = (
-    tuple((unit,) for unit in Unit if unit <= Unit.TENSOR),
+    ((Unit.FMA,), (Unit.ISSUE,)),  # FMAs can fill every cycle
+    ((Unit.MULTIPLIER,), (Unit.ALU,), (Unit.SPECIAL,), (Unit.FP64,), (Unit.TENSOR,)),
     ((Unit.L1, Unit.SHARED, Unit.LOCAL), (Unit.CONSTANT,)),
     (
         (Unit.PORT_IN,),
@@ -82,7 +87,13 @@ def on_schedulers(asked: Value, warps: float) -> Value:
     return np.where(_PRIVATE, asked * (SCHEDULERS * np.ceil(warps / SCHEDULERS - 1e-6) / warps), asked)
 
 
-def contended(alone: float, own: Value, everyone: Value) -> float:
+def contended(alone: float, own: Value, everyone: Value, is_first: bool = False) -> float:
     """Return how long work takes that took `alone` with its `own` pressure, once that has grown to `everyone`'s."""
-    added = np.maximum(everyone**SHARPNESS - own**SHARPNESS, 0).sum()
-    return float((max(alone, own.max()) ** SHARPNESS + added) ** (1 / SHARPNESS))
+    busy = float((everyone**OVERLAP).sum() ** (1 / OVERLAP))
+    if not busy:
+        return alone
+    counted = min(float((own**OVERLAP).sum() ** (1 / OVERLAP)), busy)
+    alone = max(alone, float(own.max()))
+    alone += _QUEUEING * min(busy, alone) * (1 - counted / busy)
+    exponent = _HIDING - (_HIDING - _FIRST_HIDING) * is_first * (1 - (everyone[-1] / busy) ** 3)
+    return float((alone**exponent + busy**exponent - counted**exponent) ** (1 / exponent))

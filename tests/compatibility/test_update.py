@@ -17,7 +17,7 @@ from autograder.classroom.demo import fill_in
 from autograder.cli import app, start
 from autograder.course import Course, CourseError
 from autograder.notebook import page
-from autograder.progress.migration import migrated_cell, migrated_module
+from autograder.progress.migration import migrated_cell, migrated_module, without_proxies
 from autograder.progress.shipped import digests_of, given_to
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("update")]
@@ -28,6 +28,8 @@ from autograder.exercises import shipped_exercises
 from autograder.exercises.nvfp4 import BLOCK
 
 EXERCISES = [replace(shipped_exercises()["nvfp4_scale_layout"], marks=BLOCK)]
+adding = shipped_exercises()["vector_add"]
+EXERCISES += [replace(adding, speed=replace(adding.speed, marks=7, proxies=()))]
 """
 
 
@@ -141,6 +143,18 @@ def test_an_import_is_migrated_however_it_is_written(text, migrated, tmp_path):
     assert runpy.run_path(str(tmp_path / "cell.py"))["size"] == 16
 
 
+@pytest.mark.parametrize(
+    ("text", "migrated"),
+    [
+        ("Speed(marks=1, proxies=(A.at_most(5), B), flops=2)", "Speed(marks=1, flops=2)"),
+        ("m.Speed(\n  marks=1,  # µs\n  proxies=(\n    A,\n  ),  # counted\n)", "m.Speed(\n  marks=1,  # µs\n)"),
+        ("requests.get(url, proxies=mine)", "requests.get(url, proxies=mine)"),
+    ],
+)
+def test_proxies_are_taken_out_however_they_are_written(text, migrated):
+    assert without_proxies(text) == migrated
+
+
 @pytest.fixture(scope="module")
 def instructor(first_course, tmp_path_factory):
     """A course folder with an edited notebook, an exercise and pages of its own, before and after `update`."""
@@ -174,6 +188,7 @@ def test_every_name_in_an_updated_course_folder_exists(instructor):
 def test_the_instructors_own_work_is_carried_over(instructor):
     assert "print(day03.__doc__)" in texts(instructor[1] / "release" / DAY3)["mine"]
     assert "16 for correctness" in texts(instructor[1] / "release/week2/day13b_nvfp4.ipynb")["nvfp4_scale_layout-terms"]
+    assert "7 for bandwidth" in texts(instructor[1] / "release" / DAY3)["vector_add-terms"]
     assert (instructor[1] / "course/book/index.md").read_text() == "# Mine\n"
 
 

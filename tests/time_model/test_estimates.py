@@ -82,6 +82,15 @@ def test_a_constant_table_costs_by_how_many_entries_a_warp_reads():
     assert estimated(step, x=np.arange(32, dtype=np.float32)).limited_by == "constant memory"
 
 
+@pytest.mark.parametrize(("pitch", "conflicts"), [(32, 12), (40, 0)])
+def test_a_fragments_bank_conflicts_follow_its_pitch(pitch, conflicts):
+    body = f"""__shared__ __align__(32) half tile[16][{pitch}];
+        fragment<matrix_a, 16, 16, 16, half, row_major> a;
+        load_matrix_sync(a, tile[0], {pitch});
+        y[i] = a.x[0] + a.x[3] + a.x[5] + a.x[7];"""
+    assert estimated(launch(body, 1, before="#include <mma.h>\nusing namespace nvcuda::wmma;")).conflicts == conflicts
+
+
 def test_the_costliest_line_is_named_with_its_cause():
     [first, *_] = estimated(launch("float v = x[i];\natomicAdd(y, v);", 4096)).lines
     assert (first.line, first.cause) == (5, "atomics")
@@ -105,6 +114,24 @@ def test_launches_and_fills_add_up():
     step, fill = launch(COPY, N // 1024), Fill(start=Pointer(buffer="y"), nbytes=4 * N, pattern=b"\0")
     parts = 2 * estimated(step).seconds + estimated(fill).seconds
     assert estimated(fill, step, step).seconds == pytest.approx(parts, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "if (n < 0) y[i] = 1;",
+        'printf("%d", i);',
+        "y[i] = far(x[i], n) / x[i + 1] + sinf(x[i]);",
+        "switch (i % 6) { case 0: y[i] = 1; break; case 1: y[2 * i] = x[i]; break; case 3: y[0] = far(1, i); }",
+        "int old = *(int*)y, seen; do old = atomicCAS((int*)y, seen = old, max(old, i)); while (old != seen);",
+    ],
+    ids=["empty", "idle", "printf", "calls", "switch", "compare and swap"],
+)
+def test_an_odd_kernel_has_an_estimate(body):
+    far = "__device__ __noinline__ float far(float v, int n) { for (int j = 0; j < n % 9; ++j) v *= v; return v; }"
+    found = estimated(launch(body, 3, 48, before=far))
+    assert 0.9e-6 < found.seconds < 1e-5 and not found.is_bound
 
 
 def test_a_wait_for_a_block_that_is_not_followed_ends():

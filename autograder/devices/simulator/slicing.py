@@ -34,6 +34,8 @@ def slice_blocks(nodes: list[Node], criterion: Criterion, is_triton: bool) -> No
     The slice of "accesses" has every branch, and a `touch` for the accesses to all kinds of memory.
     """
     keeps_branches = criterion in ("branches", "accesses")
+    for node in nodes if criterion == "accesses" else ():
+        node.body = [each for instruction in node.body for each in (*_destination(instruction), instruction)]
     touches = {
         (node, index): touch
         for node in nodes
@@ -162,8 +164,7 @@ def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None
         return None
     address = next(operand for operand in operands if isinstance(operand, Address))
     if name == "wmma":
-        tile = instruction.opcode.split(".", 2)[2]
-        return replace(instruction, opcode=f"touch.{verb}.tile.{tile}", operands=(address, None, *operands[2:]))
+        return _tile_touch(instruction, verb)
     kind = next((modifier for modifier in instruction.opcode.split(".") if modifier in DTYPES), None)
     if kind is None:
         return instruction
@@ -171,17 +172,27 @@ def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None
     return replace(instruction, opcode=f"touch.{verb}", operands=(address, Constant(width)))
 
 
+def _destination(copy: Instruction) -> list[Instruction]:
+    """Return a touch for where a cp.async writes, which goes by the negative of its line of PTX."""
+    if not copy.opcode.startswith(("cp.async.ca.", "cp.async.cg.")):
+        return []
+    operands = copy.operands[0], copy.operands[2]
+    return [replace(copy, opcode="touch.reads.shared.lenient", operands=operands, ptx_line=-copy.ptx_line)]
+
+
 def _any_touch(instruction: Instruction) -> Instruction | None:
     """Return what stands for an access to any memory. It is `lenient`: a bad address is no fault, and goes unnoted."""
     name, space, words = instruction.name, _space(instruction), instruction.opcode.split(".")
+    if name == "touch":
+        return instruction
     if not space or space == "param":
         return None
     if name in ("ldmatrix", "stmatrix"):
         touch = replace(instruction, opcode=f"touch.reads.{space}", operands=(instruction.addresses[0], Constant(16)))
-    elif name in ("ld", "ldu", "st", "wmma", *_ATOMICS, "cp"):
-        anywhere = (
-            instruction if name in ("cp", "wmma") else replace(instruction, opcode=f"{instruction.opcode}.global")
-        )
+    elif name == "wmma":
+        touch = _tile_touch(instruction, "reads")
+    elif name in ("ld", "ldu", "st", *_ATOMICS, "cp"):
+        anywhere = instruction if name == "cp" else replace(instruction, opcode=f"{instruction.opcode}.global")
         found = _touch(anywhere, "loads") or _touch(anywhere, "stores")
         if found is None or found.name != "touch" or "unknown" in found.opcode:
             return None
@@ -191,6 +202,11 @@ def _any_touch(instruction: Instruction) -> Instruction | None:
     else:
         return None
     return replace(touch, opcode=f"{touch.opcode}.lenient")
+
+
+def _tile_touch(move: Instruction, verb: str) -> Instruction:
+    opcode = f"touch.{verb}.tile.{move.opcode.split('.', 2)[2]}"
+    return replace(move, opcode=opcode, operands=(move.addresses[0], None, *move.operands[2:]))
 
 
 def _bulk_touch(copy: Instruction, verb: str) -> Instruction | None:

@@ -1,0 +1,82 @@
+"""What limits a launch, and which lines of it cost most."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+
+from autograder.devices.simulator.values import Value
+from autograder.time_model import limits, rates
+from autograder.time_model.block_work import BlockWork
+from autograder.time_model.estimates import CostlyLine, StepTime
+from autograder.time_model.resources import LIMITS
+from autograder.time_model.units import LIMIT_OF, NOTHING, ON_SM, OVERLAP, STAGES, Unit, pressure
+from autograder.time_model.waves import Waves
+
+_BUSY = 0.65  # a unit that works for this share of the time is what limits it
+_IDLE = 0.25  # and so do SMs that idle for this share
+_FEW_WARPS = 32  # on an SM
+
+
+def explained(waves: Waves) -> StepTime:
+    running = 1 - rates.LAUNCH_SECONDS / waves.seconds
+    return StepTime(waves.seconds, _limit(waves) if running > 0.5 else limits.LAUNCHES, _lines(waves, running))
+
+
+def _limit(waves: Waves) -> str:
+    """A grid of one wave goes through its phases in step, so the longest of them speaks for it."""
+    work, usage = waves.work, waves.work.usage
+    cycles, asked = waves.cycles, waves.on_card(work.demand)
+    if usage.blocks == work.residence.wave:
+        cycles, demand = max(waves.first, key=lambda phase: phase[0])
+        asked = waves.on_card(demand)
+    units = _busiest([units for stage in STAGES for units in stage], asked)
+    unit, busy = max(units, key=lambda each: asked[each]), asked[units].sum()
+    if waves.starts > max(_BUSY * cycles, busy):
+        return limits.BLOCKS
+    if busy > _BUSY * cycles or _cause(work, unit) == limits.LOCAL:
+        return _cause(work, unit)
+    if _leaves_sms_idle(waves, ON_SM[unit]):
+        return limits.LAST_WAVE
+    is_crowded = usage.occupancy and usage.occupancy.share <= 0.5 and usage.occupancy.limit != LIMITS[1]
+    return limits.OCCUPANCY if is_crowded else limits.LATENCY
+
+
+def _leaves_sms_idle(waves: Waves, is_held_up_on_sm: bool) -> bool:
+    usage, wave = waves.work.usage, waves.work.residence.wave
+    if is_held_up_on_sm and usage.blocks < (1 - _IDLE) * ceil(usage.blocks / usage.sm_count) * usage.sm_count:
+        return True
+    if usage.occupancy and usage.blocks < (1 - _IDLE) * usage.sm_count * usage.occupancy.blocks:
+        return usage.blocks * waves.warps < usage.sm_count * _FEW_WARPS
+    return waves.last * (1 - usage.blocks % wave / wave) > _IDLE * waves.cycles
+
+
+def _lines(waves: Waves, total: float) -> tuple[CostlyLine, ...]:
+    """Share each stage's part of the time among the lines that use its busiest unit, and the rest by waits."""
+    work, asked, found = waves.work, waves.on_card(waves.work.demand), []
+    by_line = defaultdict[int, Value](lambda: NOTHING)
+    for stretch, costs in work.costs.items():
+        for operation, cost in zip(stretch.operations, costs, strict=True):
+            by_line[operation.ptx_line] = by_line[operation.ptx_line] + cost.demand * work.runs[stretch]
+    parts = (pressure(asked) / max(waves.cycles, 1)) ** OVERLAP
+    parts /= max(parts.sum(), 1)
+    for stage, part in zip(STAGES, parts, strict=True):
+        for unit in (units := _busiest(stage, asked)):
+            cause, share = _cause(work, unit), part / max(work.demand[units].sum(), 1e-9)
+            found += [(line, float(share * demand[unit]), cause) for line, demand in by_line.items() if demand[unit]]
+    share = (1 - parts.sum()) / max(sum(waves.path.blame.values()), waves.alone, 1)
+    found += [(line, float(share * wait), limits.LATENCY) for line, wait in waves.path.blame.items()]
+    known, part = work.ptx.instructions, work.launch.kernel.part
+    return tuple(CostlyLine(part, known[line].line, total * x, cause) for line, x, cause in found if line in known)
+
+
+def _busiest(groups: Sequence[tuple[Unit, ...]], asked: Value) -> list[Unit]:
+    return max(map(list, groups), key=lambda units: float(np.sum(asked[units])))
+
+
+def _cause(work: BlockWork, unit: Unit) -> str:
+    """Return a unit's limit, or local memory if most of its work is for that, wherever it has ended up."""
+    stretches = work.costs.items() if work.usage.local_bytes else ()
+    local = sum(x.demand[unit] * work.runs[each] for each, costs in stretches for x in costs if x.demand[Unit.LOCAL])
+    return limits.LOCAL if local > work.demand[unit] / 2 else LIMIT_OF[unit]

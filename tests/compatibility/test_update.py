@@ -28,8 +28,8 @@ from autograder.exercises import shipped_exercises
 from autograder.exercises.nvfp4 import BLOCK
 
 EXERCISES = [replace(shipped_exercises()["nvfp4_scale_layout"], marks=BLOCK)]
-adding = shipped_exercises()["vector_add"]
-EXERCISES += [replace(adding, speed=replace(adding.speed, marks=7, proxies=()))]
+gemv = shipped_exercises()["gemv_coalesced"]
+EXERCISES += [replace(gemv, speed=replace(gemv.speed, marks=7, proxies=()))]
 """
 
 
@@ -188,7 +188,9 @@ def test_every_name_in_an_updated_course_folder_exists(instructor):
 def test_the_instructors_own_work_is_carried_over(instructor):
     assert "print(day03.__doc__)" in texts(instructor[1] / "release" / DAY3)["mine"]
     assert "16 for correctness" in texts(instructor[1] / "release/week2/day13b_nvfp4.ipynb")["nvfp4_scale_layout-terms"]
-    assert "7 for bandwidth" in texts(instructor[1] / "release" / DAY3)["vector_add-terms"]
+    assert (
+        "7 for bandwidth" in texts(instructor[1] / "release/week2/day08_coalesced_gemv.ipynb")["gemv_coalesced-terms"]
+    )
     assert (instructor[1] / "course/book/index.md").read_text() == "# Mine\n"
 
 

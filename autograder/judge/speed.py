@@ -62,6 +62,8 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
         if verdict.timing and error.finding.kind in ("unsupported", *(REFUSALS if differs else ())):
             note = f"The counters are waived, since the GPU verified the answer. {error.finding.message}"
             return replace(verdict, note=note)
+        if error.finding.kind == "timeout" and (verdict.timing or verdict.estimated) and not verdict.share:
+            return verdict  # no count could change its marks
         return SpeedVerdict(correctness=correct, failure=Failure(error.finding, str(speed.counted or speed.case)))
 
 

@@ -50,7 +50,7 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
         device = f"Kernels run on your {gpu.name}."
     else:
         device = f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}."
-        device += " Timings come from a recorded GPU, which each plot names." if has_timings else ""
+        device += " Your kernels' times are estimates. Other timings name their GPU." if has_timings else ""
     reading = find_chapter(chapter) if chapter else None
     page = render("welcome.html", device=device, chapter=reading, link=reading and reading.link())
     display({"text/plain": device, "text/html": page}, raw=True)

@@ -15,7 +15,8 @@ from autograder.time_model.units import LIMIT_OF, NOTHING, ON_SM, OVERLAP, STAGE
 from autograder.time_model.waves import Waves
 
 _BUSY = 0.65  # a unit that works for this share of the time is what limits it
-_IDLE = 0.25  # and so do SMs that idle for this share
+_DRAM_BUSY = 0.8  # more for the DRAM, where more loads in flight still gain much below this
+_IDLE = 0.25  # SMs that idle for this share are a limit too
 _FEW_WARPS = 32  # on an SM
 
 
@@ -35,7 +36,7 @@ def _limit(waves: Waves) -> str:
     unit, busy = max(units, key=lambda each: asked[each]), asked[units].sum()
     if waves.starts > max(_BUSY * cycles, busy):
         return limits.BLOCKS
-    if busy > _BUSY * cycles or _cause(work, unit) == limits.LOCAL:
+    if busy > (_DRAM_BUSY if LIMIT_OF[unit] == limits.DRAM else _BUSY) * cycles or _cause(work, unit) == limits.LOCAL:
         return _cause(work, unit)
     if _leaves_sms_idle(waves, ON_SM[unit]):
         return limits.LAST_WAVE

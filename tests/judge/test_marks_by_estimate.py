@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from proof_files import attempts
 
 from autograder.answer import Answer
 from autograder.course import Course
@@ -49,6 +50,13 @@ def test_a_design_unlike_the_reference_gets_the_marks_that_an_h100_gave(speed_of
     verdict = speed_of(name)
     assert (verdict.share, verdict.estimated.estimate.limited_by) == (share, limit)
     assert 1 / 1.5 < verdict.estimated.speed / verdict.estimated.reference_speed / measured < 1.5
+
+
+def test_an_answer_that_is_too_slow_to_count_still_has_its_estimate(judge):
+    slow = next(each.answer for each in attempts("slow", "dot_grid_stride") if "too_few_threads" in str(each))
+    known = {"exercise": find_exercise("dot_grid_stride"), "answer": slow}
+    verdict = judge.speed(Verdict(**known, device="sim", device_name="simulator", seed=0))
+    assert (verdict.failure, verdict.marks, verdict.estimated.estimate.limited_by) == (None, 0, "the last wave")
 
 
 def test_this_host_estimates_a_reference_as_it_was_recorded(speed_of):

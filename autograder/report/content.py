@@ -93,11 +93,11 @@ def _abridged(printed: str) -> str:
 
 
 def _shrink(output_map: np.ndarray | None) -> np.ndarray | None:
-    """Reduce a map to at most MAP_SHAPE, keeping the worst element of each cell. Return None for a uniform map."""
-    if output_map is None or output_map.min() == output_map.max():
+    """Reduce a map to at most MAP_SHAPE, keeping the worst element of each cell. Return None if that is uniform."""
+    if output_map is None:
         return None
     cells = output_map.reshape(-1, output_map.shape[-1])
     for axis, limit in enumerate(MAP_SHAPE):
         starts = np.linspace(0, cells.shape[axis], min(limit, cells.shape[axis]), endpoint=False).astype(int)
         cells = np.maximum.reduceat(cells, starts, axis=axis)
-    return cells
+    return cells if cells.min() < cells.max() else None

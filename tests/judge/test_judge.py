@@ -112,6 +112,13 @@ def test_the_map_of_a_large_output_keeps_a_single_wrong_element():
     assert np.argwhere(report.output_map).tolist() == [[15, 0]]
 
 
+def test_a_map_that_would_be_all_crosses_is_left_out():
+    output_map = np.ones((1000, 1000), np.uint8)
+    output_map[999, 0] = 0
+    failure = Failure(Finding(kind="wrong_value", message=""), output_map=output_map)
+    assert failure_report("x", Answer(), failure).output_map is None
+
+
 def test_a_race_is_reported_with_both_lines(judge, course):
     answer = course.solution("transpose_tiled")
     answer = answer.model_copy(update={"cuda": answer.cuda.replace("__syncthreads();", "")})

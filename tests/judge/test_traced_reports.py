@@ -12,8 +12,8 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
 from autograder.findings import Site
 from autograder.judge.diagnosis.failing_kernel import FailingKernel
-from autograder.judge.diagnosis.related_lines import index_lines
-from autograder.judge.diagnosis.traced import diagnosis, routing
+from autograder.judge.diagnosis.related_lines import index_lines, overwriting
+from autograder.judge.diagnosis.traced import decoding, diagnosis, routing
 from autograder.judge.diagnosis.traced.element import TracedElement
 from autograder.judge.trial import Trial
 from autograder.report.content import correctness_report
@@ -40,6 +40,14 @@ def reported(judge, exercise_id, answer):
         ("dot_reduction__volatile_last_warp", 13, "__syncwarp()", "between the two"),
         ("gemm_triton__tf32", 15, 'input_precision="ieee"', "never"),
         ("gemv_triton__name_made_in_loop", 12, "inside a loop or a branch ends with it", "never"),
+        ("nvfp4_gemv_naive__group_sum_not_reset", 17, "as it should be, and by `sfa[0, 0, 1]` too", "should be by"),
+        ("gemm_pipelined__prefetches_same_b", 29, "loads `b[0, 128]`", "order along k"),
+        ("softmax_stable__block_from_rows", 11, "size = triton.next_power_of_2(rows)", "must start where"),
+        ("nvfp4_gemm__shift_before_widening", 14, "in `sfa[0, 0, 3]` becomes 0", "should depend on"),
+        ("dot_atomic__clears_in_kernel", 6, "Set the starting value in the launcher", "__syncthreads()"),
+        ("softmax_online__own_summary", 28, "a part of `pieces` that does not hold `x[0, 0]`", "look at the load"),
+        ("quantized_decode_attention__last_token_repeats", 57, "in 28 places", "no input that is missing"),
+        ("nvfp4_gemm__b_batch_stride", 21, "sets `b_lines`, for line 35", "sets `a_lines`"),
     ],
 )
 def test_a_mistake_in_another_design_is_named(judge, name, line, words, never):
@@ -97,6 +105,48 @@ def test_a_test_that_breaks_costs_only_its_own_finding(judge, monkeypatch):
     monkeypatch.setattr(routing, "misplaced", lambda *_: {}["unforeseen"])
     answer = Attempt("gemv_naive", "edited", edits=[["i < k;", "i < min(k, 64);"]]).answer
     assert reported(judge, "gemv_naive", answer)[0].cause == "terms_dropped"
+
+
+def test_a_code_that_a_wrong_zero_hides_is_not_called_lost(judge, monkeypatch):
+    monkeypatch.setattr(decoding, "wrong_code", lambda _: None)
+    finding, report = reported(judge, "nvfp4_gemm", Answer.from_file(ANSWERS / "nvfp4_gemm__shift_before_widening.py"))
+    assert (finding.cause, finding.line) == ("zero_factor", 14), report
+
+
+TRANSPOSE = """__global__ void flip(const float* x, float* out, int rows, int cols) {
+    int r = blockIdx.y * 16 + threadIdx.y, c = blockIdx.x * 16 + threadIdx.x;
+    if (r < rows && c < cols) out[c * rows + r] = x[r * cols + c];
+}"""
+
+
+def test_a_grid_that_is_short_on_both_axes_is_too_small(judge):
+    python = """from autograder import kernels
+def transpose_naive(x, out):
+    rows, cols = x.shape
+    kernels.flip((max(cols // 16, 1), max(rows // 16, 1)), (16, 16), (x, out, rows, cols))"""
+    finding, report = reported(judge, "transpose_naive", Answer(cuda=TRANSPOSE, python=python))
+    assert (finding.cause, "has the grid" in report) == ("grid_too_small", True), report
+
+
+def test_a_guard_that_stops_early_is_not_taken_for_blocks_that_overlap(judge):
+    cuda = """__global__ void add(const float* a, const float* b, float* out, int n) {
+    int i = blockIdx.x * 256 + threadIdx.x;
+    if (i < min(n, 300)) out[i] = a[i] + b[i];\n}"""
+    python = """from autograder import kernels
+def vector_add(a, b, out):
+    kernels.add(((len(a) + 255) // 256,), (256,), (a, b, out, len(a)))"""
+    finding, report = reported(judge, "vector_add", Answer(cuda=cuda, python=python))
+    assert finding.cause == "part_unwritten", report
+
+
+def test_a_variable_that_the_next_turn_reads_is_not_an_overwritten_sum():
+    python = """def kernel(x, n):
+    best, acc = 0, 0
+    for i in range(n):
+        top = tl.maximum(best, tl.load(x + i))
+        acc = tl.exp(top)
+        best = top"""
+    assert [site.line for site in overwriting(Answer(python=python), Site(part="python", line=4))] == [5]
 
 
 def test_a_fault_is_followed_by_the_line_that_sets_its_index_and_by_no_line_twice(judge):

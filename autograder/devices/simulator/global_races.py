@@ -259,10 +259,10 @@ def _explanation(verbs: set[str], blocks_differ: bool, is_triton: bool) -> tuple
     if verbs == {_READS, _WRITES}:
         order = "write to another array" if blocks_differ else "put __syncthreads() between the two"
         advice = f"To add to an element that others add to, use {atomic}. Otherwise check the indices, or {order}."
-    elif not blocks_differ:
-        advice = "Put __syncthreads() between the plain access and the atomic."
     elif _WRITES in verbs:
         advice = f"No {unit} is sure to run first. Set the starting value in the launcher, with `zero_()` or `fill_()`."
     else:
         advice = f"A sum over all {unit}s is complete only when the kernel ends. Read it in a second kernel."
+    if not blocks_differ and verbs != {_READS, _WRITES}:
+        advice += " A barrier between the two is enough only if no other block adds to that element."
     return f"{two} race on", advice

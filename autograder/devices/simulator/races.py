@@ -232,7 +232,8 @@ class RaceDetector(Observer):
             advice = advice.replace("__syncthreads()", "cluster.sync()")
         if other_line == access.line and not wait_line and {verb, other_verb} == {"reads", "writes"}:
             advice = (
-                "Both are on one line, so split it: read into a variable, wait at a barrier, write, and wait again. "
+                "Both are on one line. If they are in different turns of a loop, end each turn with a barrier. If "
+                "they are in the same turn, read into a variable, wait at a barrier, write, and wait again. "
                 "The barrier is __syncwarp() if only one warp takes part, and otherwise __syncthreads()."
             )
         if other // WARP == own // WARP and "reads" in (verb, other_verb):

@@ -38,9 +38,9 @@ def overflow(kernel: FailingKernel) -> Cause | None:
             small, having(small, "scales"), lambda x: np.where(x < LARGEST_SCALE + 1, x.clip(0, SIXTEENTH), x)
         )
         advice = (
-            "Every wrong element is NaN or infinite, and with smaller inputs none is: something on the way overflows."
+            "Every wrong element is NaN or infinite, and with smaller inputs none is: something on the way overflows, "
+            "or a divisor shrinks to 0. Look at exponentials, and at anything that is kept in FP16."
         )
-        advice += " Look at exponentials, and at anything that is kept in FP16."
     else:
         small = altered(sample.inputs, having(sample.inputs, "bytes"), lambda x: x // 32)
         advice = "With small integers the result is right, so a product or a sum overflows its type."
@@ -64,14 +64,13 @@ def misread_scales(kernel: FailingKernel) -> Cause | None:
     for cause, words, low, high, step in classes:
         move = partial(_moved_from, low=low, high=high, step=step)
         if _is_right_on(kernel, altered(inputs, names, move)):
-            return Cause(
-                cause, f"The result goes wrong only with {words}. Look at how a scale is decoded.", tuple(names)
-            )
+            advice = "Look at how a scale is decoded, and at the type that holds it and its products."
+            return Cause(cause, f"The result goes wrong only with {words}. {advice}", tuple(names))
     equal = (kernel.run(altered(inputs, names, partial(np.full_like, fill_value=x))) for x in TWO_SCALES if names)
     factors = [common_factor([sample]) if sample.wrong.any() else 1.0 for sample in equal]
     if len(found := set(filter(None, factors))) > 1 and max(found) > (1 + 4 * GROSS) * min(found):
         advice = "With all the scales equal, the result is off by a factor that depends on their value."
-        return Cause("scales_misread", f"{advice} Decode them as E4M3.", tuple(names))
+        return Cause("scales_misread", f"{advice} Decode each as E4M3, and apply it exactly once.", tuple(names))
     return None
 
 

@@ -110,7 +110,7 @@ def _of_values(kernel: FailingKernel, mistakes: Sequence[Mistake], tracing: Trac
     if not _rerunnable(kernel.trial):
         return first(_try_detector(detector, kernel) for detector in (*detectors, _in_the_output))
     cause = first(_try_detector(detector, kernel) for detector in (*detectors, *_OF_VALUES))
-    if cause is None and (tracing.cause is None or tracing.cause.name == "wrong_decoding"):
+    if cause is None and (tracing.cause is None or tracing.cause.name in ("wrong_decoding", "zero_factor")):
         cause = first(_try_detector(detector, kernel) for detector in _EXPERIMENTS)
     return tracing.with_lines(cause and replace(cause, sites=kernel.accesses("load", cause.inputs)))
 

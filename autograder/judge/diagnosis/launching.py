@@ -1,7 +1,7 @@
 """Causes in the launch: found by running the same kernel with another grid, or with two arguments exchanged."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -15,6 +15,7 @@ AXES = "xyz"
 LAUNCHES_TRIED = 3
 SCALARS_TRIED = 4
 LARGEST_GROWTH = 64
+_GRID_ADVICE = "Round the grid up, and count it from the output's size and from what one block really covers."
 
 
 def unwritten_pattern(output_map: np.ndarray) -> Cause | None:
@@ -35,15 +36,16 @@ def why_unwritten(kernel: FailingKernel, output_map: np.ndarray) -> Cause | None
     growth = math.ceil(output_map.size / max(1, int(np.count_nonzero(output_map != UNWRITTEN))))
     cause = (
         _swapped_grid(kernel)
-        or _overlapping_blocks(kernel, output_map, adding=True)
+        or _overlapping_blocks(kernel, output_map)
         or _small_grid(kernel, min(max(growth, 2), LARGEST_GROWTH))
-        or _overlapping_blocks(kernel, output_map, adding=False)
+        or _idle_or_short_blocks(kernel, output_map)
     )
     if cause:
         return Cause(cause.name, f"{pattern.advice} {cause.advice}" if pattern else cause.advice)
     if pattern and (output_map == RIGHT).any():
         advice = (
-            "A larger grid does not help, so look at the index, and at each condition or `return` before the store."
+            "A larger grid does not help, so look at the index, at how much a block covers, and at each condition "
+            "or `return` before the store."
         )
         return Cause(pattern.name, f"{pattern.advice} {advice}")
     return pattern
@@ -94,16 +96,21 @@ def _swapped_grid(kernel: FailingKernel) -> Cause | None:
 
 
 def _small_grid(kernel: FailingKernel, growth: int) -> Cause | None:
-    """Detect a grid that is too small, by trying one more block along an axis, or `growth` times as many."""
+    """Detect a grid that is too small, by trying one more block or `growth` times as many, on one axis or two."""
     for launch in _launches(kernel.plan):
         for axis, size in enumerate(launch.grid):
             for larger in sorted({size + 1, size * growth} - {size}):
                 if _is_right_with(kernel, launch, grid=_resized(launch, axis, larger)):
                     advice = (
                         f"`{launch.kernel.name}` has {size:,} along the {AXES[axis]} axis of its grid, and with "
-                        f"{larger:,} blocks it is right. Round the grid up, and count it from the output's size."
+                        f"{larger:,} blocks it is right. {_GRID_ADVICE}"
                     )
                     return Cause("grid_too_small", advice)
+        x, y, z = launch.grid
+        for wider, taller in dict.fromkeys([(x + 1, y + 1), (x * growth, y * growth)]) if growth > 1 else ():
+            if _is_right_with(kernel, launch, grid=(wider, taller, z)):
+                advice = f"`{launch.kernel.name}` has the grid ({x}, {y}), and with ({wider}, {taller}) it is right."
+                return Cause("grid_too_small", f"{advice} {_GRID_ADVICE}")
     return None
 
 
@@ -141,26 +148,59 @@ def swapped_sizes(kernel: FailingKernel) -> Cause | None:
     return None
 
 
-def _overlapping_blocks(kernel: FailingKernel, output_map: np.ndarray, adding: bool) -> Cause | None:
-    """Detect blocks that overlap: together they cover less than one block's extent times their number.
+def _overlapping_blocks(kernel: FailingKernel, output_map: np.ndarray) -> Cause | None:
+    """Detect blocks that move along one axis of the output by less than their extent.
 
-    Later blocks that add nothing at all may just be spare, so that counts only after a larger grid has been tried.
+    A guard that stops too soon also cuts their reach short, but then one more block reaches no further.
     """
-    launch = kernel.plan.launches[-1]
     reach = _corner(output_map)
-    for axis, blocks in enumerate(launch.grid):
-        alone = kernel.failure_of(_changed(kernel.plan, launch, grid=_resized(launch, axis, 1))) if blocks > 1 else None
-        if alone is None or alone.output_map is None or alone.output != kernel.output:
-            continue
-        for first, together, size in zip(_corner(alone.output_map), reach, output_map.shape, strict=True):
-            if (first < together) == adding and together < min(size, blocks * first):
-                advice = (
-                    f"One block along the grid's {AXES[axis]} axis reaches {first:,} elements far, and all {blocks:,} "
-                    f"together only {together:,}. Each block must start where the one before it ends: look at what "
-                    "the block's number is multiplied by, and at which index it goes into."
-                )
-                return Cause("wrong_block_offset", advice)
+    for axis, blocks, alone in _first_blocks(kernel):
+        moving = [index for index, first in enumerate(_corner(alone)) if first < reach[index]]
+        for index in moving if len(moving) == 1 else ():
+            first, together = _corner(alone)[index], reach[index]
+            if together < min(output_map.shape[index], blocks * first):
+                more = _map_with(kernel, axis, blocks + 1)
+                if more is None or _corner(more)[index] > together:
+                    advice = (
+                        f"One block along the grid's {AXES[axis]} axis reaches {first:,} elements far, and all "
+                        f"{blocks:,} together only {together:,}. Each block must start where the one before it ends: "
+                        "look at what the block's number is multiplied by, and at which index it goes into."
+                    )
+                    return Cause("wrong_block_offset", advice)
     return None
+
+
+def _idle_or_short_blocks(kernel: FailingKernel, output_map: np.ndarray) -> Cause | None:
+    """Detect blocks that add nothing to the first, or that each begin a row of their own and do not finish it."""
+    reach, written = _corner(output_map), output_map != UNWRITTEN
+    for axis, blocks, alone in _first_blocks(kernel) if written.any() else ():
+        if np.array_equal(alone != UNWRITTEN, written):
+            advice = (
+                f"All {blocks:,} blocks along the grid's {AXES[axis]} axis write no more than the first does alone. "
+                "Either the block's number does not move them to places of their own, or a condition stops them."
+            )
+            return Cause("wrong_block_offset", advice)
+        is_only_axis = blocks == math.prod(kernel.plan.launches[-1].grid)
+        if is_only_axis and written[..., : reach[-1]].all() and _corner(alone)[-1] == reach[-1]:
+            advice = (
+                f"Every row is begun, and only {reach[-1]:,} of its {output_map.shape[-1]:,} elements are written. "
+                "Look at how much of a row a block covers: its size in the launch, its loop and its guard."
+            )
+            return Cause("part_unwritten", advice)
+    return None
+
+
+def _first_blocks(kernel: FailingKernel) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Yield each axis of the last grid that has several blocks, their number, and the map of the first alone."""
+    for axis, blocks in enumerate(kernel.plan.launches[-1].grid):
+        if blocks > 1 and (alone := _map_with(kernel, axis, 1)) is not None:
+            yield axis, blocks, alone
+
+
+def _map_with(kernel: FailingKernel, axis: int, blocks: int) -> np.ndarray | None:
+    launch = kernel.plan.launches[-1]
+    failure = kernel.failure_of(_changed(kernel.plan, launch, grid=_resized(launch, axis, blocks)))
+    return failure.output_map if failure and failure.output == kernel.output else None
 
 
 def _corner(output_map: np.ndarray) -> list[int]:

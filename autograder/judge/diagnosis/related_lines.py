@@ -5,11 +5,13 @@ They are found in the text, and only ever added to a report as places to look.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from autograder.answer import Answer
 from autograder.devices.simulator.parser import Scope, Statement, parse
 from autograder.findings import CALLED, Finding, Site
+from autograder.judge.diagnosis.calls import passed_to
 from autograder.plan import FILE_NAMES, Kernel
 
 LINES_ADDED = 4
@@ -22,7 +24,7 @@ _ASSIGNMENT = {
     "python": re.compile(r"^\s*(?:for\s+)?(?P<names>\w+(?:, \w+)*)\s*(?:(?P<update>[-+*/])?=(?!=)|in\b)(?P<value>.+)"),
 }
 _DATA = re.compile(
-    r"\b(?:float\d?|double|_*half2?|u?int[24])\s+\w|__dp4a|__shfl|tl\.(?:load|dot|zeros|full|sum|max|exp2?)\("
+    r"\b(?:float\d?|double|_*half2?|u?int[24])\s+\w|__dp4a|__shfl|tl\.(?:load|dot|zeros|full|sum|max|exp2?)\(|\.shape\b"
 )
 _SCALED = re.compile(r"[\w)\]]\s*(?:[*/%^]|<<|>>)\s*[\w(]|cdiv|min")
 _COMPARISON = re.compile(r"\s[<>]=?\s")
@@ -120,16 +122,43 @@ def loops(answer: Answer, site: Site) -> list[Site]:
 
 
 def overwriting(answer: Answer, site: Site) -> list[Site]:
-    """Return the lines after one, in its loop, that replace what a variable from before the loop has gathered."""
+    """Return the lines after one, in its loop, that replace a variable from before the loop, which no turn reads."""
     lines, around = _function(answer, site), loops(answer, site)[:1]
     before = {name for loop in around for n, text in lines.items() if n < loop.line for name in _NAME.findall(text)}
-    later = (Site(part=site.part, line=number) for number in lines if number >= site.line)
-    found = ((each, _REPLACED.match(lines[each.line])) for each in later if loops(answer, each)[:1] == around)
+    body = _body(lines, around[0].line) if around else {}
+    read = {name for text in body.values() for name in _read_by(text)}
+    found = ((number, _REPLACED.match(text)) for number, text in body.items() if number >= site.line)
     return [
-        each.model_copy(update={"note": f"replaces `{match[1]}` on every turn"})
-        for each, match in found
-        if match and match[1] in before - set(_NAME.findall(match[2]))
+        Site(part=site.part, line=number, note=f"replaces `{match[1]}` on every turn")
+        for number, match in found
+        if match and match[1] in before - read - set(_NAME.findall(match[2]))
     ]
+
+
+def never_reset(answer: Answer, site: Site) -> list[Site]:
+    """Return the line that starts a sum outside a loop, where each turn adds to the sum and `site` uses it."""
+    lines = _function(answer, site)
+    for loop in reversed(loops(answer, site)):
+        body = "\n".join(_body(lines, loop.line).values())
+        for name in _read_by(lines[site.line]):
+            variable = rf"(?<![\w.]){name}(?:\[[^\]]*\])*\s*"
+            is_summed = re.search(rf"{variable}(?:\+=|=(?!=).*\b{name}\b)", body)
+            starts = [n for n, text in lines.items() if re.search(rf"{variable}= *(?:\{{|0|tl\.zeros)", text)]
+            if is_summed and starts and starts[-1] < loop.line:
+                note = f"sets `{name}` to 0 only once, before the loop on line {loop.line}"
+                return [Site(part=site.part, line=starts[-1], note=note)]
+    return []
+
+
+def _read_by(text: str) -> list[str]:
+    """Return the names in a statement, other than the one that it begins with."""
+    names = _NAME.findall(text)
+    return [name for name in names if name != names[0]]
+
+
+def _body(lines: dict[int, str], loop: int) -> dict[int, str]:
+    later = (n for n in lines if n > loop and lines[n].strip()[:1] not in ("", "#"))
+    return {n: lines[n] for n in takewhile(lambda n: _indentation(lines[n]) > _indentation(lines[loop]), later)}
 
 
 def index_lines(answer: Answer, site: Site, array: str = "") -> list[Site]:
@@ -146,16 +175,31 @@ def index_lines(answer: Answer, site: Site, array: str = "") -> list[Site]:
     passed = set() if _LOOP.match(text) else results
     wanted = [(name, site.line) for name in _NAME.findall(" ".join(accesses) or text) if name not in passed]
     ranks: dict[int, tuple[float, str]] = {}
-    for depth in range(_DEPTH):
+    for rank, line, note in _ranked(answer, site, wanted, pointers, array):
+        ranks[line] = min(ranks.get(line, (rank, note)), (rank, note))
+    ranks.pop(site.line, None)
+    return [Site(part=site.part, line=n, note=ranks[n][1]) for n in sorted(ranks, key=ranks.__getitem__)]
+
+
+def _ranked(
+    answer: Answer, site: Site, wanted: list[tuple[str, int]], pointers: set[str], array: str, start: int = 0
+) -> Iterator[tuple[float, int, str]]:
+    """Yield the lines that some names come from, each with a rank and a note. A parameter is followed to its call."""
+    lines = _function(answer, site)
+    assignments, code = list(_assignments(lines, site)), _COMMENT[site.part].sub("", getattr(answer, site.part))
+    calls = passed_to(code, min(lines, default=1) - 1, array) if array else []
+    for depth in range(start, _DEPTH):
+        for line, given in calls:
+            passed = [(name, line) for parameter, _ in wanted for name in _NAME.findall(given.get(parameter, ""))]
+            if passed:
+                yield from _ranked(answer, Site(part=site.part, line=line), passed, pointers, array, depth + 1)
         found = [(name, x) for name, line in dict.fromkeys(wanted) for x in _reaching(assignments, name, line)]
         found += [(name, x) for name, _ in dict.fromkeys(wanted) for x in _returned(answer, site, name)]
         for name, each in (pair for pair in found if not _OWN_NUMBER.fullmatch(pair[1].value.strip())):
             rank = 0.3 * depth - _weight(each, name in pointers) + abs(site.line - each.line) / 200
-            ranked = rank, f"{'moves' if each.is_update else 'sets'} `{name}`, for line {site.line}"
-            ranks[each.line] = min(ranks.get(each.line, ranked), ranked)
+            verb = "moves" if each.is_update else "sets" if each.line in lines else "gives the result of"
+            yield rank, each.line, f"{verb} `{name}`, for line {site.line}"
         wanted = [(name, each.line) for _, each in found if each.line in lines for name in _NAME.findall(each.value)]
-    ranks.pop(site.line, None)
-    return [Site(part=site.part, line=n, note=ranks[n][1]) for n in sorted(ranks, key=ranks.__getitem__)]
 
 
 def _assignments(lines: dict[int, str], site: Site) -> Iterator[_Assignment]:
@@ -184,9 +228,8 @@ def _returned(answer: Answer, site: Site, function: str) -> list[_Assignment]:
     for start in (number for number, text in enumerate(lines, 1) if header.match(text) and number < site.line):
         body = {start: lines[start - 1]} | _function(answer, Site(part=site.part, line=start))
         if not any(map(_DATA.search, body.values())) and site.line not in body:
-            return [_Assignment(n, [function], text, False, False) for n, text in body.items() if "return " in text][
-                ::-1
-            ]
+            returns = [n for n, text in body.items() if "return " in text and not _WRAPPER.search(text)]
+            return [_Assignment(n, [function], body[n], False, False) for n in reversed(returns)]
     return []
 
 

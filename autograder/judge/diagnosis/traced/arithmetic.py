@@ -127,7 +127,7 @@ def suspects(traced: TracedElement) -> Cause | None:
         sites = traced.sites(traced.store.step, f"stores {written(traced.got)}", 2)
         return Cause("", f"{traced.name} is made from no input at all." * bool(traced.arrays), sites=tuple(sites))
     innocent = {node.step.line for flow in islice(_right_flows(traced), 3) for node in flow}
-    advice = f"{traced.name} uses the elements of {listed(x for x in traced.arrays if traced.used[x])} that it should."
+    advice = f"The trace of {traced.name} shows no input that is missing or spare."
     if innocent and 0 < len(own := [node for line, node in last.items() if line not in innocent]) <= LINES_SHOWN:
         return Cause("", f"{advice} Right elements near it do not go through these lines.", sites=_shown(traced, own))
     latest = sorted(last.values(), key=lambda x: (not is_arithmetic(x), not _has_constant(x), -x.step.clock))[
@@ -152,5 +152,15 @@ def _has_constant(node: Node) -> bool:
 
 
 def _shown(traced: TracedElement, nodes: list[Node]) -> tuple[Site, ...]:
-    notes = ((node, f"computes {calculation(node)}" if is_arithmetic(node) else "works on it") for node in nodes)
-    return tuple(traced.sites(node.step, note)[0] for node, note in notes)
+    return tuple(traced.sites(node.step, note)[0] for node in nodes if (note := _work(traced, node)))
+
+
+def _work(traced: TracedElement, node: Node) -> str:
+    """Say what a step does to the data. One that touches none gets no words."""
+    if is_arithmetic(node):
+        return f"computes {calculation(node)}"
+    units = {unit for span in traced.spans[node].values() for unit in span}
+    if len(units) == 1:
+        unit = units.pop()
+        return f"{'decodes' if traced.inputs[unit.array].dtype == np.uint8 else 'takes'} {unit.name(traced.inputs)}"
+    return f"combines values from {listed(traced.spans[node])}" if units else ""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from math import frexp, isfinite
 
 import numpy as np
@@ -11,12 +12,15 @@ from autograder.devices.simulator.tracing import Node
 from autograder.devices.simulator.tracing.record import lowest_bit
 from autograder.findings import Site
 from autograder.judge.diagnosis.evidence import Cause
+from autograder.judge.diagnosis.failing_kernel import InconclusiveError
+from autograder.judge.diagnosis.misreadings import role
 from autograder.judge.diagnosis.traced import numbers
 from autograder.judge.diagnosis.traced.element import TracedElement
-from autograder.judge.diagnosis.traced.units import WHOLE, Unit
+from autograder.judge.diagnosis.traced.units import WHOLE, Unit, with_changed
 
 LINES_SHOWN = 3
 _UNITS_TRIED = 6  # one whose partner is 0 shows nothing
+_NOT_ZERO = {"scales": 0x3B, "codes": 0x33}  # with bits set in each field
 _FORMATS = {0x0F: "e2m1", 0xF0: "e2m1", WHOLE: "e4m3"}
 
 
@@ -43,10 +47,29 @@ def wrong_code(traced: TracedElement) -> Cause | None:
                 f"{kind.upper()} it is {numbers.written(VALUES[kind][code])}{scaled}."
             )
             if len(bad := sorted({codes[unit] for unit in wrong})) > 1:
-                listing = ", ".join([f"{x:#x}" for x in bad[:8]] + ["..."] * (len(bad) > 8))
+                listing = ", ".join(f"{x:#x}" for x in bad[:8]) + " and more" * (len(bad) > 8)
                 advice += f" The codes that go wrong here are {listing}."
             right = [decoded[unit][0] for unit in codes if codes[unit] not in bad]
             return Cause("wrong_decoding", advice, (name,), _lines(traced, node, wrong[0], right))
+    return None
+
+
+def zero_factor(traced: TracedElement, unit: Unit) -> Cause | None:
+    """Detect a missing unit that is only hidden by a factor of 0: it counts once another array has no zeros."""
+    for kind, byte in _NOT_ZERO.items() if traced.reach(unit).changes else ():
+        for name in (name for name in traced.arrays if name != unit.array and role(name, traced.inputs[name]) == kind):
+            inputs = {**traced.inputs, name: np.full_like(traced.inputs[name], byte)}
+            with suppress(InconclusiveError):
+                runs = (traced.kernel.run(x).got.flat[traced.element] for x in (inputs, with_changed(inputs, unit)))
+                if abs(np.subtract(*runs)) > 0:
+                    advice = (
+                        f"{unit.name(traced.inputs)} should count in {traced.name}, and does so only with other "
+                        f"values in `{name}`. So it meets a 0 that should not be there: look at how `{name}` is "
+                        "decoded, and at which of its elements is taken."
+                    )
+                    lines = decoding_lines(traced, [name])
+                    sites = (*(lines.sites if lines else ()), *traced.kernel.accesses("load", [name]))
+                    return Cause("zero_factor", advice[0].upper() + advice[1:], (name,), sites)
     return None
 
 
@@ -79,7 +102,8 @@ def _only_unit(traced: TracedElement, node: Node) -> Unit | None:
     """Return the nibble or byte of a packed array that a value comes from, if it comes from nothing else."""
     for first, last in traced.spans[node].values():
         if len(traced.spans[node]) == 1 and first == last and traced.inputs[first.array].dtype == np.uint8:
-            return first._replace(bits=next(mask for mask in _FORMATS if not first.bits & ~mask))
+            is_scale = role(first.array, traced.inputs[first.array]) == "scales"  # however few of its bits survive
+            return first._replace(bits=WHOLE if is_scale else next(x for x in _FORMATS if not first.bits & ~x))
     return None
 
 

@@ -62,8 +62,11 @@ class Dependence:
                     spare |= axis == index
         return [*map(int, elements[spare])]
 
-    def partner(self, unit: Unit, other: Unit) -> Unit | None:
-        """Return what `unit` should be multiplied by in the array of `other`, if that is certainly not `other`."""
+    def partner(self, unit: Unit, other: Unit) -> tuple[Unit, bool] | None:
+        """Return what `unit` should be multiplied by in the array of `other`, if that is certainly not `other`.
+
+        The flag says that the kernel multiplies it by that one too.
+        """
         for is_alone in (True, False):  # with the rest zero, only a product can join the two, even under a softmax
             zeros = {name: np.zeros_like(self._given[name]) for name in (unit.array, other.array) if is_alone}
             tests = (self._meeting({**inputs, **zeros}, unit, other.array) for inputs, _ in self._ordinary)
@@ -72,9 +75,11 @@ class Dependence:
                 return None
             if (found := _first(np.arange(self._given[other.array].size), meets)) is not None:
                 met = [bits for bits in (0x0F, 0xF0) if other.bits != WHOLE and meets([found], bits)]
-                if not self._meet_in_the_kernel({**self._ordinary[0][0], **zeros}, unit, other):
+                inputs = {**self._ordinary[0][0], **zeros}
+                if not self._meet_in_the_kernel(inputs, unit, other):
                     raise InconclusiveError
-                return Unit(other.array, found, met[0] if len(met) == 1 else WHOLE)
+                meant = Unit(other.array, found, met[0] if len(met) == 1 else WHOLE)
+                return meant, self._meet_in_the_kernel(inputs, unit, meant)
         return None
 
     def _meet_in_the_kernel(self, inputs: Inputs, unit: Unit, other: Unit) -> bool:

@@ -32,9 +32,11 @@ def causes(traced: TracedElement) -> Iterator[Cause | None]:
     comparison = _tried(routing.Comparison, traced)
     exchanged = _tried(comparison.exchanged) if comparison else None
     yield _tried(routing.misplaced, traced, exchanged.sites if exchanged else ()) or exchanged
-    yield from (_tried(test, traced) for test in (terms.wrong_pair, decoding.wrong_code))
+    yield _tried(terms.wrong_pair, traced, comparison.missing if comparison else {})
+    yield _tried(decoding.wrong_code, traced)
     yield from (_tried(test) for test in ((comparison.left_out, comparison.taken_too) if comparison else ()))
-    yield from (_tried(test, traced) for test in (terms.repeated, terms.constant_added, routing.miscounted))
+    for test in (terms.repeated, terms.repeated_weight, terms.constant_added, routing.miscounted):
+        yield _tried(test, traced)
 
 
 class Tracing:
@@ -60,6 +62,8 @@ class Tracing:
         if not known or (own and own.name == "arrays_overlap"):
             found = self._first(arithmetic.suspects) if own and not own.sites else own
             return own and _shortened(replace(own, sites=found.sites if found else ()))
+        if own and own.name == "misplaced" and (loads := self._first(partial(routing.loads_of, arrays=known.inputs))):
+            return _shortened(replace(known, sites=(*loads.sites[:3], *own.sites)))  # a misread input moves values too
         if own and own.sites and (not known.inputs or not own.inputs or set(known.inputs) & set(own.inputs)):
             is_exercises = any(known.advice == mistake.advice for mistake in self._kernel.exercise.mistakes)
             says_more = not is_exercises and (not known.inputs or own.name == "wrong_decoding")

@@ -138,6 +138,8 @@ class _Softmax:
         spans = [self._traced.spans.get(source) for source in made if isinstance(source, Node)]
         is_constant = not any(spans) and not any(map(_holds_a_maximum, made)) and self._traced.is_whole
         is_empty_sum = score == 0 and any(len(span) > 1 or x != y for span in spans if span for x, y in span.values())
+        if len({name for span in spans if span for name, (x, y) in span.items() if x != y}) > 1:
+            is_empty_sum = False  # a real query and key, whose products happen to cancel
         maker = next((source for source in made if isinstance(source, Node)), subtraction)
         padding = (node, maker) if is_constant or is_empty_sum else None
         return _Weights(maximum, frozenset([score]), node, score, padding, frozenset([maximum]))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import takewhile
 
-from autograder.devices.simulator.tracing import Node
+from autograder.devices.simulator.tracing import Node, Step
 from autograder.devices.simulator.values import WARP
 from autograder.findings import Site
 from autograder.judge.diagnosis.evidence import Cause
@@ -70,6 +70,22 @@ def _is_at_hand(node: Node, later: list[Node], reach: Reach) -> bool:
     )
 
 
+def _shared(step: Step) -> dict[str, bool]:
+    """Return the shared arrays that a step reaches, each with whether it reads there."""
+    return {x.region.name: x.verb == "reads" for x in step.transfers if x.region.space == "shared"}
+
+
+def _read_without(traced: TracedElement, what: str, reach: Reach) -> list[Site]:
+    """Return the element's last read of a shared array, if a missing unit had been put in another part of it."""
+    for node in reversed(traced.nodes):
+        for name in (name for name, is_read in _shared(node.step).items() if is_read):
+            earlier = (x for x, *_ in reach.changes if x.trace is node.step.trace and x.clock < node.step.clock)
+            if any(_shared(step).get(name) is False for step in earlier):
+                note = f"{node.step.trace.name(node.thread)} reads a part of `{name}` that does not hold {what}"
+                return traced.sites(node.step, note, 1, name)
+    return []
+
+
 def left_out(traced: TracedElement, unit: Unit) -> Cause:
     """Compare where a missing unit gets to with the way that its nearest neighbour takes to the store."""
     reach, used, what = traced.reach(unit), traced.used[unit.array], unit.name(traced.inputs)
@@ -96,10 +112,15 @@ def left_out(traced: TracedElement, unit: Unit) -> Cause:
             if x.step.instruction.name == "shfl" and x.thread // WARP == traced.store.thread // WARP
         ]
         sites[:0] = [x for step in shuffles[-1:] for x in traced.sites(step, f"passes {what} to other lanes")]
+    if not traced.is_triton and not any(_shared(node.step) for node in path):
+        sites[:0] = _read_without(traced, what, reach)
     if reach.astray:
         advice += f" That reaches {traced.name_of(reach.astray[0])} instead."
     elif not reach.changes:
-        advice += " No thread that works on it loads that: look at the load's index, its guard and the loop's range."
+        advice += (
+            " No thread that works on it loads that: look at the load's index, its guard, the loop's range and the "
+            "launch. The compiler also drops a load whose value is never used."
+        )
         around = [loop for site in sites[:2] for loop in loops(traced.answer, site)[:1]]
         sites[2:2] = [x for loop in around[-1:] for x in (loop, *index_lines(traced.answer, loop)[:1])]
     return Cause(name, advice, (unit.array,), tuple(sites))

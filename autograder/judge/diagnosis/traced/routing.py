@@ -11,6 +11,7 @@ from autograder.devices.simulator.tracing.record import Source
 from autograder.findings import Site
 from autograder.judge.diagnosis.evidence import Cause, Sample, listed
 from autograder.judge.diagnosis.related_lines import behind, loops
+from autograder.judge.diagnosis.traced.decoding import zero_factor
 from autograder.judge.diagnosis.traced.element import INDEX_LINES, TracedElement
 from autograder.judge.diagnosis.traced.losing import is_cancelled
 from autograder.judge.diagnosis.traced.parting import left_out, parting
@@ -62,15 +63,15 @@ class Comparison:
 
     def __init__(self, traced: TracedElement) -> None:
         self._traced, self._spare = traced, dict(_spare(traced))
-        self._missing = {unit.array: unit for unit in _missing(traced, self._spare)}
+        self.missing = {unit.array: unit for unit in _missing(traced, self._spare)}
 
     def exchanged(self) -> Cause | None:
-        both = [name for name in self._spare if name in self._missing]
-        return _taken_instead(self._traced, self._missing[both[0]], self._spare[both[0]], both[1:]) if both else None
+        both = [name for name in self._spare if name in self.missing]
+        return _taken_instead(self._traced, self.missing[both[0]], self._spare[both[0]], both[1:]) if both else None
 
     def left_out(self) -> Cause | None:
-        units = sorted(self._missing.values(), key=partial(_innocence, self._traced))
-        return left_out(self._traced, units[0]) if units else None
+        units = sorted(self.missing.values(), key=partial(_innocence, self._traced))
+        return (zero_factor(self._traced, units[0]) or left_out(self._traced, units[0])) if units else None
 
     def taken_too(self) -> Cause | None:
         return next((_taken_too(self._traced, name, elements) for name, elements in self._spare.items()), None)

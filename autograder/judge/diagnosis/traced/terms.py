@@ -1,7 +1,7 @@
 """Causes among the right inputs: two are multiplied that do not belong together, or a term is added twice."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import TypeVar
 
@@ -13,12 +13,14 @@ from autograder.devices.simulator.tracing.sources import factors
 from autograder.findings import Site
 from autograder.judge.diagnosis.evidence import Cause
 from autograder.judge.diagnosis.failing_kernel import InconclusiveError
-from autograder.judge.diagnosis.traced.element import Span, TracedElement, holds, joined
+from autograder.judge.diagnosis.related_lines import never_reset
+from autograder.judge.diagnosis.traced.element import INDEX_LINES, Span, TracedElement, holds, joined
 from autograder.judge.diagnosis.traced.numbers import (
     is_arithmetic,
     is_product,
     operand_sources,
     operands,
+    result,
     written,
 )
 from autograder.judge.diagnosis.traced.parting import unpacking
@@ -31,28 +33,41 @@ _CLOSE = 0.03
 Item = TypeVar("Item")
 
 
-def wrong_pair(traced: TracedElement) -> Cause | None:
-    """Detect a product of two units that have no joint effect in the oracle."""
-    doubts = Counter[tuple[str, str]]()
+def wrong_pair(traced: TracedElement, missing: Mapping[str, Unit]) -> Cause | None:
+    """Detect a product of two units that have no joint effect in the oracle.
+
+    That does not say which of the two is astray, unless an array's `missing` unit is never even loaded.
+    """
+    doubts, unloaded = Counter[tuple[str, str]](), {x: y for x, y in missing.items() if not traced.reach(y).changes}
     for node, one, other, side in _pairs(traced):
+        if one.array in unloaded and other.array not in unloaded:
+            one, other, side = other, one, node
         try:
-            meant = traced.needs.partner(one, other) if doubts[one.array, other.array] < _DOUBTS else None
+            found = traced.needs.partner(one, other) if doubts[one.array, other.array] < _DOUBTS else None
         except InconclusiveError:
             doubts[one.array, other.array] += 1
             continue
-        if meant is None:
+        if found is None:
             continue
-        names = [unit.name(traced.inputs) for unit in (one, other, meant)]
+        names = [unit.name(traced.inputs) for unit in (one, other, found[0])]
         sites = traced.sites(node.step, f"multiplies {names[0]} by {names[1]}")
         arrivals = [*_arrival(traced, side, other), *_arrival(traced, node, one)]
-        sites = (
-            [*sites, *arrivals]
-            if is_product(node) and other.bits == one.bits
-            else [*arrivals[:2], *sites, *arrivals[2:]]
-        )
         advice = f"In {traced.name}, {names[0]} is multiplied by {names[1]}, and should be by {names[2]}."
-        if is_product(node):
-            advice += " The two operands of the matrix product are not in the same order along k."
+        if found[1]:
+            advice = (
+                f"In {traced.name}, {names[0]} is multiplied by {names[2]}, as it should be, and by {names[1]} too."
+            )
+            if starts := [start for site in sites for start in never_reset(traced.answer, site)]:
+                advice += " A partial sum keeps the terms of earlier turns, so they count again."
+                return Cause("terms_repeated", advice, (one.array,), (*starts, *sites))
+        elif other.array in unloaded and one.array not in unloaded:
+            advice += f" No thread that works on it loads {unloaded[other.array].name(traced.inputs)}."
+            return Cause("wrong_index", advice, (other.array,), (*_arrival(traced, side, other, True), *sites))
+        advice += f" The indices into `{one.array}` and `{other.array}` disagree, and either may be the one to mend."
+        if is_product(node) and not found[1] and missing.keys().isdisjoint((one.array, other.array)):
+            advice += " The two operands of a matrix product must be in the same order along k."
+        is_first = is_product(node) and other.bits == one.bits
+        sites = [*sites, *arrivals] if is_first else [*arrivals[:2], *sites, *arrivals[2:]]
         return Cause("wrong_index", advice, (other.array,), tuple(sites))
     return None
 
@@ -102,8 +117,8 @@ def _spread(items: list[Item], count: int) -> list[Item]:
     return [items[index] for index in sorted({*range(min(count // 3, len(items))), *rest.tolist(), len(items) - 1})]
 
 
-def _arrival(traced: TracedElement, source: Source, unit: Unit) -> list[Site]:
-    """Return the lines that chose a unit on its way to a value: the last read of memory, or what unpacked it."""
+def _arrival(traced: TracedElement, source: Source, unit: Unit, load_only: bool = False) -> list[Site]:
+    """Return the lines that chose a unit on its way to a value: what unpacked it, its last read and its load."""
     path: list[Node] = []
     while isinstance(source, Node):
         path.append(source)
@@ -113,6 +128,10 @@ def _arrival(traced: TracedElement, source: Source, unit: Unit) -> list[Site]:
         source = earlier
     what = unit.name(traced.inputs)
     reads = [node for node in path if any(transfer.verb == "reads" for transfer in node.step.transfers)]
+    if load_only:
+        return [
+            site for node in reads[-1:] for site in traced.sites(node.step, f"loads {what}", INDEX_LINES, unit.array)
+        ]
     sites = [
         site
         for node in dict.fromkeys(reads[:1] + reads[-1:])
@@ -140,6 +159,27 @@ def repeated(traced: TracedElement) -> Cause | None:
                 advice = f"In {traced.name}, the term with {unit.name(traced.inputs)} is added {round(times)} times."
                 return Cause("terms_repeated", advice, (name,), tuple(_second_way(traced, unit)))
     return None
+
+
+def repeated_weight(traced: TracedElement) -> Cause | None:
+    """Detect a score that a softmax weighs far more often than the others. A right design may work one out twice."""
+    alike = defaultdict[tuple[int, tuple[Span, ...]], list[Node]](list)
+    for node in traced.nodes if traced.is_whole else ():
+        if node.step.instruction.name == "ex2" and traced.spans[node] and result(node):
+            alike[node.step.line, tuple(sorted(traced.spans[node].values()))].append(node)
+    (line, spans), nodes = max(alike.items(), key=lambda item: len(item[1]), default=((0, ()), []))
+    others = {key[1]: len(each) for key, each in alike.items() if key[0] == line and each is not nodes}
+    own = [first for first, last in spans if not all((first, last) in each for each in others)]
+    if not own or len(nodes) <= 2 * max(others.values()):
+        return None
+    what = own[0].name(traced.inputs)
+    sites = traced.sites(nodes[0].step, f"gives a weight to the score of {what} in {len(nodes):,} places")
+    sites += traced.sites(traced.path(own[0])[0].step, f"loads {what} for each of them", INDEX_LINES, own[0].array)
+    advice = (
+        f"In {traced.name}, the score of {what} counts more often than the others. If an index past the end is "
+        "clamped, that place still needs the score −∞."
+    )
+    return Cause("terms_repeated", advice, (own[0].array,), tuple(sites))
 
 
 def _second_way(traced: TracedElement, unit: Unit) -> list[Site]:

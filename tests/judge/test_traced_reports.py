@@ -44,10 +44,11 @@ def reported(judge, exercise_id, answer):
         ("gemm_pipelined__prefetches_same_b", 29, "loads `b[0, 128]`", "order along k"),
         ("softmax_stable__block_from_rows", 11, "size = triton.next_power_of_2(rows)", "must start where"),
         ("nvfp4_gemm__shift_before_widening", 14, "in `sfa[0, 0, 3]` becomes 0", "should depend on"),
-        ("dot_atomic__clears_in_kernel", 6, "Set the starting value in the launcher", "__syncthreads()"),
+        ("dot_atomic__clears_in_kernel", 6, "Set the starting value in the launcher", "Put __syncthreads()"),
         ("softmax_online__own_summary", 28, "a part of `pieces` that does not hold `x[0, 0]`", "look at the load"),
         ("quantized_decode_attention__last_token_repeats", 57, "in 28 places", "no input that is missing"),
         ("nvfp4_gemm__b_batch_stride", 21, "sets `b_lines`, for line 35", "sets `a_lines`"),
+        ("gemm_triton__flat_grid", 17, "is turned into its place", "Round the grid up"),
     ],
 )
 def test_a_mistake_in_another_design_is_named(judge, name, line, words, never):

@@ -264,5 +264,5 @@ def _explanation(verbs: set[str], blocks_differ: bool, is_triton: bool) -> tuple
     else:
         advice = f"A sum over all {unit}s is complete only when the kernel ends. Read it in a second kernel."
     if not blocks_differ and verbs != {_READS, _WRITES}:
-        advice += " A barrier between the two is enough only if no other block adds to that element."
+        advice += " __syncthreads() between the two is enough only if no other block adds to that element."
     return f"{two} race on", advice

@@ -40,6 +40,8 @@ def why_unwritten(kernel: FailingKernel, output_map: np.ndarray) -> Cause | None
         or _small_grid(kernel, min(max(growth, 2), LARGEST_GROWTH))
         or _idle_or_short_blocks(kernel, output_map)
     )
+    if cause and cause.name == "grid_too_small":
+        cause = _idle_last_block(kernel, output_map) or cause
     if cause:
         return Cause(cause.name, f"{pattern.advice} {cause.advice}" if pattern else cause.advice)
     if pattern and (output_map == RIGHT).any():
@@ -188,6 +190,19 @@ def _idle_or_short_blocks(kernel: FailingKernel, output_map: np.ndarray) -> Caus
             )
             return Cause("part_unwritten", advice)
     return None
+
+
+def _idle_last_block(kernel: FailingKernel, output_map: np.ndarray) -> Cause | None:
+    """Detect a grid of one axis that more blocks would mend, although it wastes some of those that it has."""
+    blocks, *others = kernel.plan.launches[-1].grid
+    fewer = _map_with(kernel, 0, blocks - 1) if blocks > 1 and math.prod(others) == 1 else None
+    if len(kernel.plan.launches) > 1 or fewer is None or not np.array_equal(fewer, output_map):
+        return None
+    advice = (
+        f"More blocks make this case right, but the last of the {blocks:,} already writes nothing new. So look first "
+        "at how a block's number is turned into its place, and then at the grid."
+    )
+    return Cause("wrong_block_offset", advice)
 
 
 def _first_blocks(kernel: FailingKernel) -> Iterator[tuple[int, int, np.ndarray]]:

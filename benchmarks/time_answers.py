@@ -57,7 +57,9 @@ def _plan(name: str, answer: Answer, target: Target, check: bool) -> Plans | str
     try:
         if check and (failure := _judge().correctness(exercise, answer).failure):
             return f"{failure.case}: {failure.finding.message}"
-        trials = (Trial(exercise, case, [0], shapes_only=True) for case in speed.cases)
+        trials = [Trial(exercise, case, [0], shapes_only=True) for case in speed.cases]
+        if any(isinstance(each, float) for each in trials[0].arguments.values()):  # drawn after the arrays, and planned
+            trials = [Trial(exercise, case, [0]) for case in speed.cases]
         return [plan_variants(_judge().sandbox, exercise.id, answer, trial, target) for trial in trials]
     except (AnswerError, RuntimeError) as error:
         return str(error)

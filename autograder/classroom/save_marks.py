@@ -28,7 +28,8 @@ class SaveMarks(SaveAutoGrades):
             return super().preprocess_cell(cell, resources, cell_index)
         grade = self.gradebook.find_grade(name, self.notebook_id, self.assignment_id, self.student_id)
         grade.auto_score = None if self._recovery.refused else marks_of(cell)
-        doubtful = name.rpartition("-")[0] in self._recovery.doubtful or status_of_test(cell).state == "unchecked"
+        is_unchecked = cell.cell_type == "code" and status_of_test(cell).state == "unchecked"
+        doubtful = name.rpartition("-")[0] in self._recovery.doubtful or is_unchecked
         grade.needs_manual_grade = grade.auto_score is None or grade.manual_score is not None or doubtful
         self.gradebook.db.commit()
         if grade.auto_score is None:

@@ -16,7 +16,7 @@ from autograder.classroom.cells import is_answer
 from autograder.classroom.demo import fill_in
 from autograder.cli import app, start
 from autograder.course import Course, CourseError
-from autograder.notebook import page
+from autograder.notebook import errors
 from autograder.progress.migration import migrated_cell, migrated_module, without_proxies
 from autograder.progress.shipped import digests_of, given_to
 
@@ -121,7 +121,7 @@ def test_notebooks_fetched_with_nbgrader_are_updated_where_they_are(first_course
 def test_a_failing_old_cell_names_the_update(capsys):
     shell = InteractiveShell.instance()
     try:
-        page._name_the_update(shell.run_cell(EDITED))
+        errors.name_the_remedy(shell.run_cell(EDITED))
     finally:
         InteractiveShell.clear_instance()
     assert "run `kernel-course update`" in capsys.readouterr().out

@@ -44,6 +44,7 @@ def arguments(
     """Without `lengths`, each of `batch` sequences fills the capacity. Every head has scales of its own."""
     if lengths == UNEVEN:
         lengths = [max(1, capacity * (batch - sequence) ** 2 // batch**2) for sequence in range(batch)]
+        lengths[1::2] = [1 << length.bit_length() - 1 for length in lengths[1::2]]  # these end where a tile does
     lengths = np.array(lengths or [capacity] * batch, np.int32)
     shape = (len(lengths), kv_heads, capacity, dim)
     key_bits, low, high = RANGES.get(draw.family, ORDINARY)
@@ -195,7 +196,7 @@ EXERCISES = (
             case(capacity=11, dim=64, heads=6, kv_heads=2, batch=2),
             case(capacity=70, dim=64, heads=3, lengths=(70, 1, 33)),
             case("rising", capacity=150, dim=128, heads=4),
-            case(capacity=1100, dim=64, heads=2, lengths=(1100, 5)),
+            case(capacity=1100, dim=64, heads=2, lengths=(1100, 5, 1024)),
         ),
         speed=Speed(
             marks=6,

@@ -46,7 +46,7 @@ class Container:
         shutil.copy(self.root / "source/run_autograder", self.root)
         python = install_checker(self.root / "source") / "python"
         programs.mkdir()
-        for name in ("bash", "chmod", "dirname", "head"):
+        for name in ("bash", "chmod", "dirname"):
             (programs / name).symlink_to(shutil.which(name))
         (programs / f"python3.{sys.version_info.minor}").symlink_to(python.resolve())
         self._environment = {"PATH": str(programs), "HOME": str(folder)} | {

@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import Self
 
 from nbformat import NotebookNode
+from nbformat.v4 import new_markdown_cell
 
 from autograder.classroom.cells import grade_id, is_answer, is_test
 from autograder.course import ASSIGNMENTS_FILE, Course, CourseError
-from autograder.lessons.assignments import Assignment, assigned_notebooks, read_assignments, suggestion
+from autograder.lessons.assignments import Assignment, assigned_notebooks, read_assignments
+from autograder.lessons.catalog import suggestion
 
 SPEED, _CORRECT = "-speed", "-correct"
 _PARTS = ("-terms", "-cuda", "-python", _CORRECT, SPEED, "-try", "-try-it")  # the cells that go with an exercise
 _LAST_SECTION = re.compile(r"^#{2,} [^\n]*\n(?!.*^#{2,} )", re.MULTILINE | re.DOTALL)
 _LINK = re.compile(r"\[([^][]*)\]\((?:\.\./[\w-]+/)?([\w.-]+)\.ipynb(#[^)]*)?\)")
 _PATH = re.compile(r"(?<![\w/])(\.\./|work/)week\d+/([\w.-]+)\.ipynb")
-_WAITS_FOR_AN_ANSWER = re.compile(r"\bsolved\(|^def ", re.MULTILINE)
+_WAITS_FOR_AN_ANSWER = re.compile(r"\b(solved|passed)\(|^def ", re.MULTILINE)
+_STATED_MARKS = re.compile(r"(?<=\*\*Marks:\*\* )\d+(\.\d+)?")
+_ONE_MARK_EACH = re.compile(r"(?<=\d, )one for each|\b(a|one) mark for each")
 
 
 class Selection:
@@ -45,8 +49,9 @@ class Selection:
         assignment, notebook = self.assignments[name], copy.deepcopy(source)
         for question in (each for each in questions(source) if not assignment.keeps(each)):
             _withdraw(notebook, question)
-        for cell in filter(_has_marks, notebook.cells):
-            _set_marks(cell, assignment)
+        for at, cell in enumerate(notebook.cells):
+            if _has_marks(cell):
+                _set_marks(cell, notebook.cells[max(at - 1, 0)], assignment)
         for cell in (cell for cell in notebook.cells if not is_test(cell) and not is_answer(cell)):
             cell.source = self._relinked(name, cell.source)
         return notebook
@@ -116,26 +121,36 @@ def _require_among(names: Sequence[str] | Mapping[str, float], known: Sequence[s
         raise CourseError(f"{place}: its notebooks have no {name!r}.{advice}")
 
 
-def _set_marks(cell: NotebookNode, assignment: Assignment) -> None:
+def _set_marks(cell: NotebookNode, above: NotebookNode, assignment: Assignment) -> None:
     marks = assignment.marks.get(_marks_key(cell))
     if marks == 0 and grade_id(cell).endswith(SPEED):  # it is still timed, for the record
         cell.source = cell.source.partition("### BEGIN HIDDEN TESTS")[0].rstrip()
         del cell.metadata["nbgrader"]
-    elif marks is not None:
+    elif marks not in (None, cell.metadata.nbgrader.points):
         cell.metadata.nbgrader.points = marks
+        statement = above if is_answer(cell) else cell
+        if not is_test(cell) and statement.cell_type == "markdown" and not is_answer(statement):
+            text, stated = _STATED_MARKS.subn(
+                f"{marks:g}", _ONE_MARK_EACH.sub("an equal share for each", statement.source)
+            )
+            statement.source = text if stated else f"{text}\n\n**Marks:** {marks:g}."
+
+
+def _needs_an_answer(code: str) -> bool:
+    """Return whether code that calls an answer would fail without its cell. Code that expects its stub would."""
+    return "except NotImplementedError" in code or not _WAITS_FOR_AN_ANSWER.search(code)
 
 
 def _withdraw(notebook: NotebookNode, question: str) -> None:
     """Remove a question's cells, and those that call its answer. The lesson around it stays."""
     own = {question, *(question + part for part in _PARTS)}
-    calls = re.compile(rf"""(?<![\w."]){re.escape(question)}(\.\w+)?\(|\bcheck(_speed)?\("{re.escape(question)}\"""")
+    name = re.escape(question)
+    calls = re.compile(rf"""(?<![\w."]){name}(\.\w+)?\(|\b(check|check_speed|debug)\(\s*["']{name}["']""")
 
     def goes(cell: NotebookNode) -> bool:
         if grade_id(cell):
             return grade_id(cell) in own
-        is_call = (
-            cell.cell_type == "code" and calls.search(cell.source) and not _WAITS_FOR_AN_ANSWER.search(cell.source)
-        )
+        is_call = cell.cell_type == "code" and calls.search(cell.source) and _needs_an_answer(cell.source)
         return bool(is_call) or cell.get("id") in own - {question}
 
     starts = (at for at, cell in enumerate(notebook.cells) if goes(cell) and (grade_id(cell) or cell.get("id")) in own)
@@ -145,4 +160,11 @@ def _withdraw(notebook: NotebookNode, question: str) -> None:
         section = _LAST_SECTION.search(statement.source)
         lesson = statement.source[: section.start()] if section else f"{statement.source}\n\n"
         statement.source = f"{lesson}*`{question}` is not part of this assignment.*"
-    notebook.cells = [cell for cell in notebook.cells if not goes(cell)]
+    kept = []
+    for above, cell in zip([statement, *notebook.cells], notebook.cells, strict=False):
+        if not goes(cell):
+            kept.append(cell)
+        elif above is not statement and above.cell_type == "markdown" and not goes(above):  # which introduces the cell
+            note = f"*The cell here is left out with `{question}`, which is not part of this assignment.*"
+            kept.append(new_markdown_cell(note, id=f"without-{len(kept)}-{question}"[:64]))
+    notebook.cells = kept

@@ -1,5 +1,6 @@
 """What the `class` commands share: how each opens the course folder, and how each ends."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -52,6 +53,22 @@ def file_to_write(command: str, path: Path) -> Iterator[Path]:
         yield draft
 
 
+def default_path(classroom: "Classroom", week: str | None, ending: str, section: str | None) -> Path:
+    """Return a name such as hw1-grades.csv, or hw1-Evening-grades.csv, which no other section's file has."""
+    from autograder.classroom.records.folder import digest
+    from autograder.classroom.records.policies import find_section
+    from autograder.classroom.records.store import Term
+
+    parts = [week or "term"]
+    if section:
+        section = find_section(classroom, section)
+        names = {each: re.sub(r"\W+", "_", each)[:40] for each in Term.load(classroom.root).sections.values()}
+        parts.append(names[section])
+        if sum(name.casefold() == names[section].casefold() for name in names.values()) > 1:
+            parts.append(digest([section])[:6])
+    return Path("-".join([*parts, ending]))
+
+
 def standings_of(classroom: "Classroom", week: str, section: str | None = None) -> list["Standing"]:
     from autograder.classroom.records.policies import find_section
     from autograder.classroom.records.standing import standings
@@ -90,8 +107,8 @@ def named_students(
         return read_students(classroom, file, encoding, week)
     with classroom.gradebook() as gradebook:
         lookup = StudentLookup(gradebook)
-    if unknown := [name for name in names or () if not lookup.find(name)]:
-        raise CourseError(f"{unknown[0]!r} is not one student on the roster.")
+    if unknown := [lookup.why_not_found(name) for name in names or () if not lookup.find(name)]:
+        raise CourseError("\n".join(unknown))
     return [*filter(None, map(lookup.find, names or ()))]
 
 

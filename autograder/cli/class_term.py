@@ -17,6 +17,7 @@ Undo = Annotated[bool, typer.Option("--undo", help="Take it back.")]
 def assign() -> None:
     """Make the assignments that assignments.toml lists. With no such file, write one for you to change."""
     from autograder.authoring import assigning
+    from autograder.classroom.records.standing import standings
 
     classroom = open_classroom()
     if not (path := classroom.root / ASSIGNMENTS_FILE).exists():
@@ -27,7 +28,10 @@ def assign() -> None:
         removed = assigning.assign(classroom)
     with classroom.gradebook() as gradebook:
         for each in gradebook.assignments:
-            advice = f" Run `kernel-course class grade {each.name}` for any change." if each.submissions else ""
+            is_held = each.submissions and any(
+                row.state == "regrade" for row in standings(classroom, gradebook, each.name)
+            )
+            advice = f" Its scores are held until `kernel-course class grade {each.name}`." if is_held else ""
             print(f"{each.name}: {each.max_score:g} marks, in {', '.join(n.name for n in each.notebooks)}.{advice}")
     if removed:
         print(f"Not assigned: {', '.join(removed)}.")

@@ -13,6 +13,7 @@ from autograder.cli.class_common import (
     Target,
     WeekOrTerm,
     Zone,
+    default_path,
     file_to_write,
     finish,
     named_students,
@@ -148,7 +149,8 @@ def export(
 
     if not week and (column or lms == "moodle"):
         raise CourseError(f"{'--column' if column else 'A Moodle worksheet'} is for one assignment. Name it.")
-    classroom, path = open_classroom(week), to or Path(f"{week or 'term'}-{lms or 'grades'}.csv")
+    classroom = open_classroom(week)
+    path = to or default_path(classroom, week, f"{lms or 'grades'}.csv", section)
     with file_to_write("export", path) as draft:
         if not week:
             counts = tally(totals := totals_of(classroom, section))
@@ -187,7 +189,8 @@ def page(week: WeekOrTerm = None, section: Section = None, to: Target = None) ->
     """Write a page for staff, on the term or on one assignment: scores, findings, answers to mark and likely copies."""
     from autograder.classroom.overview.page import assignment_page, term_page
 
-    classroom, path = open_classroom(week), to or Path(f"{week or 'term'}-class.html")
+    classroom = open_classroom(week)
+    path = to or default_path(classroom, week, "class.html", section)
     with file_to_write("page", path) as draft:
         if week:
             text = assignment_page(classroom, week, standings_of(classroom, week, section))

@@ -1,15 +1,13 @@
 """A course folder's assignments.toml: the notebooks and exercises of each assignment, their marks, and its weight."""
 
-import difflib
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from autograder.course import ASSIGNMENTS_FILE, Course, CourseError, files_in, notebook_name
-from autograder.lessons.catalog import courses, invalid, read_toml
+from autograder.lessons.catalog import courses, invalid, read_toml, suggestion
 
 _NAME = re.compile(r"week\d+|(?!(?i:week)[_-]?\d+$)[A-Za-z][A-Za-z0-9_-]{0,39}")
 _TEST_ID = re.compile(r'"grade_id": "(\w+)-correct"')
@@ -38,7 +36,7 @@ def read_assignments(course: Course) -> dict[str, Assignment]:
     try:
         assignments = TypeAdapter(dict[str, Assignment]).validate_python(read_toml(path))
     except ValidationError as error:
-        raise invalid(path, error) from None
+        raise invalid(path, error, Assignment.model_fields) from None
     if not assignments:
         raise CourseError(f"{path} lists no assignment. Begin each with its name in brackets, such as [hw1].")
     for name in (name for name in assignments if not _NAME.fullmatch(name)):
@@ -89,10 +87,6 @@ def regenerating(course: Course, name: str) -> str:
     """Return the command that brings the gradebook's copy of a week's or an assignment's tests up to date."""
     is_chosen = (course.root / ASSIGNMENTS_FILE).exists()
     return "kernel-course class assign" if is_chosen else f"nbgrader generate_assignment {name} --force"
-
-
-def suggestion(typed: str, names: Collection[str]) -> str:
-    return "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(typed, names, n=1))
 
 
 def released_exercises(course: Course, folder: Path | None = None) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
@@ -17,6 +17,13 @@ from autograder.course import Course, CourseError, as_course_error, files_in
 from autograder.mounting import mount
 
 SHIPPED_PACKAGE = "course"
+_PLAIN_WORDS = {  # for pydantic's errors that speak of Python's types
+    "extra_forbidden": "there is no such key.",
+    "tuple_type": 'write a list in brackets, such as ["a", "b"].',
+    "dict_type": "write a table in braces, such as { a = 1, b = 2 }.",
+    "model_type": "this should be a table. Put each key under a heading in brackets.",
+    "float_type": "write a number, with no quotes.",
+}
 HANDED_OUT = "own"  # beside the shipped course in a handout's checker: the instructor's own files
 _chosen: list[Course] = []
 
@@ -42,10 +49,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise CourseError(f"{path} is not valid TOML in UTF-8: {error}") from None
 
 
-def invalid(path: Path, error: ValidationError) -> CourseError:
-    """Return an error that names the file and its first wrong field."""
-    first = error.errors()[0]
-    return CourseError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}")
+def invalid(path: Path, error: ValidationError, keys: Collection[str] = ()) -> CourseError:
+    """Return an error that names the file and each wrong field. For a key that is unknown, it suggests from `keys`."""
+    lines = []
+    for each in error.errors():
+        place, words = [*map(str, each["loc"])], _PLAIN_WORDS.get(each["type"], each["msg"])
+        if each["type"] == "extra_forbidden" and keys:
+            words += suggestion(place[-1], keys) or f" There are: {', '.join(keys)}."
+        lines.append(f"{path}: {'.'.join(place)}: {words}")
+    return CourseError("\n".join(lines))
+
+
+def suggestion(typed: str, names: Collection[str]) -> str:
+    return "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(typed, names, n=1))
 
 
 def import_file(top: Path, path: Path) -> ModuleType:
@@ -71,7 +87,7 @@ class Lesson:
         try:
             return Manifest.model_validate({key: value for path in paths for key, value in read_toml(path).items()})
         except ValidationError as error:
-            raise invalid(paths[-1], error) from None
+            raise invalid(paths[-1], error, Manifest.model_fields) from None
 
     @property
     def week(self) -> str:

@@ -1,6 +1,7 @@
 """assignments.toml chooses the notebooks, the exercises and their marks, before grading and after."""
 
 import json
+import re
 import shutil
 
 import nbformat
@@ -24,6 +25,10 @@ def points(term):
         return {each.name: each.max_score for each in gradebook.assignments}
 
 
+def code_of(notebook):
+    return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+
+
 def test_the_gradebook_and_the_release_hold_only_what_is_assigned(assigned):
     assert points(assigned) == {"hw1": 10, "hw2": 10}
     released = [str(path.relative_to(assigned.root)) for path in Course(assigned.root).notebooks("release")]
@@ -34,6 +39,43 @@ def test_the_gradebook_and_the_release_hold_only_what_is_assigned(assigned):
 def test_a_notebook_states_the_assigned_marks(assigned):
     cells = {cell.id: cell.source for cell in assigned.released("hw1").cells}
     assert cells["roofline-terms"].startswith("**Marks:** 5 for correctness.")
+
+
+@pytest.mark.parametrize(
+    ("notebook", "question", "stated"),
+    [
+        ("week1/day01_setup", WRITTEN, "**Marks:** 1.5, an equal share for each,"),
+        ("week2/day14_profiling", "bottleneck_analysis", "There is an equal share for each point"),
+        ("week5/03_serving", "framework_choice", "\n\n**Marks:** 1.5."),
+    ],
+)
+def test_a_written_answer_states_its_assigned_marks(course, notebook, question, stated):
+    selection = Selection(course)
+    selection.assignments = {"hw": Assignment(marks={question: 1.5})}
+    cells = selection.applied("hw", nbformat.read(course.root / f"source/{notebook}.ipynb", as_version=4)).cells
+    statement = cells[[*map(grade_id, cells)].index(question) - 1].source
+    assert stated in statement and re.findall(r"Marks:\*\* ([\d.]*\d)", statement) == ["1.5"]
+
+
+def test_a_cell_that_waits_for_a_withdrawn_answer_stays_for_the_cells_that_need_it(course):
+    selection = Selection(course)
+    selection.assignments = {"hw": Assignment(withdraw=("nvfp4_linear",))}
+    [source] = (nbformat.read(path, as_version=4) for path in course.root.glob("source/*/05_pr*.ipynb"))
+    assert "\nready = " in code_of(selection.applied("hw", source))
+
+
+def test_a_cell_that_expects_a_withdrawn_stub_gives_way_to_a_note(course):
+    selection = Selection(course)
+    selection.assignments = {"hw": Assignment(withdraw=("attention_tiled",))}
+    notebook = selection.applied("hw", nbformat.read(course.root / "source/week4/01_attention.ipynb", as_version=4))
+    assert "attention_tiled(" not in code_of(notebook)
+    assert any("left out with `attention_tiled`" in cell.source for cell in notebook.cells)
+
+
+def test_only_the_assignment_that_changed_is_said_to_need_a_regrade(marked):
+    assert re.findall(r"class grade (\w+)", marked.assign(ASSIGNMENTS.replace("roofline = 5", "roofline = 4"))) == [
+        "hw1"
+    ]
 
 
 def test_links_lead_to_the_other_assignment_or_nowhere(assigned):
@@ -59,7 +101,7 @@ def test_any_question_of_the_course_can_be_withdrawn_alone(course):
             assert questions(notebook) == [each for each in questions(source) if each != question]
             assert question not in answers_in(notebook)
             text = "\n".join(cell.source for cell in notebook.cells)
-            assert f'check("{question}")' not in text
+            assert not re.search(rf'(check|check_speed|debug)\("{question}"', code_of(notebook))
             headings = [line for cell in source.cells for line in cell.source.split("\n") if line.startswith("## ")]
             assert [each for each in headings if each not in text and "xercise" not in each] == [], question
 
@@ -82,7 +124,9 @@ def test_speed_marks_of_zero_leave_the_timing_ungraded(assigned):
         ('"occupancy", ', '"roofline", ', "hw2: its notebooks have no 'roofline'"),
         ('["day02_gpu_model"]\nexercises', '["day01", "day02"]\nwithdraw', "roofline is in another assignment too"),
         ("weight = 25", "", "hw1 has no weight"),
-        ("weight = 25", "wieght = 25", "hw1.wieght"),
+        ("weight = 25", "wieght = 25", "hw1.wieght: there is no such key. Did you mean weight?"),
+        ('["day01"]', '"day01"', "hw1.notebooks: write a list in brackets"),
+        ("weight = 25", 'weight = "25"', "hw1.weight: write a number"),
         ("[hw1]", '["../hw1"]', "cannot be a name"),
         ("[hw1]", "[hw1", "not valid TOML"),
     ],

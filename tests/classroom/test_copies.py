@@ -11,7 +11,7 @@ from term_files import ESSAY, assigned_template, copied, reference
 
 from autograder.answer import Answer
 from autograder.classroom.copies.matching import Work, alike, likeness
-from autograder.classroom.copies.search import texts_of
+from autograder.classroom.copies.search import given_in, texts_of
 from autograder.course import Course, CourseError
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("term")]
@@ -113,6 +113,12 @@ def test_the_page_shows_a_pair_side_by_side_as_text(lab):
     assert "<b>own_design and reworded_copy</b>" in page
     assert "<mark>    if (lane == 0) sums[warp] = sum;</mark>" in page
     assert "when n &lt; 1 &lt;&lt; 31" in page
+
+
+def test_a_renamed_copy_is_highlighted_in_every_line_but_the_stubs(lab):
+    given, stub = given_in(lab.released("lab")), ["from autograder import kernels"]
+    original, copy = (Work.of(texts_of(each), given, stub) for each in (OWN, disguised(OWN, "renamed")))
+    assert [line for line, is_shared in original.listing(copy) if not is_shared] == ["}", *stub]
 
 
 def test_thirty_identical_written_answers_are_all_listed(tmp_path, tmp_path_factory):

@@ -80,7 +80,7 @@ def test_moodles_worksheet_tells_namesakes_apart_and_gives_their_times(room, joi
     sheet = room.file("worksheet.csv", WORKSHEET)
     room.run("roster", sheet)
     download = room.zip({f"Same Name_{n}_assignsubmission_file{joint}a_1_2_b.ipynb": str(n) for n in (11, 12)})
-    assert "participant 11 is not one student" in room.run("import", "week1", download, exit_code=1)
+    assert "participant 11 matches no single student" in room.run("import", "week1", download, exit_code=1)
     assert notebooks(room) == {}
     room.run("import", "week1", download, "--times", sheet, "--zone", "Europe/Berlin")
     assert notebooks(room) == {

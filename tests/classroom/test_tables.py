@@ -257,7 +257,7 @@ def test_a_workbooks_dates_are_read_in_the_weeks_zone(due, until):
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        ("stranger,2 days", "'stranger' is not one student"),
+        ("stranger,2 days", "'stranger' is not on the roster"),
         ("wrong_roofline,2", "'2' needs a unit"),
         ("wrong_roofline,2026-09-07", "before the due date"),
         ("complete,3 days", "already has another extension"),

@@ -1,5 +1,6 @@
 """The term's gradebook: totals, slip days, excusals, sections, students who dropped, and marks from a table."""
 
+import json
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from term_files import ASSIGNMENTS, ROSTER, WRITTEN, marked_fixture, term_fixtur
 from autograder.classroom.records.marking import divide
 from autograder.classroom.status import load_status, save_status
 from autograder.course import CourseError
+from autograder.notebook.showing import records_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("term")]
 
@@ -108,6 +110,21 @@ def test_an_export_can_be_of_one_section(marked):
         marked.run("status", "--section", "Night")
 
 
+@pytest.mark.parametrize(("command", "ending"), [("export", "grades.csv"), ("page", "class.html")])
+def test_a_sections_file_does_not_replace_that_of_the_class(marked, command, ending):
+    marked.run(command)
+    marked.run(command, "--section", "evening")
+    assert "always_late" in (marked.root / f"term-{ending}").read_text()
+    assert "always_late" not in (marked.root / f"term-Evening-{ending}").read_text()
+
+
+def test_sections_whose_names_are_alike_have_files_of_their_own(marked):
+    marked.run("roster", marked.file("labs.csv", ROSTER.replace("Morning", "Lab/1").replace("Evening", "Lab 1")))
+    for section in ("Lab/1", "Lab 1"):
+        marked.run("export", "hw1", "--section", section)
+    assert len([*marked.root.glob("hw1-Lab_1-*-grades.csv")]) == 2
+
+
 def test_one_file_for_canvas_has_no_row_with_a_blank(term):
     term.run("excuse", "hw2", "no_submission")
     assert "complete" in term.run("export", "--lms", "canvas", exit_code=1)
@@ -138,7 +155,7 @@ def test_a_roster_drops_the_absent_only_when_asked_and_their_marks_are_kept(mark
 
 
 def test_a_name_that_is_not_on_the_roster_changes_nothing(marked):
-    with pytest.raises(CourseError, match="'nobody' is not one student on the roster"):
+    with pytest.raises(CourseError, match="'nobody' is not on the roster"):
         marked.run("drop", "complete", "nobody")
     assert marked.totals()["complete"] == "100"
 
@@ -160,7 +177,7 @@ def test_marks_and_comments_come_from_a_table_as_people_write_it(term, table):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("nobody,gemv-summary,1", "'nobody' is not one student"),
+        ("nobody,gemv-summary,1", "'nobody' is not on the roster"),
         ("no_submission,gemv-summary,1", "no_submission has no graded work"),
         ("wrong_roofline,gemv-sumary,1", "Did you mean gemv-summary?"),
         ("wrong_roofline,gemv-summary,3", "worth 2, so its mark cannot be 3"),
@@ -174,6 +191,67 @@ def test_a_bad_row_is_named_and_no_mark_is_entered(term, row, message):
     with pytest.raises(CourseError, match=f"marks.csv, line 3: .*{re.escape(message)}"):
         term.run("marks", "hw1", term.file("marks.csv", f"student,question,mark\ncomplete,gemv-summary,2\n{row}\n"))
     assert written(term) == (None, None)
+
+
+def test_every_bad_row_is_named_at_once(term):
+    rows = "complet,hw1,1\ncomplete,hw1,9\nwrong_roofline,hw1,1\ncomplete,hw1,1,5\ncomplete,hw11,1\n"
+    with pytest.raises(CourseError) as error:
+        term.run("marks", "hw1", term.file("marks.csv", f"student,assignment,mark\n{rows}"))
+    assert re.findall(r"line (\d)", str(error.value)) == ["2", "3", "5", "6"]
+    assert written(term, "wrong_roofline") == (None, None)
+
+
+def test_a_table_of_nothing_but_bad_rows_is_not_read_to_its_end(term):
+    with pytest.raises(CourseError, match="The rest, from roster.csv, line 22, was not read"):
+        term.run("roster", term.file("roster.csv", "id\n" + "no id\n" * 500).name)
+
+
+def test_a_misspelt_student_gets_a_suggestion(term):
+    with pytest.raises(CourseError, match="'alway_late' is not on the roster. Did you mean always_late"):
+        term.run("drop", "alway_late")
+
+
+@pytest.mark.parametrize(
+    ("header", "meant"),
+    [
+        ("gemv-summary,gemv-summary coment", "gemv-summary comment"),
+        ("gemv-summary,rofline", "roofline"),
+        ("mark,commnet", "comment"),
+        ("mrak,comment", "mark"),
+        ("mark,asignment", "assignment"),
+    ],
+)
+def test_a_heading_that_is_nearly_right_is_refused(term, header, meant):
+    with pytest.raises(CourseError, match=f"line 1: the column .* Did you mean '{meant}'"):
+        term.run("marks", "hw1", term.file("marks.csv", f"student,{header}\ncomplete,1,1\n"))
+    assert written(term) == (None, None)
+
+
+def test_other_columns_beside_the_marks_are_passed_over(term):
+    table = "student,Section,Marker,Assignment 1,gemv-summary,gemv-summary feedback,Total\ncomplete,a,b,c,1,Good,9\n"
+    term.run("marks", "hw1", term.file("marks.csv", table))
+    assert written(term) == (1, "Good")
+
+
+def test_a_failure_of_nbgrader_is_told_in_the_exceptions_own_words(marked, monkeypatch):
+    def fail(*_):
+        raise ValueError("Invalid character\n  line 1:\nimg\n^")
+
+    monkeypatch.setattr("nbgrader.converters.GenerateFeedback.convert_single_notebook", fail)
+    assert "ValueError: Invalid character line 1: img ^" in marked.run("feedback", "hw1", exit_code=1)
+
+
+def test_the_page_lists_a_correct_answer_that_lost_marks_for_speed(term):
+    path = term.root / "autograded/complete/hw2/day02_gpu_model.ipynb"
+    notebook = json.loads(path.read_text())
+    record = next(record for cell in notebook["cells"] for record in records_in(cell))
+    record["speed"] = {"marks": 0.0, "max_marks": 2, "timing": None, "estimate": {"limited_by": "atomics"}}
+    path.write_text(json.dumps(notebook))
+    term.run("page", "hw2")
+    assert (
+        "0 of 2 marks for speed. By the estimate, it is limited by atomics."
+        in (term.root / "hw2-class.html").read_text()
+    )
 
 
 def test_a_mark_overrules_a_test_and_the_late_penalty_follows(marked):

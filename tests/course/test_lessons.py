@@ -145,7 +145,7 @@ def test_an_instructors_folder_adds_to_the_shipped_lesson_of_its_name(tmp_path, 
     ("files", "words"),
     [
         ({"lesson.toml": "title = Mine"}, "lesson.toml is not valid TOML"),
-        ({"lesson.toml": 'title = "Mine"\nchapters = 3'}, "lesson.toml: chapters: Extra"),
+        ({"lesson.toml": 'title = "Mine"\nchapters = 3'}, "lesson.toml: chapters: there is no such key"),
         ({"quiz.toml": QUESTION}, "mine has no lesson.toml"),
         ({"lesson.toml": 'title = "Mine"', "quiz.toml": QUESTION.replace("true", "false")}, "quiz.toml.*exactly one"),
         ({"lesson.toml": 'title = "Mine"', "quiz.toml": QUESTION.replace("extra", "other")}, "There are: mine/other"),

@@ -1,7 +1,7 @@
 """Compare every two answers to one exercise."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -27,16 +27,16 @@ class Work:
 
     texts: dict[Language, str]
     own: dict[Language, Grams]
+    stub: Collection[str] = ()  # the lines that its cells came with, stripped
     authors: list[str] = field(default_factory=list)
     compiled: set[int] = field(default_factory=set)
     is_reference: bool = False  # these come first, and a match with one is never crowded out
 
     @classmethod
-    def of(cls, texts: dict[Language, str], given: set[int]) -> "Work":
+    def of(cls, texts: dict[Language, str], given: set[int], stub: Collection[str] = ()) -> "Work":
         found = {language: grams(text, language) for language, text in texts.items()}
-        return cls(
-            texts, {part: {h: lines for h, lines in own.items() if h not in given} for part, own in found.items()}
-        )
+        own = {part: {h: lines for h, lines in each.items() if h not in given} for part, each in found.items()}
+        return cls(texts, own, stub)
 
     @cached_property
     def text(self) -> set[int]:
@@ -53,15 +53,20 @@ class Work:
             self.compiled.update(value for line in own & lines.keys() for value in lines[line])
 
     def listing(self, other: "Work") -> Listing:
-        """Return the answer's lines, and whether most of each one's own n-grams are in the other answer."""
-        theirs, listing = other.text, Listing()
+        """Return the answer's lines, and whether most of each one's n-grams are in the other answer.
+
+        A line of the stub is never shared. One that is like the lesson's examples is, or a copy would show in patches.
+        """
+        theirs = {value for language, text in other.texts.items() for value in grams(text, language)}
+        listing = Listing()
         for language, text in self.texts.items():
             lines = text.split("\n")
             votes = [0] * (len(lines) + 2)
-            for value, numbers in self.own[language].items():
+            for value, numbers in grams(text, language).items():
                 for number in numbers:
                     votes[number] += 1 if value in theirs else -1
-            listing += [(line, votes[number] > 0) for number, line in enumerate(lines, start=1) if line or number > 1]
+            shown = ((number, line) for number, line in enumerate(lines, start=1) if line or number > 1)
+            listing += [(line, votes[number] > 0 and line.strip() not in self.stub) for number, line in shown]
         return listing
 
 

@@ -52,6 +52,11 @@ class Search:
         paths = sorted(classroom.folder("release", ".", assignment).glob("*.ipynb"))
         self._released = {path.stem: nbformat.read(path, as_version=4) for path in paths}
         self._given = {name: given_in(notebook) for name, notebook in self._released.items()}
+        self._stubs = {
+            exercise: {line.strip() for text in texts.values() for line in text.split("\n")}
+            for notebook in self._released.values()
+            for exercise, texts in _texts_in(notebook)
+        }
         self._works: dict[str, dict[object, Work]] = defaultdict(dict)
         self._add_references()
 
@@ -115,7 +120,7 @@ class Search:
     def _add(self, notebook: str, exercise: str, author: str, texts: Texts) -> None:
         key = tuple(text.strip() for text in texts.values())
         if key not in self._works[exercise]:
-            self._works[exercise][key] = Work.of(texts, self._given[notebook])
+            self._works[exercise][key] = Work.of(texts, self._given[notebook], self._stubs.get(exercise, ()))
         self._works[exercise][key].authors.append(author)
         self._works[exercise][key].is_reference |= author.startswith(REFERENCE)
 

@@ -193,7 +193,7 @@ def _student_of(sender: Sender, lookup: StudentLookup, times: Times) -> str | No
 def _unknown_sender_message(sender: Sender) -> str:
     advice = {
         "canvas": f"nobody on the roster has the Canvas id {sender.lms_id}. Use Canvas's gradebook as the roster.",
-        "moodle": f"participant {sender.lms_id} is not one student on the roster. Give the worksheet with --times.",
+        "moodle": f"participant {sender.lms_id} matches no single student. Give the worksheet with --times.",
         None: "this is not named as Canvas or Moodle would name it, nor in a folder named for a student.",
     }
     return f"{sender.name}: {advice[sender.lms]}"

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from autograder.classroom.lms.roster import WHO, StudentLookup
-from autograder.classroom.lms.tables import Row, read_table, rows_for
+from autograder.classroom.lms.tables import Row, read_rows, read_table, rows_for
 from autograder.classroom.records.folder import Classroom, folded
 from autograder.classroom.records.lateness import Lateness
 from autograder.classroom.records.policies import require_due_date
@@ -40,12 +40,14 @@ def _deadlines(classroom: Classroom, assignment: str, rows: list[Row]) -> dict[s
     with classroom.gradebook() as gradebook:
         lookup, lateness = StudentLookup(gradebook), Lateness(classroom, gradebook)
         entry = gradebook.find_assignment(assignment)
-        students = [lookup.required(row) for row in rows]
-        dates = [lateness.due_date(entry, student) for student in students]
-    for row, student, due in zip(rows, students, dates, strict=True):
-        until = row.read(_until, row, due, lateness.policies[assignment].zone)
-        if deadlines.setdefault(student, until) != until:
-            raise CourseError(f"{row.place}: {student} already has another extension in this file.")
+
+        def take(row: Row) -> None:
+            student = lookup.required(row)
+            until = row.read(_until, row, lateness.due_date(entry, student), lateness.policies[assignment].zone)
+            if deadlines.setdefault(student, until) != until:
+                raise CourseError(f"{row.place}: {student} already has another extension in this file.")
+
+        read_rows(rows, take)
     return deadlines
 
 

@@ -10,14 +10,14 @@ from nbgrader.api import Assignment, Comment, Grade, SubmittedAssignment
 
 from autograder.classroom.lms.roster import WHO, StudentLookup
 from autograder.classroom.lms.sheets import Sheet
-from autograder.classroom.lms.tables import Row, heading_key, read_table, rows_for
+from autograder.classroom.lms.tables import Row, heading_key, read_rows, read_table, rows_for
 from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.lateness import Lateness
 from autograder.classroom.records.marking import Unmarked
 from autograder.classroom.records.standing import standings
 from autograder.classroom.sanitize import sanitize
 from autograder.course import CourseError
-from autograder.lessons.assignments import suggestion
+from autograder.lessons.catalog import suggestion
 
 SHOWN_CHARACTERS = 30_000  # of an answer; a spreadsheet's cell holds 32,767
 _HEADINGS = WHO | {
@@ -25,6 +25,7 @@ _HEADINGS = WHO | {
     "question": ("question", "exercise", "cell", "test"),
     "mark": ("mark", "marks", "score", "points", "grade"),
     "comment": ("comment", "comments", "feedback"),
+    "marker": ("marker", "grader", "marked", "graded"),  # not read, and no misspelling of a mark
 }
 _MARK = re.compile(r"(\d*[.,]?\d+)(?: */ *(\d*[.,]?\d+))?")
 _THOUSANDS = re.compile(r"[1-9]\d*,\d{3}")
@@ -59,12 +60,19 @@ def enter_marks(classroom: Classroom, name: str, path: Path, encoding: str | Non
         outdated = {row.student for row in standings(classroom, gradebook, name) if row.state == "ungraded"}
         assignment, lookup = gradebook.find_assignment(name), StudentLookup(gradebook)
         submissions, questions = {each.student_id: each for each in assignment.submissions}, _Questions(assignment)
+        given = ("mark", "comment", *questions.headings)
         rows = read_table(
-            path, encoding, _HEADINGS | questions.headings, tuple(WHO), ("mark", "comment", *questions.headings)
+            path,
+            encoding,
+            _HEADINGS | questions.headings,
+            tuple(WHO),
+            given,
+            spelled=("assignment", "question", *given),
         )
         marks: dict[Grade, float] = {}
         comments: dict[Comment, str] = {}
-        for row in rows_for(name, rows, [each.name for each in gradebook.assignments]):
+
+        def take(row: Row) -> None:
             for question, mark, comment in row.read(questions.entries, row):
                 student = lookup.required(row)
                 if student not in submissions or student in outdated:
@@ -81,6 +89,8 @@ def enter_marks(classroom: Classroom, name: str, path: Path, encoding: str | Non
                         sanitize(_GUARDED.sub("", comment)),
                         row,
                     )
+
+        read_rows(rows_for(name, rows, [each.name for each in gradebook.assignments]), take)
         if not marks and not comments:
             raise CourseError(f"{path} has no mark or comment for {name}.")
         changed = (grade for grade, mark in marks.items() if grade.manual_score not in (None, mark))
@@ -105,7 +115,8 @@ class _Questions:
         self._spellings = {name: (name, name.removesuffix("-correct")) for name in self._names}
         self.headings: dict[str, Sequence[str]] = {**self._spellings}
         self.headings |= {
-            f"{name} comment": [f"{each} comment" for each in own] for name, own in self._spellings.items()
+            f"{name} comment": [f"{each} {word}" for word in _HEADINGS["comment"] for each in own]
+            for name, own in self._spellings.items()
         }
 
     def entries(self, row: Row) -> list[tuple[str, str, str]]:

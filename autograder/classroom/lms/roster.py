@@ -5,12 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from nbgrader.api import Gradebook, Student
+from rapidfuzz import fuzz, process
 from sqlalchemy.exc import IntegrityError
 
-from autograder.classroom.lms.tables import Row, read_table, rows_for
+from autograder.classroom.lms.tables import Row, read_rows, read_table, rows_for
 from autograder.classroom.records.canvas_grades import CanvasGrades, grades_in
 from autograder.classroom.records.folder import Classroom, folded
 from autograder.classroom.records.store import Term
@@ -55,9 +57,10 @@ def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
     people: dict[str, tuple[Person, Row]] = {}
     owners: dict[str, str] = {}
     spellings: dict[tuple[str, ...], str] = {}
-    for row in read_table(path, encoding, _HEADINGS, ("login", "id", "email")):
+
+    def take(row: Row) -> None:
         if _is_no_student(row):
-            continue
+            return
         person = row.read(_person, row)
         spelling = spellings.setdefault((_number_key(person.id) or person.id, *_folded_details(person)), person.id)
         if spelling != person.id and not any(person.details.values()):
@@ -68,6 +71,8 @@ def read_roster(path: Path, encoding: str | None = None) -> list[Person]:
             raise CourseError(f"{row.place}: {person.id} is also at {first_row.place}, with other details.")
         if person.lms_user_id and owners.setdefault(person.lms_user_id, person.id) != person.id:
             raise CourseError(f"{row.place}: {owners[person.lms_user_id]} has the LMS id {person.lms_user_id} too.")
+
+    read_rows(read_table(path, encoding, _HEADINGS, ("login", "id", "email")), take)
     if not people:
         raise CourseError(f"{path} lists no students.")
     return [person for person, _ in people.values()]
@@ -115,7 +120,7 @@ def read_students(classroom: Classroom, path: Path, encoding: str | None, assign
     rows = read_table(path, encoding, WHO | {"assignment": ("assignment",)}, tuple(WHO))
     with classroom.gradebook() as gradebook:
         lookup, known = StudentLookup(gradebook), [each.name for each in gradebook.assignments]
-    if students := [lookup.required(row) for row in (rows_for(assignment, rows, known) if assignment else rows)]:
+    if students := read_rows(rows_for(assignment, rows, known) if assignment else rows, lookup.required):
         return students
     raise CourseError(f"{path} lists no students{f' for {assignment}' if assignment else ''}.")
 
@@ -167,17 +172,32 @@ class StudentLookup:
         """Find the student that a table's row is about, or raise CourseError."""
         if student := self.in_row(row):
             return student
-        raise CourseError(unmatched_message(row))
+        raise CourseError(self.unmatched(row))
+
+    def unmatched(self, row: Row) -> str:
+        """Return the message for a row that matches no student."""
+        name = _named_in(row)
+        return f"{row.place}: {self.why_not_found(name)}" if name else f"{row.place} names no student."
+
+    def why_not_found(self, text: str) -> str:
+        """Return a message that names the students whom the text could mean, or else the nearest."""
+        keys = {"id": folded(text), "email": folded(text), "name": _name_key(text), "number": _number_key(text)}
+        found = sorted({student for key in keys.items() if key[1] for student in self._index.get(key, ())})
+        if len(found) > 1:
+            return f"{text!r} could be {' or '.join(found[:5])}. Give the id."
+        if not found and (
+            near := process.extractOne(folded(text), self._spellings, scorer=fuzz.ratio, score_cutoff=75)
+        ):
+            found = sorted(self._index[near[2]])
+        return f"{text!r} is not on the roster.{f' Did you mean {found[0]}?' if found else ''}"
+
+    @cached_property
+    def _spellings(self) -> dict[tuple[str, str], str]:
+        return {key: key[1] for key in self._index if key[0] in ("id", "email", "name")}
 
     def _one(self, kind: str, key: str) -> str | None:
         found = self._index.get((kind, key), set()) if key else set()
         return next(iter(found)) if len(found) == 1 else None
-
-
-def unmatched_message(row: Row) -> str:
-    """Return the message for a row that matches no student."""
-    name = _named_in(row)
-    return f"{row.place}: {name!r} is not one student on the roster." if name else f"{row.place} names no student."
 
 
 def _named_in(row: Row) -> str:

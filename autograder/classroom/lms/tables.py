@@ -12,16 +12,20 @@ from pathlib import Path
 from typing import TypeVar
 
 from bs4 import UnicodeDammit
+from rapidfuzz.distance import OSA, Indel
 
 from autograder.classroom.lms.workbooks import is_workbook, read_sheets
 from autograder.classroom.records.folder import folded
 from autograder.course import CourseError
+from autograder.lessons.catalog import suggestion
 
 MAX_TABLE_BYTES = 20 << 20
 HEADER_ROWS = 20  # the header is among the first of these
+MAX_BAD_ROWS = 20  # after these, the rest of a table is not read
 ENCODINGS = ("utf-8", "cp1252")  # of a file with no byte order mark
 SEPARATORS = ",;\t|"
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as pandas saves a column of ids with a gap in it
+_TITLE = re.compile(r"(?i)assignment\W*\d")  # of a column of grades
 T = TypeVar("T")
 
 
@@ -30,6 +34,7 @@ class Row:
     place: str  # the file and the line, for messages
     cells: dict[str, str]  # by field; only those that the file has
     by_heading: dict[str, str] = dataclasses.field(default_factory=dict)  # every cell
+    problem: str = ""  # why it cannot be used, which `read_rows` reports
 
     def get(self, field: str) -> str:
         return self.cells.get(field, "")
@@ -43,11 +48,16 @@ class Row:
 
 
 def read_table(
-    path: Path, encoding: str | None, headings: Mapping[str, Sequence[str]], *needed: Sequence[str]
+    path: Path,
+    encoding: str | None,
+    headings: Mapping[str, Sequence[str]],
+    *needed: Sequence[str],
+    spelled: Collection[str] = ("assignment",),
 ) -> Iterator[Row]:
-    """Yield the rows of a CSV file or workbook.
+    """Yield the rows of a CSV file or workbook, for `read_rows`.
 
     `headings` has each field's possible headings, best first. The header has one field from each of `needed`.
+    Other columns are passed over, unless one looks like a misspelling of a missing field that is among `spelled`.
     """
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise CourseError(f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB, the limit for a table.")
@@ -60,6 +70,9 @@ def read_table(
         raise CourseError(f"{path} has such a table on the sheets {' and '.join(headers)}. Save one of them alone.")
     [(sheet, (header_line, separator, header))] = headers.items()
     columns = _columns(header, headings)
+    missing = [name for field in spelled if field not in columns for name in headings.get(field, ())]
+    if misspelt := [*_misspellings(header, headings, missing)]:
+        raise CourseError("\n".join(f"{path}, line {header_line}: {each}" for each in misspelt))
     for line, cells in _records(sheets[sheet], separator, path):
         if line < header_line:
             continue
@@ -67,20 +80,56 @@ def read_table(
         if twice := [field for field, at in columns.items() if len(at) > 1]:
             raise CourseError(f"{place}: two columns are headed {cells[columns[twice[0]][0]]!r}. Remove one.")
         if any(cells[len(header) :]) and not sheet:
-            raise CourseError(f"{place} has more cells than the header. Put quotes round any with {separator!r} in it.")
-        if not _is_header(cells, header, columns):  # which may come again where files were joined
+            advice = f"Put quotes round any with {separator!r} in it."
+            yield Row(place, {}, problem=f"{place} has more cells than the header. {advice}")
+        elif not _is_header(cells, header, columns):  # which may come again where files were joined
             fields = {field: cells[at[0]] if at[0] < len(cells) else "" for field, at in columns.items()}
             yield Row(place, fields, dict(zip(header, cells, strict=False)))
 
 
+def read_rows(rows: Iterable[Row], reader: Callable[[Row], T]) -> list[T]:
+    """Return what `reader` makes of each row, or raise one CourseError that names all the bad rows."""
+    results, problems = [], list[str]()
+    for row in rows:
+        if len(problems) == MAX_BAD_ROWS:
+            problems.append(f"The rest, from {row.place}, was not read.")
+            break
+        try:
+            if row.problem:
+                raise CourseError(row.problem)
+            results.append(reader(row))
+        except CourseError as error:
+            problems.append(str(error))
+    if problems:
+        raise CourseError("\n".join(problems))
+    return results
+
+
 def rows_for(assignment: str, rows: Iterable[Row], known: Collection[str]) -> Iterator[Row]:
-    """Yield the rows whose `assignment` is this one, or is left out. One that is not `known` is an error."""
+    """Yield the rows whose `assignment` is this one, or is left out. One that is not `known` is a bad row."""
     for row in rows:
         typed = heading_key(row.get("assignment"))
         if typed and typed not in map(heading_key, known):
-            raise CourseError(f"{row.place}: there is no assignment {row.get('assignment')!r}.")
-        if typed in ("", heading_key(assignment)):
+            problem = f"{row.place}: there is no assignment {row.get('assignment')!r}."
+            yield dataclasses.replace(row, problem=problem + suggestion(row.get("assignment"), known))
+        elif typed in ("", heading_key(assignment)):
             yield row
+
+
+def _misspellings(
+    header: Sequence[str], headings: Mapping[str, Sequence[str]], missing: Sequence[str]
+) -> Iterator[str]:
+    """Yield a message for each unknown heading that is nearly one of those that are missing."""
+    known = {heading_key(name) for names in headings.values() for name in names}
+    for cell in (cell for cell in header if heading_key(cell) not in known and not _TITLE.match(cell)):
+        key = heading_key(cell)
+        near = [name for name in missing if _is_near(key, heading_key(name))]
+        if meant := min(near, key=lambda name: OSA.distance(key, heading_key(name)), default=None):
+            yield f"the column {cell!r} would not be read. Did you mean {meant!r}? If not, remove it."
+
+
+def _is_near(typed: str, key: str) -> bool:
+    return OSA.normalized_similarity(typed, key) >= 0.75 or Indel.normalized_similarity(typed, key) >= 0.82
 
 
 def _header(

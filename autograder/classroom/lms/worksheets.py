@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from autograder.classroom.lms.roster import WHO, StudentLookup, unmatched_message
-from autograder.classroom.lms.tables import read_table
+from autograder.classroom.lms.roster import WHO, StudentLookup
+from autograder.classroom.lms.tables import Row, read_rows, read_table
 from autograder.classroom.records.folder import Classroom, folded
 from autograder.classroom.records.store import LatePolicy
 from autograder.classroom.records.times import read_time
@@ -35,11 +35,12 @@ def read_times(classroom: Classroom, assignment: str, path: Path, zone: str | No
     with classroom.gradebook() as gradebook:
         lookup = StudentLookup(gradebook)
     times, zone = Times(), zone or LatePolicy.load(classroom.root, assignment).zone
-    for row in read_table(path, encoding, _HEADINGS, tuple(WHO), ("time",)):
+
+    def take(row: Row) -> None:
         student = lookup.in_row(row)
         if student is None:
-            times.unmatched.append(unmatched_message(row))
-            continue
+            times.unmatched.append(lookup.unmatched(row))
+            return
         if number := re.search(r"\d+$", row.get("participant")):
             times.participants[number[0]] = student
             times.grades[student] = row.get("grade").strip("-")
@@ -51,6 +52,8 @@ def read_times(classroom: Classroom, assignment: str, path: Path, zone: str | No
             moment = row.read(read_time, row.get("time"), zone, deadline=False)
             if times.submitted.setdefault(student, moment) != moment:
                 raise CourseError(f"{row.place}: {student} already has another time in this file.")
+
+    read_rows(read_table(path, encoding, _HEADINGS, tuple(WHO), ("time",)), take)
     if times == Times():
         raise CourseError(f"{path} holds no submission times.")
     return times

@@ -110,11 +110,25 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
     return (record for cell in cells for record in records_in(cell))
 
 
+def _first_finding(record: dict[str, Any]) -> tuple[str, str] | None:
+    """Return the kind and the message of what cost a test its marks, be it a fault or a lack of speed."""
+    for found in record["findings"]:
+        return (found.get("cause") or found["kind"]).replace("_", " "), found["message"]
+    if record["passed"] and (speed := record.get("speed")) and speed["marks"] < speed["max_marks"]:
+        limit = (speed.get("estimate") or {}).get("limited_by")
+        cause = f" By the estimate, it is limited by {limit}." if limit else ""
+        return (
+            "missed a speed target",
+            f"Correct, with {speed['marks']:g} of {speed['max_marks']:g} marks for speed.{cause}",
+        )
+    return None
+
+
 def _add(summary: Summary, student: str, record: dict[str, Any]) -> None:
     exercise = record["id"]
-    for found in record["findings"][:1]:
-        kind = (found.get("cause") or found["kind"]).replace("_", " ")
-        finding = summary.findings.setdefault((exercise, kind), Finding(exercise, kind, found["message"]))
+    if found := _first_finding(record):
+        kind, message = found
+        finding = summary.findings.setdefault((exercise, kind), Finding(exercise, kind, message))
         finding.students += [] if student in finding.students else [student]
     if record["passed"] and (speed := record.get("speed")):
         summary.devices.add(record["device_name"])

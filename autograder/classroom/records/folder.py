@@ -5,6 +5,8 @@ import logging
 import os
 import shutil
 import sys
+import textwrap
+import traceback
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -116,12 +118,12 @@ class Classroom:
 
     def _start(self, step: type, assignment: str, student: str, **traits: Any) -> None:
         directory = CourseDirectory(config=self.config, assignment_id=assignment, student_id=student)
-        log, lines = logging.Logger("nbgrader", logging.INFO), _LogLines()
-        log.addHandler(lines)
+        log, failure = logging.Logger("nbgrader", logging.INFO), _FirstFailure()
+        log.addHandler(failure)
         try:
             step(coursedir=directory, config=self.config.copy(), log=log, **traits).start()
         except Exception as error:
-            raise CourseError(f"nbgrader failed{lines.failure() or f': {error}'}") from error
+            raise CourseError(f"nbgrader failed{failure.found or f': {error}'}") from error
 
     def work_digest(self, student: str, assignment: str) -> str:
         """Return a digest of the student's notebooks in submitted/."""
@@ -149,20 +151,17 @@ class Classroom:
         return lock(self.root)
 
 
-class _LogLines(logging.Handler):
+class _FirstFailure(logging.Handler):
+    """Keeps " on NOTEBOOK: CAUSE" for the first exception that a converter logs. The one that it raises has neither."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._lines: list[str] = []
+        self.found = self._place = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append(record.getMessage())
-
-    def failure(self) -> str:
-        """Return " on NOTEBOOK: CAUSE" for the first traceback. A converter's own exception names neither."""
-        place = ""
-        for line in self._lines:
-            if line.startswith("Converting notebook "):
-                place = f" on {Path(line.removeprefix('Converting notebook ')).name}"
-            elif line.startswith("Traceback"):
-                return f"{place}: {line.strip().splitlines()[-1]}"
-        return ""
+        line = record.getMessage()
+        if line.startswith("Converting notebook "):
+            self._place = f" on {Path(line.removeprefix('Converting notebook ')).name}"
+        elif line.startswith("Traceback") and not self.found:
+            cause = "".join(traceback.format_exception_only(sys.exception()))
+            self.found = f"{self._place}: {textwrap.shorten(cause, 1000)}"

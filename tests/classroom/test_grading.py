@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from class_files import GRADE, NOTEBOOK, WRITTEN, graded_fixture, room_fixture  # noqa: F401
@@ -142,7 +143,9 @@ def test_the_class_page_counts_marks_and_findings_and_keeps_names_as_text(graded
 
 def test_the_speed_ranking_shares_places_and_orders_timed_answers(tmp_path, monkeypatch):
     runs = [Run("slow", 1, 0.5), Run("fast", 2, 0.9), Run("fastest", 2, 0.95)]
-    monkeypatch.setattr(class_page, "summarize", lambda *_: Summary([], runs={"vector_add": runs}, devices={"a card"}))
-    class_page.write_page(None, "week1", tmp_path / "page.html")
-    text = " ".join(re.sub("<[^>]*>", " ", (tmp_path / "page.html").read_text()).split())
+    monkeypatch.setattr(
+        class_page, "summarize", lambda *_: Summary([], [], runs={"vector_add": runs}, devices={"a card"})
+    )
+    page = class_page.assignment_page(SimpleNamespace(root=tmp_path), "week1", [])
+    text = " ".join(re.sub("<[^>]*>", " ", page).split())
     assert "1 fast 2 1 fastest 2 3 slow 1" in text and "1 fastest 0.95&times; 2 fast 0.90&times; 3 slow" in text

@@ -43,7 +43,7 @@ def test_the_committed_course_is_fresh(course):
 @pytest.mark.parametrize(
     ("name", "change", "stale"),
     [
-        (KERNEL, ("first_sum;", "first_sum;  // new"), [SOURCE]),
+        (KERNEL, ("first_sum;", "first_sum;  // new"), [SOURCE, RECORDING]),  # which has its estimate
         (KERNEL, ("__global__", "// new\n__global__"), [SOURCE, RELEASE, RECORDING]),
         (SOURCE, ("Is it fast?", "Is it quick?"), [RELEASE]),
         (RELEASE, ("Is it fast?", "Is it quick?"), [RELEASE]),

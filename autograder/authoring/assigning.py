@@ -16,10 +16,10 @@ _OPENING = """\
 # Each table is one assignment. After any change, run `kernel-course class assign`. For example:
 #
 # [hw1]
-# notebooks = ["day01", "day03"]      # or whole weeks, such as "week1"
-# withdraw = ["fused_silu_mul"]       # or list those to keep, as exercises = [...]
-# marks = { vector_add = 6, vector_add-speed = 1, gemv-summary = 2 }
-# weight = 20                         # in the term's total
+# notebooks = ["NOTEBOOK", "NOTEBOOK"]   # or whole weeks; the names are below
+# withdraw = ["EXERCISE"]                # or list those to keep, as exercises = [...]
+# marks = { EXERCISE = 6, EXERCISE-speed = 1 }
+# weight = 20                            # in the term's total
 """
 
 

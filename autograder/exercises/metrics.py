@@ -1,4 +1,4 @@
-"""Budgets on the simulator's counters: how an answer's technique is marked without a clock."""
+"""Budgets on the simulator's counters: how an answer's technique is marked."""
 
 import math
 from collections.abc import Callable

@@ -61,7 +61,7 @@ def assigned_notebooks(course: Course) -> dict[str, list[Path]]:
     for name, assignment in read_assignments(course).items():
         place = f"{course.root / ASSIGNMENTS_FILE}: {name}"
         if not assignment.notebooks and name not in course.weeks("source"):
-            raise CourseError(f'{place} has no notebooks. List them, as in notebooks = ["day03", "day04"].')
+            raise CourseError(f'{place} has no notebooks. List them, as in notebooks = ["{sources[0].stem}"].')
         paths = [path for typed in assignment.notebooks or (name,) for path in _named(sources, typed, place)]
         found[name] = sorted(set(paths), key=lambda path: path.name)
         if len({path.name for path in paths}) < len(found[name]):

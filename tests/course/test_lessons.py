@@ -45,8 +45,9 @@ def test_no_file_of_the_engine_names_a_lesson_or_an_exercise():
 
 
 def test_the_engine_holds_no_recordings_or_samples():
-    data = [path.name for path in files_in(PACKAGE) if path.suffix in (".json", ".npz", ".toml", ".txt", ".js", ".md")]
-    assert data == ["overrides.json"]  # JupyterLab's settings
+    data = {path.name for path in files_in(PACKAGE) if path.suffix in (".json", ".npz", ".toml", ".txt", ".js", ".md")}
+    jupyterlab = {"overrides.json", "kernel-course.json", "package.json", "remoteEntry.js"}
+    assert data == {*jupyterlab, "debugger.js", "quiz.js", "search.js", "h100.json"}  # the last has the card's rates
 
 
 def test_each_notebook_has_a_lesson_that_holds_its_exercises():

@@ -336,4 +336,4 @@ def test_only_a_right_version_is_timed(judge, tmp_path):
     exercise = find_exercise("vector_add")
     assert "points to float16" in timed(judge, exercise, saved(HALF_ADD, tmp_path)).note
     assert "no file" in timed(judge, exercise, tmp_path / "absent.py").note
-    assert bool(timed(judge, exercise, COURSE.solution_path("vector_add")).seconds) == bool(judge.gpu)
+    assert timed(judge, exercise, COURSE.solution_path("vector_add")).seconds  # with no GPU, by estimate

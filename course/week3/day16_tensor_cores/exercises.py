@@ -162,7 +162,6 @@ EXERCISES = (
         oracle=product,
         shapes=gemm_shapes(1, 1, 1),
         cases=(case("identity", m=3, n=5, k=7), case(m=131, n=270, k=75), case(m=256, n=256, k=128)),
-        # No techniques: a launch that is tuned for a large card need not fit the simulator's shared memory.
         speed=beside_cublas(
             marks=4,
             target=0.75,

@@ -171,7 +171,7 @@ class LargeCases:
                 if probe.cost(budget) <= LAST_BUDGET:
                     probe.run(budget)
                     self._work += probe.cost(budget)
-                    self._passed.append(Passed(probe.trial.point, probe.cost(budget), probe.lines))
+                    self._passed.append(Passed(probe.trial.point, probe.cost_again(budget), probe.lines))
                     self._covered |= probe.forecast.coverage
             except AnswerError as error:
                 if not error.finding.is_a_limit:

@@ -1,5 +1,6 @@
 """One plan for one large shape: what it would cost to simulate, and how much of it to run."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from autograder.timing import bytes_moved
 
 WHOLE_BYTES = 4 << 20  # a case of this size is run whole, if the budget allows
 _BYTE_COST = 8  # of drawing an input, or of the oracle's result
+_SURVEY_COST = 100  # for each element of the outputs
 _GLANCE_BUDGET, _GLANCE_BYTES = 1e8, 32 << 20
 _FORECAST_MARGIN = 4
 
@@ -76,6 +78,11 @@ class Probe:
             return self.forecast.cost() + _BYTE_COST * bytes_moved(self.trial.layout.arguments)
         work = self.forecast.cost([len(blocks) for blocks in self.survey.blocks])
         return work + _BYTE_COST * max(0, self.trial.tile_bytes - WHOLE_BYTES)
+
+    def cost_again(self, budget: float) -> float:
+        """The work of checking this shape with other values, which takes a new survey."""
+        surveyed = 0 if self.fits_whole(budget) else sum(math.prod(x.shape) for x in self.trial.layout.outputs.values())
+        return self.cost(budget) + _SURVEY_COST * surveyed
 
     def run(self, budget: float) -> None:
         if self.fits_whole(budget) or not self.survey:

@@ -10,6 +10,7 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
 from autograder.judge.bench import runs_on
 from autograder.judge.planning import plan_variants
+from autograder.judge.kernel_cases import first_failure
 from autograder.judge.trial import Trial
 from autograder.plan import Target
 from course.week3.day17_dual_gemm.problem import DUAL_CASES
@@ -67,7 +68,8 @@ def test_the_tiling_of_a_large_shape_is_correct_on_a_ragged_one(judge, rung, til
     assert tiling in solution.python
     ragged = case(m=259 if judge.gpu else 67, n=101, k=512, batches=1, layout="blocked")
     answer = solution.model_copy(update={"python": f"{solution.python}\nTILINGS = [{tiling}]"})
-    assert judge.correctness(exercise, answer, [ragged], 0, None).failure is None
+    cases = (*exercise.cases, ragged)
+    assert first_failure(judge.sandbox, judge.gpu, judge.card(), exercise, answer, cases, 0) == (len(cases), None)
 
 
 def test_every_output_is_well_within_fp16():

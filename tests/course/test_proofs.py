@@ -1,4 +1,7 @@
-"""Every exercise's proof: what should pass does, and what should fail does so for the stated reason."""
+"""Every exercise's proof: what should pass does, and what should fail does so for the stated reason.
+
+The reference solutions earn their marks in test_notebooks.py.
+"""
 
 import pytest
 from proof_files import COURSE, attempts, diagnosis_figures, hidden_cases, named_by, stub
@@ -37,14 +40,6 @@ def test_the_proof_is_whole(exercise_id):
     assert attempts("right", exercise_id)
     assert attempts("slow", exercise_id) or not (exercise.speed and exercise.speed.marks)
     assert all(exercise.hints) and len(exercise.hints) == 3
-
-
-@each_exercise
-def test_the_reference_earns_full_marks(judge, exercise_id):
-    """As its notebook holds it, below the line of a magic. The notebook's test then finds it compiled."""
-    reference = COURSE.solution(exercise_id)
-    below = {part: f"\n{text}" for part, text in reference.model_dump().items() if text}
-    assert_full_marks(judge, exercise_id, reference.model_copy(update=below))
 
 
 @pytest.mark.parametrize(("exercise_id", "rung"), FURTHER_RUNGS)

@@ -9,8 +9,8 @@ from autograder.devices.simulator import TARGET, Simulator
 from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
 from autograder.judge.bench import runs_on
-from autograder.judge.planning import plan_variants
 from autograder.judge.kernel_cases import first_failure
+from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.plan import Target
 from course.week3.day17_dual_gemm.problem import DUAL_CASES

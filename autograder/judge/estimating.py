@@ -12,7 +12,7 @@ from autograder.answer import Answer
 from autograder.cards import Card
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.exercises.recordings import load_recording
-from autograder.findings import AnswerError
+from autograder.findings import AnswerError, Finding
 from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import REFERENCE_SHARE, EstimatedTiming, RegradeError, target_beside
@@ -23,6 +23,19 @@ from autograder.time_model.plans import MODELLED_CARD, assemble_all, bare_second
 from autograder.timing import Bare, bytes_moved
 
 _SAME_KERNEL = 1.3  # a recorded timing that is further from the estimate is taken to be of another reference
+_LEAST_OF_A_BARE_READ = 0.75  # no plan that moves its arguments takes a smaller share of that time
+MISSED_WORK = Finding(
+    kind="unsupported",
+    message="Its time cannot be estimated. The work that the time model could follow would not even move the "
+    "arguments once. In a class, these marks wait for the instructor.",
+    advice="The model does not see what another kernel or block has stored in global memory. If a size or a loop's "
+    "bound comes from there, pass it as an argument.",
+)
+
+
+def misses_work(estimate: Estimate, reference: float, nbytes: int) -> bool:
+    """Return whether an estimate is too short to move the arguments. Where the reference's is too, none need do so."""
+    return estimate.seconds < _LEAST_OF_A_BARE_READ * bare_seconds(nbytes, "read") <= reference
 
 
 def stand_in_inputs(exercise: KernelExercise, timed: Trial) -> dict[str, np.ndarray]:

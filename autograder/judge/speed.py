@@ -17,7 +17,7 @@ from autograder.exercises.metrics import Budget, Work
 from autograder.exercises.model import KernelExercise, Speed
 from autograder.findings import AnswerError, Finding, fault
 from autograder.judge.diagnosis.kernels import diagnosed_from_output
-from autograder.judge.estimating import TimedPlans, beside_target, reference_seconds
+from autograder.judge.estimating import MISSED_WORK, TimedPlans, beside_target, misses_work, reference_seconds
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG
 from autograder.judge.other_cards import REFUSALS
 from autograder.judge.planning import plan_variants
@@ -138,6 +138,8 @@ def _estimate(
             return replace(verdict, note=note)
         return replace(verdict, failure=Failure(error.finding, exercise.speed.shape))
     references = reference_seconds(sandbox, exercise, reference)
+    if exercise.speed.marks and any(map(misses_work, estimates, references, plans.nbytes)):
+        return replace(verdict, failure=Failure(MISSED_WORK, exercise.speed.shape))
     return replace(verdict, estimated=beside_target(exercise, estimates, plans.nbytes, references), variant=variant)
 
 

@@ -59,6 +59,22 @@ def test_an_answer_that_is_too_slow_to_count_still_has_its_estimate(judge):
     assert (verdict.failure, verdict.marks, verdict.estimated.estimate.limited_by) == (None, 0, "the last wave")
 
 
+def test_an_estimate_that_missed_the_work_is_left_to_the_instructor(judge):
+    """This answer is right, and slow. The time model reads `count` as 0."""
+    cuda = """__device__ int count;
+__global__ void set_kernel(int n) { count = n; }
+__global__ void add_kernel(const float* a, const float* b, float* out) {
+    for (int i = threadIdx.x, n = count; i < n; i += 32) out[i] = a[i] + b[i];
+}"""
+    python = """from autograder import kernels
+def vector_add(a, b, out):
+    kernels.set_kernel((1,), (1,), (a.numel(),))
+    kernels.add_kernel((1,), (32,), (a, b, out))"""
+    known = {"exercise": find_exercise("vector_add"), "answer": Answer(cuda=cuda, python=python)}
+    verdict = judge.speed(Verdict(**known, device="sim", device_name="simulator", seed=0))
+    assert (verdict.marks, verdict.failure.finding.kind) == (0, "unsupported")
+
+
 def test_this_host_estimates_a_reference_as_it_was_recorded(speed_of):
     shapes = speed_of("nvfp4_gemv").estimated.shapes
     assert [shape.seconds for shape in shapes] == load_recording("nvfp4_gemv").estimate["seconds"]

@@ -1,6 +1,7 @@
 """The students' wheel: the engine, and the lessons that have been handed out."""
 
 import hashlib
+import json
 import shutil
 import subprocess
 import sys
@@ -11,8 +12,10 @@ from pathlib import Path
 
 from autograder.authoring.needed import needed_files
 from autograder.authoring.scaffold import TEMPLATES
-from autograder.course import PACKAGE, Course, CourseError, files_in
+from autograder.course import ASSIGNMENTS_FILE, PACKAGE, Course, CourseError, files_in
 from autograder.lab import DATA
+from autograder.lessons.assignments import read_assignments
+from autograder.lessons.catalog import HANDED_OUT
 
 _KEPT_FIELDS = ("Summary", "Requires-Python", "Requires-Dist", "Provides-Extra")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: kernel-course\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -24,7 +27,17 @@ def checker_files(course: Course, weeks: Collection[str] = ()) -> dict[str, byte
     engine = (path for path in files_in(PACKAGE) if not any(map(path.is_relative_to, left_out)))
     files = {f"autograder/{path.relative_to(PACKAGE)}": path.read_bytes() for path in engine}
     needed = needed_files(course, weeks or course.weeks("release"))
-    return files | {f"autograder/course_files/{name}": path.read_bytes() for name, path in needed.items()}
+    given = {name: path.read_bytes() for name, path in needed.items()}
+    if f"{HANDED_OUT}/{ASSIGNMENTS_FILE}" in given:
+        given[f"{HANDED_OUT}/{ASSIGNMENTS_FILE}"] = _marks_only(course)
+    return files | {f"autograder/course_files/{name}": data for name, data in given.items()}
+
+
+def _marks_only(course: Course) -> bytes:
+    """Return all that a checker reads of assignments.toml. Its comments and what later assignments ask are private."""
+    marks = {name: worth for each in read_assignments(course).values() for name, worth in each.marks.items()}
+    lines = (f"{json.dumps(name, ensure_ascii=False)} = {worth}\n" for name, worth in sorted(marks.items()))
+    return f"[assigned.marks]\n{''.join(lines)}".encode()
 
 
 def write_installer(files: Mapping[str, bytes], folder: Path) -> Path:

@@ -10,12 +10,13 @@ from stock_nbgrader import nbgrader
 from term_files import ASSIGNMENTS, WRITTEN, Term, assigned_fixture, marked_fixture, term_fixture  # noqa: F401
 from typer.testing import CliRunner
 
+from autograder.authoring.checker import checker_files
 from autograder.authoring.needed import needed_files
 from autograder.classroom.cells import answers_in, grade_id
 from autograder.classroom.selection import Selection, questions
 from autograder.cli import app
 from autograder.course import Course, CourseError
-from autograder.lessons.assignments import Assignment
+from autograder.lessons.assignments import Assignment, read_assignments
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("term")]
 
@@ -165,6 +166,13 @@ def test_stock_nbgrader_generates_the_same_release_and_nothing_unassigned(assign
 def test_the_checker_has_the_lessons_and_the_marks_of_an_assignment(assigned):
     names = needed_files(Course(assigned.root), ["hw1"])
     assert {"own/assignments.toml", "course/week1/day01_setup/exercises.py"} <= names.keys()
+
+
+def test_the_checker_has_nothing_of_the_file_but_its_marks(assigned, tmp_path):
+    given = checker_files(Course(assigned.root), ["hw1"])["autograder/course_files/own/assignments.toml"]
+    (tmp_path / "assignments.toml").write_bytes(given)
+    marks = {"roofline": 5, WRITTEN: 2, "occupancy": 6, "e2m1_table": 4}
+    assert [*read_assignments(Course(tmp_path)).values()] == [Assignment(marks=marks)] and b"#" not in given
 
 
 def test_a_students_status_lists_only_what_is_assigned(assigned):

@@ -1,7 +1,8 @@
 """Grade one submission in Gradescope's container, as `class grade` would on the simulator.
 
 Gradescope counts a test with no score, and a run that meets its time limit, as 0. It takes a run that leaves no
-results.json as the autograder's failure. So that file is written only when the marks of every test stand.
+results.json as the autograder's failure. So after a fault of the grader that file is not written. Work that the student
+can mend needs the file, which is all that they see: its tests have no score, and it calls the total not final.
 """
 
 import hashlib
@@ -14,10 +15,11 @@ from typing import Any, Literal
 
 from nbformat import NotebookNode
 
-from autograder.classroom.cells import answers_digest, is_answer, is_test
+from autograder.classroom.cells import answers_digest, grade_id, is_answer, is_test
 from autograder.classroom.recovery import Recovered
 from autograder.classroom.runner import Job, Runner
 from autograder.classroom.self_grading import marked, with_hidden_tests
+from autograder.classroom.status import Status
 from autograder.classroom.verdicts import status_of_test
 from autograder.course import Course, CourseError
 from autograder.planner.confinement import require_confinement
@@ -26,6 +28,10 @@ from autograder.stored import Stored, replacing
 Visibility = Literal["visible", "after_due_date", "after_published", "hidden"]
 SETTINGS_FILE = "gradescope.json"
 MARGIN_SECONDS = 45  # before Gradescope's own time limit
+NOT_FINAL = (
+    'This score is not final: "reading your notebook" says what could not be graded. '
+    "Mend that and submit again, or ask your instructor to look at it."
+)
 
 
 class Settings(Stored):
@@ -37,21 +43,30 @@ class Settings(Stored):
 
 
 def results(course: Course, settings: Settings, submission: Path) -> dict[str, Any]:
-    """Return what results.json holds. Raise CourseError if answers cannot be confined, or a test has no final marks."""
+    """Return what results.json holds. Raise CourseError if answers cannot be confined, or a verdict is not final."""
     began = time.monotonic()
     print(f"Answers are confined by {require_confinement()}.", flush=True)
     recovered = with_hidden_tests(course, submission, settings.assignment)
     tests: list[dict[str, Any]] = []
+    is_empty = all(each.status.state == "missing" for each in recovered.values())
     with Runner() as runner:
         for name, each in recovered.items():
+            if is_empty or each.status.refused:
+                tests += [_held(name, cell) for cell in filter(is_test, each.notebook.cells)]
+                continue
             job = Job.of(each.notebook, course, "student", "sim", _seed(settings, each.notebook), confine=True)
-            tests += [scored(name, cell, settings.show) for cell in filter(is_test, runner.run(job).cells)]
+            for cell in filter(is_test, runner.run(job).cells):
+                tests.append(
+                    _held(name, cell) if _is_in_doubt(cell, each.status) else scored(name, cell, settings.show)
+                )
     written = [cell for each in recovered.values() for cell in each.notebook.cells if _is_written(cell)]
     by_hand = sum(cell.metadata.nbgrader.get("points", 0) for cell in written)
+    notes = [NOT_FINAL] if is_empty or any(each.status.needs_instructor for each in recovered.values()) else []
+    notes += [f"Written answers, worth {by_hand:g} more, are marked by hand."] if by_hand else []
     return {
-        "score": round(sum(test["score"] for test in tests), 6),
+        "score": round(sum(test.get("score", 0) for test in tests), 6),
         "execution_time": round(time.monotonic() - began),
-        "output": f"Written answers, worth {by_hand:g} more, are marked by hand." if by_hand else "",
+        "output": "\n".join(notes),
         "output_format": "text",
         "test_output_format": "text",
         "test_name_format": "text",
@@ -66,6 +81,22 @@ def scored(notebook: str, executed: NotebookNode, show: Visibility) -> dict[str,
         raise CourseError(f"{status.notes[0]}\n{test.report}")
     scores = {"score": test.marks, "max_score": test.out_of}
     return {"name": f"{notebook}: {test.test}", **scores, "output": test.report, "visibility": show}
+
+
+def _is_in_doubt(test: NotebookNode, status: Status) -> bool:
+    """Return whether the test may have met the wrong answer. Beside a file that cannot be read, any test may."""
+    return status.state == "ambiguous" and (not status.doubtful or grade_id(test).rpartition("-")[0] in status.doubtful)
+
+
+def _held(notebook: str, test: NotebookNode) -> dict[str, Any]:
+    """Return a test with no score, for work that `class grade` holds for the instructor."""
+    return {
+        "name": f"{notebook}: {grade_id(test)} (not graded yet)",
+        "max_score": test.metadata.nbgrader.points,
+        "status": "failed",
+        "output": NOT_FINAL,
+        "visibility": "visible",
+    }
 
 
 def _reading(name: str, recovered: Recovered) -> dict[str, str]:

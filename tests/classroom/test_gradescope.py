@@ -6,7 +6,7 @@ import json
 import nbformat
 import pytest
 from handed_out import Container, gradescope_export
-from term_files import ROSTER, assigned_fixture, assigned_template, copied  # noqa: F401
+from term_files import ROSTER, assigned_fixture, assigned_template, copied, wrong  # noqa: F401
 
 from autograder.answer import Answer
 from autograder.classroom.gradescope import scored
@@ -55,6 +55,27 @@ def test_an_answer_cannot_read_the_solutions_in_the_container(tests):
 def test_only_how_the_notebook_was_read_is_shown_before_the_deadline(tests):
     assert [test["visibility"] for test in tests.values()] == ["visible", "after_due_date", "after_due_date"]
     assert tests["reading your notebook"]["output"] == "The answers come from mine (1).ipynb."
+
+
+def scores(results):
+    return [test.get("score") for test in results["tests"] if "max_score" in test]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("day01_setup.ipynb", "not a whole notebook"), ("a.pdf", "No submitted")])
+def test_work_that_cannot_be_read_has_no_marks_and_the_student_is_told_why(course_and_container, name, cause):
+    results, printed = course_and_container[1].grade({name: "{"})
+    assert results, printed
+    assert scores(results) == [None, None] and results["output"].startswith("This score is not final")
+    assert results["tests"][0]["visibility"] == "visible" and cause in results["tests"][0]["output"]
+
+
+def test_only_the_exercise_with_two_answers_is_held(course_and_container):
+    term, container = course_and_container
+    [other] = term.answered("hw1", roofline=wrong("roofline")).values()
+    results, printed = container.grade(term.answered("hw1") | {"other.ipynb": other})
+    assert results, printed
+    assert scores(results) == [3, None] and results["output"].startswith("This score is not final")
+    assert "other.ipynb has other answers to roofline-python" in results["tests"][0]["output"]
 
 
 def test_a_fault_of_the_grader_leaves_no_results_not_even_earlier_ones(course_and_container, tests):

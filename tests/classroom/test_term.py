@@ -5,7 +5,7 @@ import re
 
 import pytest
 from stock_nbgrader import nbgrader
-from term_files import ASSIGNMENTS, ROSTER, WRITTEN, marked_fixture, term_fixture  # noqa: F401
+from term_files import ASSIGNMENTS, ROSTER, WRITTEN, assigned_fixture, marked_fixture, term_fixture  # noqa: F401
 
 from autograder.classroom.records.marking import divide
 from autograder.classroom.status import load_status, save_status
@@ -54,6 +54,18 @@ def test_provisional_marks_hold_the_total_back_until_a_person_gives_theirs(marke
 def test_an_assignment_of_no_weight_holds_no_total_back(term):
     term.file("assignments.toml", ASSIGNMENTS.replace("weight = 25", "weight = 0"))
     assert term.totals()["complete"] == "100"
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_missing_work_is_no_zero_in_the_total_until_it_has_a_due_date(assigned, listed):
+    assigned.run("roster", assigned.file("roster.csv", ROSTER))
+    assigned.hand_in("complete", "hw2", assigned.answered("hw2"))
+    if not listed:
+        (assigned.root / "assignments.toml").unlink()
+    columns = ["hw2 (out of 10)", "total", "total_so_far"]
+    assert assigned.grades(columns=columns, exit_code=1)["no_submission"] == ("not due", "", "")
+    assigned.run("due", "hw2", "2026-02-10 12:00 UTC")
+    assert assigned.grades(columns=columns, exit_code=1)["no_submission"][::2] == ("0", "0")
 
 
 def test_slip_days_go_to_the_earliest_assignment_first(marked):
@@ -272,6 +284,24 @@ def test_the_markers_table_comes_back_with_marks(term):
     assert term.table("hw1-marks.csv")[0]["answer"] == "Half a FLOP a byte, and a < b."
     filled = (term.root / "hw1-marks.csv").read_text().replace('"2","",""', '"2","1","Good"')
     assert "Entered 2 marks and 2 comments" in term.run("marks", "hw1", term.file("filled.csv", filled))
+
+
+def test_a_mark_for_an_answer_that_has_since_changed_is_refused(term):
+    term.run("markers", "hw1")
+    filled = term.file("filled.csv", (term.root / "hw1-marks.csv").read_text().replace('"2","",""', '"2","1",""'))
+    term.hand_in("complete", "hw1", term.answered("hw1", "Another answer."))
+    term.hand_in("wrong_roofline", "hw1", term.answered("hw1", "Memory."))  # only the code is new
+    term.grade("hw1")
+    with pytest.raises(CourseError, match="line 2: complete's answer to gemv-summary has changed") as error:
+        term.run("marks", "hw1", filled)
+    assert "line 3" not in str(error.value) and written(term) == (None, None)
+
+
+@pytest.mark.parametrize("out_of", ["1", "4", "two"])
+def test_a_mark_out_of_another_worth_is_refused(term, out_of):
+    with pytest.raises(CourseError, match=f"line 2: gemv-summary is worth 2, but this mark is out of {out_of}"):
+        term.run("marks", "hw1", term.file("marks.csv", f"student,out_of,mark\ncomplete,{out_of},1\n"))
+    assert written(term) == (None, None)
 
 
 def test_answers_are_divided_evenly_and_stay_with_their_marker():

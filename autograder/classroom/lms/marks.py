@@ -13,7 +13,7 @@ from autograder.classroom.lms.sheets import Sheet
 from autograder.classroom.lms.tables import Row, heading_key, read_rows, read_table, rows_for
 from autograder.classroom.records.folder import Classroom
 from autograder.classroom.records.lateness import Lateness
-from autograder.classroom.records.marking import Unmarked
+from autograder.classroom.records.marking import Unmarked, answer_version
 from autograder.classroom.records.standing import standings
 from autograder.classroom.sanitize import sanitize
 from autograder.course import CourseError
@@ -24,6 +24,8 @@ _HEADINGS = WHO | {
     "assignment": ("assignment",),
     "question": ("question", "exercise", "cell", "test"),
     "mark": ("mark", "marks", "score", "points", "grade"),
+    "out_of": ("out_of",),
+    "answer_version": ("answer_version",),
     "comment": ("comment", "comments", "feedback"),
     "marker": ("marker", "grader", "marked", "graded"),  # not read, and no misspelling of a mark
 }
@@ -40,7 +42,7 @@ class Entered:
 
 
 def marking_sheet(assignment: str, answers: Sequence[Unmarked]) -> Sheet:
-    yield ["assignment", "marker", "student", "question", "out_of", "mark", "comment", "answer"]
+    yield ["assignment", "marker", "student", "question", "out_of", "mark", "comment", "answer", "answer_version"]
     for each in answers:
         yield [
             assignment,
@@ -51,6 +53,7 @@ def marking_sheet(assignment: str, answers: Sequence[Unmarked]) -> Sheet:
             "",
             "",
             each.answer[:SHOWN_CHARACTERS],
+            each.version,
         ]
 
 
@@ -79,8 +82,9 @@ def enter_marks(classroom: Classroom, name: str, path: Path, encoding: str | Non
                     raise CourseError(
                         f"{row.place}: {student} has no graded work for {name}. Import and grade it first."
                     )
+                grade = _grade(submissions[student], question)
+                row.read(_require_current, classroom, row, grade)
                 if mark:
-                    grade = _grade(submissions[student], question)
                     _put(marks, grade, row.read(_number, mark, grade), row)
                 if comment:
                     _put(
@@ -153,6 +157,22 @@ def _comment(submission: SubmittedAssignment, question: str) -> Comment:
     if found := comments.get(question) or comments.get(f"{question.rpartition('-')[0]}-python"):
         return found
     raise CourseError(f"{question} has no answer under which a comment could stand.")
+
+
+def _require_current(classroom: Classroom, row: Row, grade: Grade) -> None:
+    """Raise CourseError if the row was written for another answer than the one now graded, or for another worth."""
+    if (version := row.get("answer_version")) and version != answer_version(classroom, grade):
+        raise CourseError(
+            f"{grade.student.id}'s answer to {grade.name} has changed since this table was written. "
+            "Remove the row, and run `class markers` again for the new answer."
+        )
+    if row.get("mark") and (out_of := row.get("out_of")):
+        number = _MARK.fullmatch(out_of)
+        if not number or round(float(number[1].replace(",", ".")), 2) != round(grade.max_score, 2):
+            raise CourseError(
+                f"{grade.name} is worth {grade.max_score:g}, but this mark is out of {out_of}. "
+                "Correct the mark and its out_of."
+            )
 
 
 def _number(text: str, grade: Grade) -> float:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from nbgrader.api import Grade, Gradebook
 
-from autograder.classroom.records.folder import Classroom
+from autograder.answer import Answer
+from autograder.classroom.records.folder import Classroom, digest
 from autograder.classroom.records.standing import Standing
 from autograder.classroom.records.store import Marking
-from autograder.notebook_file import read_cells
+from autograder.notebook_file import Cell, read_cells
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Unmarked:
     student: str
     points: float
     answer: str
+    version: str
 
 
 def unmarked_answers(classroom: Classroom, gradebook: Gradebook, rows: Sequence[Standing]) -> list[Unmarked]:
@@ -51,12 +53,24 @@ def divide(waiting: Sequence[str], markers: Sequence[str], given: dict[str, str]
     return given | dict(zip(fresh, (marker for marker in markers for _ in range(shares[marker])), strict=False))
 
 
+def answer_version(classroom: Classroom, grade: Grade) -> str:
+    """Return a digest of the graded answer to a question. Its first letter makes a spreadsheet keep it as text."""
+    return _version(_answer_cells(classroom, grade))
+
+
+def _version(cells: Sequence[Cell]) -> str:
+    return "v" + digest((cell.text, cell.attachments) for cell in cells)[:12]
+
+
+def _answer_cells(classroom: Classroom, grade: Grade) -> list[Cell]:
+    """Return a written answer's cell, or the cells that a test judges."""
+    path = classroom.folder("autograded", grade.student.id, grade.assignment.name) / f"{grade.notebook.name}.ipynb"
+    exercise = grade.name.rpartition("-")[0]
+    names = {f"{exercise}-{part}" for part in Answer.model_fields} if grade.cell_type == "code" else {grade.name}
+    return [cell for cell in read_cells(path) if names.intersection(cell.names)]
+
+
 def _unmarked(classroom: Classroom, marker: str, grade: Grade) -> Unmarked:
-    notebook, student = grade.notebook.name, grade.student.id
-    path = classroom.folder("autograded", student, grade.assignment.name) / f"{notebook}.ipynb"
-    text = (
-        next((cell.text for cell in read_cells(path) if grade.name in cell.names), "")
-        if grade.cell_type != "code"
-        else ""
-    )
-    return Unmarked(marker, notebook, grade.name, student, grade.max_score, text.replace("\u2060", ""))
+    cells = _answer_cells(classroom, grade)
+    text = cells[0].text.replace("\u2060", "") if cells and grade.cell_type != "code" else ""
+    return Unmarked(marker, grade.notebook.name, grade.name, grade.student.id, grade.max_score, text, _version(cells))

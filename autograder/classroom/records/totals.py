@@ -1,6 +1,6 @@
 """Each student's total for the term, over the assignments and their weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbgrader.api import Gradebook
 
@@ -62,9 +62,17 @@ def totals(classroom: Classroom, gradebook: Gradebook) -> list[Total]:
     weights = tuple(each.max_score if weight is None else weight for each, weight in zip(entries, given, strict=True))
     names = [each.name for each in entries]
     everyone = {student for name in names for student in classroom.submitters(name)}
-    columns = [standings(classroom, gradebook, name, also=everyone) for name in names]
+    columns = [map(_awaited, standings(classroom, gradebook, name, also=everyone)) for name in names]
     term = Term.load(classroom.root)
     return [
         Total(rows, weights, term.slip_days_of(rows[0].student) - sum(row.slip_days for row in rows))
         for rows in zip(*columns, strict=True)
     ]
+
+
+def _awaited(row: Standing) -> Standing:
+    """Return missing work with no due date as not due, since whoever has handed it in may only be early."""
+    if row.state != "missing" or row.due:
+        return row
+    note = f"It has no due date. Set one with `kernel-course class due {row.assignment} DATE`."
+    return replace(row, state="not due", raw_score=None, notes=(note,))

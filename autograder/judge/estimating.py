@@ -26,10 +26,10 @@ _SAME_KERNEL = 1.3  # a recorded timing that is further from the estimate is tak
 _LEAST_OF_A_BARE_READ = 0.75  # no plan that moves its arguments takes a smaller share of that time
 MISSED_WORK = Finding(
     kind="unsupported",
-    message="Its time cannot be estimated. The work that the time model could follow would not even move the "
-    "arguments once. In a class, these marks wait for the instructor.",
+    message="Its time cannot be estimated. The time model could not follow all of its work. "
+    "In a class, these marks wait for the instructor.",
     advice="The model does not see what another kernel or block has stored in global memory. If a size or a loop's "
-    "bound comes from there, pass it as an argument.",
+    "bound comes from there, pass it as an argument. Give a long loop a counter that moves in equal steps.",
 )
 
 

@@ -140,7 +140,10 @@ def _estimate(
     references = reference_seconds(sandbox, exercise, reference)
     if exercise.speed.marks and any(map(misses_work, estimates, references, plans.nbytes)):
         return replace(verdict, failure=Failure(MISSED_WORK, exercise.speed.shape))
-    return replace(verdict, estimated=beside_target(exercise, estimates, plans.nbytes, references), variant=variant)
+    estimated = beside_target(exercise, estimates, plans.nbytes, references)
+    if exercise.speed.marks and estimated.estimate.is_bound and estimated.share:  # a bound can only show it too slow
+        return replace(verdict, failure=Failure(MISSED_WORK, exercise.speed.shape))
+    return replace(verdict, estimated=estimated, variant=variant)
 
 
 def _traced(

@@ -36,7 +36,7 @@ class Estimate:
     seconds: float
     card: str
     limited_by: str  # one of limits.LIMITS
-    is_bound: bool = False  # from the card's published peaks alone, or from a trace that was cut short
+    is_bound: bool = False  # from the card's published peaks alone, or from a trace that did not follow all the work
     lines: tuple[CostlyLine, ...] = ()  # the costliest first
     kernels: tuple[Usage, ...] = ()
     conflicts: float | None = None  # bank conflicts for each request to shared memory, if there are any requests
@@ -72,11 +72,15 @@ def costliest(lines: Sequence[CostlyLine]) -> tuple[CostlyLine, ...]:
 
 
 def mean_of(shapes: Sequence[Estimate]) -> Estimate:
-    """Return the geometric mean over a lab's shapes, with the limit that most of them have."""
+    """Return the geometric mean over a lab's shapes, with the limit that most of them have.
+
+    It is only a bound if any of them is.
+    """
     limits = [each.limited_by for each in shapes]
     lines = [replace(line, share=line.share / len(shapes)) for each in shapes for line in each.lines]
     seconds = rounded(geometric_mean(each.seconds for each in shapes))
-    return replace(shapes[0], seconds=seconds, limited_by=max(limits, key=limits.count), lines=costliest(lines))
+    limit, is_bound = max(limits, key=limits.count), any(each.is_bound for each in shapes)
+    return replace(shapes[0], seconds=seconds, limited_by=limit, is_bound=is_bound, lines=costliest(lines))
 
 
 def rounded(seconds: float) -> float:

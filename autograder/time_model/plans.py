@@ -67,6 +67,7 @@ def estimate(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card, planned_f
         list[BlockWork](),
         dict[str, int](),
     )
+    stored = set[str]()
     for step in plan.steps:
         if isinstance(step, Fill):
             session.fill(step)
@@ -75,7 +76,7 @@ def estimate(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card, planned_f
             continue
         code = machine_code(step.kernel, card.arch)
         fits = _usage(step, code.cubin, card)
-        work = BlockWork(step, follow(step, session), code, fits, () if l2_misses(sum(warm.values())) else warm)
+        work = BlockWork(step, follow(step, session, stored), code, fits, () if l2_misses(sum(warm.values())) else warm)
         time = explained(waves_of(work)) if is_modelled(card) else bound(work, card)
         times.append(replace(time, seconds=time.seconds * _unseen(work)))
         works.append(work)
@@ -87,7 +88,7 @@ def estimate(plan: Plan, inputs: Mapping[str, np.ndarray], card: Card, planned_f
         seconds=rounded(max(seconds, 1e-9)),
         card=MODELLED_CARD.name if is_modelled(card) else card.name,
         limited_by=max(by_limit, key=lambda limit: by_limit[limit], default=limits.LAUNCHES),
-        is_bound=not is_modelled(card) or any(work.trace.is_cut for work in works),
+        is_bound=not is_modelled(card) or any(work.trace.is_cut or work.trace.hides_work for work in works),
         lines=costliest(
             [replace(line, share=line.share * each.seconds / seconds) for each in times for line in each.lines]
         ),

@@ -19,7 +19,7 @@ from autograder.devices.simulator.values import Value, bits_of
 # The turns that stand for the skipped ones. A light loop gets the most: it may take many to cross a sector.
 _WINDOWS = (4, 8, 16, 32)
 _ENOUGH_WORK, _TOO_MUCH_WORK = 4e6, 1e8  # of a window, in the units of Machine.work
-_COMPARED = {f"{family}{bits}" for family in "sub" for bits in (16, 32, 64)}
+_COMPARED = {f"{family}{bits}" for family in "sub" for bits in (16, 32, 64)} | {"f32", "f64"}
 
 
 @dataclass(frozen=True)
@@ -99,20 +99,26 @@ class LoopSkipper(Observer):
         for key, operands in now.comparisons.items():
             if key in first.comparisons and operands is not before.comparisons[key]:
                 start, last, gap = (
-                    left.astype(np.int64) - right.astype(np.int64)
+                    _widened(left) - _widened(right)
                     for left, right in (first.comparisons[key], before.comparisons[key], operands)
                 )
                 step = gap - last
                 closes = on & (step != 0) & (np.sign(gap) != np.sign(step))
                 if closes.any() and not (on & (gap - start != window * step)).any():
-                    found.append(np.where(closes, abs(gap) // np.maximum(abs(step), 1), 1 << 40).min())
+                    found.append(np.where(closes, abs(gap) // np.where(closes, abs(step), 1), 1 << 40).min())
         return int(min(found, default=0))
 
     def _advance(self, latch: BasicBlock, first: _Turn, before: _Turn, window: int, turns: int) -> None:
         registers, on = self._machine.registers, self._machine.lanes.on
         for index, *earlier in zip(latch.live, first.registers, before.registers, strict=True):
-            if registers[index] is not earlier[0] and all(x.dtype.kind in "ui" for x in (*earlier, registers[index])):
-                start, last, now = map(bits_of, (*earlier, registers[index]))
+            values = (*earlier, registers[index])
+            kinds = {each.dtype.kind for each in values}
+            if registers[index] is not earlier[0] and (kinds <= {"u", "i"} or kinds == {"f"}):
+                start, last, now = values if kinds == {"f"} else map(bits_of, values)
                 step, times = now - last, np.array([window, turns]).astype(now.dtype)
                 if not (on & (now - start != times[0] * step)).any():
                     registers[index] = now + times[1] * step
+
+
+def _widened(value: Value) -> Value:
+    return value.astype(np.float64 if value.dtype.kind == "f" else np.int64)

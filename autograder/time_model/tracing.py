@@ -23,6 +23,7 @@ from autograder.findings import AnswerError
 from autograder.plan import Launch
 from autograder.time_model.sampling import Sample, sample_of
 from autograder.time_model.skipping import LoopSkipper, Skip
+from autograder.time_model.stale_values import StaleValues
 
 IDLE = -1  # the offset of a lane that takes no part
 BUDGET = 2e9  # in the units of Machine.work
@@ -56,6 +57,7 @@ class Trace:
     compared: defaultdict[Region, list[Value]] = field(default_factory=lambda: defaultdict(list))
     spans: dict[Region, tuple[Value, Value]] = field(default_factory=dict)
     is_cut: bool = False  # a loop could be neither skipped nor run to its end
+    hides_work: bool = False  # how much ran depended on what a kernel had stored in global memory
 
     @cached_property
     def weights(self) -> Value:
@@ -74,18 +76,19 @@ class Trace:
         return dict(totals)
 
 
-def follow(launch: Launch, session: Session) -> Trace:
-    """Return a launch's trace. Raises AnswerError for a fault that it meets."""
+def follow(launch: Launch, session: Session, stored: set[str]) -> Trace:
+    """Return a launch's trace, and add the arrays that it writes to `stored`. Raises AnswerError for a fault."""
     try:
-        return _follow(launch, session, skips=True)
+        return _follow(launch, session, stored, skips=True)
     except AnswerError:  # skipping may have misled a loop that is not as regular as it looked
-        return _follow(launch, session, skips=False)
+        return _follow(launch, session, stored, skips=False)
 
 
-def _follow(launch: Launch, session: Session, skips: bool) -> Trace:
+def _follow(launch: Launch, session: Session, stored: set[str], skips: bool) -> Trace:
     grid, sample = Grid(launch, session, "accesses"), sample_of(launch)
     trace = Trace(sample, np.zeros((len(grid.program.blocks), len(sample.blocks), -(-prod(launch.block) // WARP))))
-    watches: list[Watch] = [lambda machine: _Recorder(machine, trace)]
+    stale = StaleValues(grid.program.blocks, stored)
+    watches: list[Watch] = [lambda machine: _Recorder(machine, trace), lambda _: stale]
     session.observers = (
         watches + [lambda machine: LoopSkipper(machine, trace.visits, trace.touches, trace.skips)] * skips
     )
@@ -97,6 +100,7 @@ def _follow(launch: Launch, session: Session, skips: bool) -> Trace:
         if error.finding.kind != "deadlock":  # it may wait for a block that is not in the sample
             raise
         trace.is_cut = True
+    trace.hides_work = stale.hide_work()
     return trace
 
 

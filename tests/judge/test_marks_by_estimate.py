@@ -75,6 +75,24 @@ def vector_add(a, b, out):
     assert (verdict.marks, verdict.failure.finding.kind) == (0, "unsupported")
 
 
+@pytest.mark.parametrize(("blocks", "waits"), [("(a.numel() + 255) // 256", True), ("1", False)])
+def test_a_rough_bound_waits_for_the_instructor_unless_it_is_too_slow_already(judge, blocks, waits):
+    """The arguments are moved once in plain sight, and then again as often as `count` says."""
+    cuda = """__device__ int count;
+__global__ void set_kernel() { count = 50; }
+__global__ void add_kernel(const float* a, const float* b, volatile float* out, int n) {
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256)
+        for (int j = 0; j <= count; ++j) out[i] = a[i] + b[i];
+}"""
+    python = f"""from autograder import kernels
+def vector_add(a, b, out):
+    kernels.set_kernel((1,), (1,), ())
+    kernels.add_kernel(({blocks},), (256,), (a, b, out, a.numel()))"""
+    known = {"exercise": find_exercise("vector_add"), "answer": Answer(cuda=cuda, python=python)}
+    verdict = judge.speed(Verdict(**known, device="sim", device_name="simulator", seed=0))
+    assert (verdict.marks, verdict.failure and verdict.failure.finding.kind) == (0, "unsupported" if waits else None)
+
+
 def test_this_host_estimates_a_reference_as_it_was_recorded(speed_of):
     shapes = speed_of("nvfp4_gemv").estimated.shapes
     assert [shape.seconds for shape in shapes] == load_recording("nvfp4_gemv").estimate["seconds"]

@@ -12,7 +12,7 @@ from autograder.findings import AnswerError
 from autograder.plan import Buffer, Fill, Launch, Plan, Pointer, Scalar
 from autograder.planner.nvrtc import compile_kernel
 from autograder.time_model import rates, tracing
-from autograder.time_model.estimates import duration
+from autograder.time_model.estimates import Estimate, duration, mean_of
 from autograder.time_model.patterns import wavefronts
 from autograder.time_model.plans import estimate
 from autograder.time_model.sampling import sample_of
@@ -109,6 +109,61 @@ def test_skipping_a_loops_turns_changes_little(monkeypatch):
     skipped = estimated(step).seconds
     monkeypatch.setattr(tracing.LoopSkipper, "_turns_left", lambda *_: 0)
     assert skipped == pytest.approx(estimated(step).seconds, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for (float f = 0; f < n >> 6; f += 512) s += x[i + (int)f];",
+        "for (float f = 0; (int)f < n >> 6; f += 512) s += x[i + (int)f];",
+        "for (double f = 512; f > 0; f -= 0.25) s += x[i + (int)(f * 2048)];",
+    ],
+)
+def test_a_float_counter_is_moved_on_with_the_skipped_turns(monkeypatch, loop):
+    monkeypatch.setattr(tracing, "BUDGET", 5e7)  # too little to run every turn
+    skipped = estimated(step := launch(f"float s = 0; {loop} y[i] = s;", 1, 32))
+    monkeypatch.undo()
+    monkeypatch.setattr(tracing.LoopSkipper, "_turns_left", lambda *_: 0)
+    assert not skipped.is_bound and skipped.seconds == pytest.approx(estimated(step).seconds, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for (int j = 0, m = *(int*)y; j < m; ++j) z[i] += x[j];",
+        "for (int j = 0, m = *y + 9; j < m; ++j) z[i] += x[j];",
+        "if (i < *(int*)y) z[i] = x[i];",
+        "__shared__ int m; if (!threadIdx.x) m = *y; __syncthreads(); for (int j = 0; j < m; ++j) z[i] += x[j];",
+    ],
+    ids=["no turns", "some turns", "guard", "through shared memory"],
+)
+def test_work_that_depends_on_a_stored_value_gives_a_bound(body):
+    step = launch(body, 4, before="__device__ float z[1024];")
+    assert estimated(launch("*y = n;", 1, 1), step).is_bound
+    assert not estimated(step).is_bound
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "float s = 0; for (int j = 0; j < n >> 20; ++j) if (y[j] > 0) s += y[64 + j * 256 + i]; y[i] = s;",
+        "for (int j = 0, m = x[0]; j < m; ++j) y[i] += y[j];",
+        "int old = *(int*)y, seen; do old = atomicCAS((int*)y, seen = old, max(old, i)); while (old != seen);",
+        """__shared__ int t; __shared__ float part[256];
+        for (;;) { part[threadIdx.x] = y[i + 1]; if (!threadIdx.x) t = atomicAdd((int*)y, 1); __syncthreads();
+            if (t >= 64) break;
+            y[i + 1] = part[255 - threadIdx.x]; __syncthreads(); }""",
+        """y[i + 1] = x[i]; __threadfence();
+        if (!threadIdx.x && atomicAdd((int*)y, 1) == gridDim.x - 1) for (int j = 2; j < n >> 20; ++j) y[1] += y[j];""",
+    ],
+    ids=["merge", "length that is an input", "compare and swap", "tickets", "last block"],
+)
+def test_stored_values_that_decide_no_work_leave_an_estimate(body):
+    assert not estimated(launch("y[i] = 0;", 4), launch(body, 4), x=np.full(4, 9, np.float32)).is_bound
+
+
+def test_a_mean_is_a_bound_if_any_shape_is():
+    assert mean_of([Estimate(1, "H100", "DRAM"), Estimate(1, "H100", "DRAM", is_bound=True)]).is_bound
 
 
 def test_launches_and_fills_add_up():

@@ -50,6 +50,7 @@ class BasicBlock:
     instructions: Counter[int]  # by line
     cost: int
     body: tuple[Instruction, ...]
+    ending: Instruction | None  # the branch
 
 
 @dataclass(frozen=True)
@@ -177,4 +178,5 @@ class _Builder:
             instructions=Counter(instruction.line for instruction in [*node.body, *([ending] if ending else [])]),
             cost=cost,
             body=tuple(node.body),
+            ending=ending,
         )

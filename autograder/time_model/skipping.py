@@ -87,8 +87,8 @@ class LoopSkipper(Observer):
         ):
             first, window, is_regular = turns[window // 2], window // 2, True  # what was irregular is over
         if len(turns) > _WINDOWS[-1] or work > (_ENOUGH_WORK if is_regular else _TOO_MUCH_WORK):
-            if (skipped := self._turns_left(first, turns[-2], now, window) - 2) >= _WINDOWS[0]:
-                self._advance(block, first, turns[-2], window, skipped)
+            skipped = self._turns_left(first, turns[-2], now, window) - 2
+            if skipped >= _WINDOWS[0] and self._advance(block, first, turns[-2], window, skipped):
                 body += (now.visits - first.visits) * (skipped / window)
                 self._skips.append(Skip(first.accesses, now.accesses, 1 + skipped / window))
             turns.clear()
@@ -108,8 +108,9 @@ class LoopSkipper(Observer):
                     found.append(np.where(closes, abs(gap) // np.where(closes, abs(step), 1), 1 << 40).min())
         return int(min(found, default=0))
 
-    def _advance(self, latch: BasicBlock, first: _Turn, before: _Turn, window: int, turns: int) -> None:
-        registers, on = self._machine.registers, self._machine.lanes.on
+    def _advance(self, latch: BasicBlock, first: _Turn, before: _Turn, window: int, turns: int) -> bool:
+        """Move the registers on by so many turns, and return whether any moved. A counter in memory cannot be."""
+        registers, on, moved = self._machine.registers, self._machine.lanes.on, False
         for index, *earlier in zip(latch.live, first.registers, before.registers, strict=True):
             values = (*earlier, registers[index])
             kinds = {each.dtype.kind for each in values}
@@ -118,6 +119,8 @@ class LoopSkipper(Observer):
                 step, times = now - last, np.array([window, turns]).astype(now.dtype)
                 if not (on & (now - start != times[0] * step)).any():
                     registers[index] = now + times[1] * step
+                    moved |= bool((on & (step != 0)).any())
+        return moved
 
 
 def _widened(value: Value) -> Value:

@@ -204,6 +204,17 @@ def test_blocks_that_take_tickets_share_the_work():
     assert estimated(launch(body, 528)).seconds == pytest.approx(PROBES["size read 256"][0], rel=0.3)
 
 
+def test_turns_are_not_counted_twice_when_the_counter_is_in_memory(monkeypatch):
+    body = """__shared__ int t; float s = 0;
+        for (;;) { __syncthreads(); if (!threadIdx.x) t = atomicAdd((int*)y, 1); __syncthreads();
+            if (t >= n >> 10) break;
+            s += x[(t << 8) + threadIdx.x]; }
+        y[i + 1] = s;"""
+    found = estimated(step := launch(body, 528)).seconds
+    monkeypatch.setattr(tracing.LoopSkipper, "_turns_left", lambda *_: 0)
+    assert found == pytest.approx(estimated(step).seconds, rel=0.02)
+
+
 def test_a_loop_that_cannot_be_followed_gives_a_bound(monkeypatch):
     monkeypatch.setattr(tracing, "BUDGET", 2e7)
     found = estimated(launch("float s = 0; for (unsigned j = 1; j != n; j = j * 5 + 1) s += x[j % n]; y[i] = s;", 1))

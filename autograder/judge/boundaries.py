@@ -10,7 +10,7 @@ from autograder.judge import choosing
 from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point
 
 _TRITON_BATCH = 2  # shapes planned at a time, since each may be a compilation
-_MAX_COMPILATIONS = 5  # along one chain, for a Triton answer that compiles its sizes in
+_MAX_COMPILATIONS = 5  # along one chain, for an answer that compiles its sizes in
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,12 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
         yield from choosing.offset_points(shapes)
     for shapes in exercise.shapes[:1]:
         yield from choosing.short_points(shapes, (2,) if is_triton else (1, 2))  # it compiles anew for a 1 too
-        long, designs = choosing.long_sizes(shapes), dict[object, Point]()
+        long, designs, codes = choosing.long_sizes(shapes), dict[object, Point](), set[object]()
         chains = [choosing.listed_chain(shapes)]
         for name, chain in zip_longest(long, choosing.size_chains(exercise)):
             followed = list(follow(chain))
             designs |= {path.design: point for point, path in followed if path}
+            codes |= {path.code for _, path in followed if path}
             changes = [
                 (larger, smaller)
                 for (larger, path), (smaller, other) in pairwise(followed)
@@ -57,7 +58,8 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
             yield from firsts
             # A test for whole tiles can suit one tiling and not another. In Triton, each further try is a compilation.
             tests_for_tiles = any(point.own[name] % (2 * ALIGNMENT) == 0 for point in firsts[1:])
-            if len(designs) > 1 and (tests_for_tiles or not is_triton):
+            compiles_sizes_in = len(codes) >= _MAX_COMPILATIONS and len(codes) > len(designs)
+            if len(designs) > 1 and not compiles_sizes_in and (tests_for_tiles or not is_triton):
                 for point in designs.values():
                     chain = choosing.realigned(point, name, ALIGNMENT if is_triton else 1)
                     yield from islice(_first_on_each_path(follow(chain)), 1, None)  # the ragged path has been tried
@@ -87,8 +89,9 @@ def _followed(
 ) -> Iterator[tuple[Point, Path | None]]:
     """Each shape with its path. A shape that cannot be planned has None."""
     codes, start = set[object](), 0
-    while start < len(chain) and (exercise.language == "cuda" or len(codes) < _MAX_COMPILATIONS):
-        batch = chain[start : start + (_TRITON_BATCH if exercise.language == "triton" else len(chain))]
+    is_triton = exercise.language == "triton"
+    while start < len(chain) and (len(codes) < _MAX_COMPILATIONS or not (is_triton or len(codes) >= start)):
+        batch = chain[start : start + (_TRITON_BATCH if is_triton else len(chain) if start else _MAX_COMPILATIONS)]
         paths: list[Path | None] = [*find(batch)]
         codes.update(path.code for path in paths if path)
         paths += [None] * (len(paths) < len(batch))

@@ -27,6 +27,8 @@ from autograder.plan import Fill, Launch, Part, Plan, Target
 Covered = tuple[int, int, str | int]
 
 _DATA_INSTRUCTION = re.compile(r"\b(?:ld|st|atom|red|cp|ldmatrix|stmatrix|mma|wmma|wgmma|fma|shfl|bar)\.(?!param)")
+_TEMPLATE_NUMBER = re.compile(r"L[ijlm](\d+)E")  # an integer argument, in a mangled name
+_LONGEST_TILE = 256  # a larger one is taken for a size
 _TURNS_TOLD_APART = 5  # a ring of four buffers has come round by then
 _BUDGET = 6e8  # for each launch's slice
 _ACCESS_COST = (30_000, 16)  # in the units of Machine.work, with the checks
@@ -80,8 +82,9 @@ def _data_instructions(ptx: str) -> int:
 
 
 def design(launch: Launch) -> object:
-    """Return a key that tells one kernel or tiling from another, whatever sizes Triton has compiled in."""
-    return launch.kernel.entry, launch.block, _data_instructions(launch.kernel.ptx)
+    """Return a key that tells one kernel or tiling from another, whatever sizes it has compiled in."""
+    entry = _TEMPLATE_NUMBER.sub(lambda found: found[0] if int(found[1]) <= _LONGEST_TILE else "", launch.kernel.entry)
+    return entry, launch.block, _data_instructions(launch.kernel.ptx)
 
 
 @lru_cache(maxsize=16)

@@ -59,7 +59,7 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
             # A test for whole tiles can suit one tiling and not another. In Triton, each further try is a compilation.
             tests_for_tiles = any(point.own[name] % (2 * ALIGNMENT) == 0 for point in firsts[1:])
             compiles_sizes_in = len(codes) >= _MAX_COMPILATIONS and len(codes) > len(designs)
-            if len(designs) > 1 and not compiles_sizes_in and (tests_for_tiles or not is_triton):
+            if len(designs) > 1 and len(codes) > 1 and not compiles_sizes_in and (tests_for_tiles or not is_triton):
                 for point in designs.values():
                     chain = choosing.realigned(point, name, ALIGNMENT if is_triton else 1)
                     yield from islice(_first_on_each_path(follow(chain)), 1, None)  # the ragged path has been tried

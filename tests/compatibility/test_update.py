@@ -195,7 +195,7 @@ def test_the_instructors_own_work_is_carried_over(instructor):
 
 
 def test_what_the_instructor_left_alone_is_this_releases(instructor, course):
-    edited = {DAY3, "week2/day13b_nvfp4.ipynb"}
+    edited = {DAY3, "week2/day08_coalesced_gemv.ipynb", "week2/day13b_nvfp4.ipynb"}
     for shipped in course.notebooks("release"):
         if (name := str(shipped.relative_to(course.root / "release"))) not in edited:
             assert list(texts(instructor[1] / "release" / name).items()) == list(texts(shipped).items()), name

@@ -52,14 +52,15 @@ def boundaries(exercise: KernelExercise, find: PathFinder) -> Iterator[Point]:
                 chains.append(choosing.alignment_chain(shapes, name, changes[0][0].own[name], (3, ALIGNMENT)))
             if name and followed:
                 yield from _uneven_shares(name, *followed[0], find)
+        compiles_sizes_in = len(codes) >= _MAX_COMPILATIONS and len(codes) > len(designs)
+        has_tilings = len(designs) > 1 and len(codes) > 1 and not compiles_sizes_in
         for name in long:
             chain = choosing.alignment_chain(shapes, name, MIDDLING, (24 if is_triton else MIDDLING, MIDDLING))
             firsts = list(_first_on_each_path(follow(chain)))
             yield from firsts
             # A test for whole tiles can suit one tiling and not another. In Triton, each further try is a compilation.
             tests_for_tiles = any(point.own[name] % (2 * ALIGNMENT) == 0 for point in firsts[1:])
-            compiles_sizes_in = len(codes) >= _MAX_COMPILATIONS and len(codes) > len(designs)
-            if len(designs) > 1 and len(codes) > 1 and not compiles_sizes_in and (tests_for_tiles or not is_triton):
+            if has_tilings and (tests_for_tiles or not is_triton):
                 for point in designs.values():
                     chain = choosing.realigned(point, name, ALIGNMENT if is_triton else 1)
                     yield from islice(_first_on_each_path(follow(chain)), 1, None)  # the ragged path has been tried
@@ -90,8 +91,11 @@ def _followed(
     """Each shape with its path. A shape that cannot be planned has None."""
     codes, start = set[object](), 0
     is_triton = exercise.language == "triton"
-    while start < len(chain) and (len(codes) < _MAX_COMPILATIONS or not (is_triton or len(codes) >= start)):
-        batch = chain[start : start + (_TRITON_BATCH if is_triton else len(chain) if start else _MAX_COMPILATIONS)]
+    first_batch, later_batch = (_TRITON_BATCH, _TRITON_BATCH) if is_triton else (_MAX_COMPILATIONS, len(chain))
+    while start < len(chain):
+        if len(codes) >= _MAX_COMPILATIONS and (is_triton or len(codes) >= start):  # in CUDA C++, one for each shape
+            return
+        batch = chain[start : start + (later_batch if start else first_batch)]
         paths: list[Path | None] = [*find(batch)]
         codes.update(path.code for path in paths if path)
         paths += [None] * (len(paths) < len(batch))

@@ -14,6 +14,7 @@ Kind = Literal[
     "launch_error",
     "out_of_bounds",
     "misaligned",
+    "overflow",
     "race",
     "unwritten_shared",
     "barrier_divergence",

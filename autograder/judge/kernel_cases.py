@@ -26,7 +26,15 @@ FURTHER_CASES = 2  # beyond the one that fails, for its diagnosis
 # These are about the answer as a whole, so naming a case would mislead.
 _ANY_CASE = ("compile_error", "no_launch")
 # What the simulator finds even where a GPU happened to give the right values.
-PROOF_OF_A_BUG = ("race", "out_of_bounds", "misaligned", "unwritten_shared", "barrier_divergence", "deadlock")
+PROOF_OF_A_BUG = (
+    "race",
+    "out_of_bounds",
+    "misaligned",
+    "overflow",
+    "unwritten_shared",
+    "barrier_divergence",
+    "deadlock",
+)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,19 @@ def gemv_coalesced(a, x, y):
     y.zero_()
     kernels.spans((-(-m * k // 2048),), (32,), (a, x, y, m, k))
 """
+# The last block takes what the others leave, so that wrapped shares still cover the output at nearly every length.
+SHARES = """
+extern "C" __global__ void shares(const float* a, const float* b, float* out, int n) {
+    int first = SHARE(blockIdx.x), stop = blockIdx.x + 1 == gridDim.x ? n : SHARE(blockIdx.x + 1);
+    for (int i = first + threadIdx.x; i < stop; i += blockDim.x) out[i] = a[i] + b[i];
+}
+"""
+SHARES_LAUNCHER = """
+from autograder import kernels
+
+def vector_add(a, b, out):
+    kernels.shares((BLOCKS,), (256,), (a, b, out, a.numel()))
+"""
 
 
 def failure_at(judge, exercise_id, answer, values=None, **sizes):
@@ -53,6 +66,24 @@ def failure_at(judge, exercise_id, answer, values=None, **sizes):
 def test_the_few_blocks_that_take_another_way_are_run(judge, start, kind):
     answer = Answer(cuda=SPANS.replace("START", start), python=SPANS_LAUNCHER)
     assert failure_at(judge, "gemv_coalesced", answer, m=3000, k=2029) == kind
+
+
+@pytest.mark.parametrize(
+    ("share", "blocks", "kind"),
+    [
+        ("(block) * n / gridDim.x", 4096, "overflow"),
+        ("(block) * n / 4096", 4096, "overflow"),
+        ("(block) * n / 4100", 4100, "overflow"),
+        ("(int)(block) * n / (int)gridDim.x", 2000, "overflow"),
+        ("(block) * n / gridDim.x", 2000, None),
+        ("(size_t)(block) * n / gridDim.x", 4096, None),
+        ("(n < 65536 ? (block) * n / 4096 : (size_t)(block) * n / 4096)", 4096, None),
+    ],
+)
+def test_a_share_from_a_product_that_overflows_is_a_fault(judge, share, blocks, kind):
+    cuda = f"#define SHARE(block) {share}\n{SHARES}"
+    answer = Answer(cuda=cuda, python=SHARES_LAUNCHER.replace("BLOCKS", str(blocks)))
+    assert failure_at(judge, "vector_add", answer, n=1_500_001) == kind
 
 
 def test_padding_that_joins_a_maximum_shows_on_low_scores(judge):

@@ -46,6 +46,28 @@ def analyse(nodes: list[Node]) -> None:
         node.warp_barriers = frozenset(own).union(*(successor.warp_barriers for successor in node.successors))
 
 
+def post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
+    """Return, for each basic block, the first that all its paths go through. None is the kernel's end."""
+    ending = {node for node in nodes if not node.successors}
+    known = -1
+    while len(ending) > known:
+        known = len(ending)
+        ending.update(node for node in reversed(nodes) if not ending.isdisjoint(node.successors))
+    bits = {node: 1 << rank for rank, node in enumerate(nodes)}
+    after = dict.fromkeys(nodes, (1 << len(nodes)) - 1)  # a set of ranks, as bits
+    changed = True
+    while changed:
+        changed = False
+        for node in reversed(nodes):
+            common = -1 if node.successors and node in ending else 0  # a loop with no way out is an end too
+            for successor in node.successors:
+                common &= after[successor]
+            if after[node] != common | bits[node]:
+                after[node], changed = common | bits[node], True
+    by_set = {found: node for node, found in after.items()}
+    return {node: by_set.get(after[node] & ~bits[node]) for node in nodes}
+
+
 def leave_spin_loops(nodes: list[Node]) -> None:
     """End each loop that only waits for another block in its first turn, since that block may not be running."""
     for rank, latch in enumerate(nodes):

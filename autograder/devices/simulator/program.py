@@ -16,6 +16,7 @@ from autograder.devices.simulator.layout import RANK_SHIFT, ROW_ALIGNMENT, WINDO
 from autograder.devices.simulator.linker import Linker
 from autograder.devices.simulator.machine import Step
 from autograder.devices.simulator.operands import Instruction
+from autograder.devices.simulator.overflows import guard_divided_products
 from autograder.devices.simulator.parser import Module, parse
 from autograder.devices.simulator.slicing import Criterion, communicates, slice_blocks
 from autograder.devices.simulator.uninitialised import doubtful_registers
@@ -99,6 +100,8 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
     blocks_interact = communicates(nodes)
     if criterion:
         slice_blocks(nodes, criterion, is_triton=part == "python")
+        if criterion == "stores":
+            guard_divided_products(nodes)
     else:
         analyse(nodes)
         if not _DEBUG_BUILD.search(ptx):  # which copies a wgmma's sums to memory at once, and ptxas makes it wait

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from autograder.devices.simulator.flow import Node, analyse, leave_spin_loops
+from autograder.devices.simulator.flow import Node, analyse, leave_spin_loops, post_dominators
 from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
 from autograder.devices.simulator.partitions import Place, handed_over
@@ -45,7 +45,7 @@ def slice_blocks(nodes: list[Node], criterion: Criterion, is_triton: bool) -> No
     }
     if criterion == "accesses":
         leave_spin_loops(nodes)
-    joins = _post_dominators(nodes)
+    joins = post_dominators(nodes)
     kept = _Closure(nodes, joins, handed_over(nodes) if is_triton else {}, trusts_waits=keeps_branches)
     for (node, _), touch in touches.items():
         kept.keep_inputs(node, touch)
@@ -224,28 +224,6 @@ def _bulk_touch(copy: Instruction, verb: str) -> Instruction | None:
 
 def _length(operand: Operand) -> int:
     return len(operand.items) if isinstance(operand, Group) else 1
-
-
-def _post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
-    """Return, for each basic block, the first that all its paths go through. None is the kernel's end."""
-    ending = {node for node in nodes if not node.successors}
-    known = -1
-    while len(ending) > known:
-        known = len(ending)
-        ending.update(node for node in reversed(nodes) if not ending.isdisjoint(node.successors))
-    bits = {node: 1 << rank for rank, node in enumerate(nodes)}
-    after = dict.fromkeys(nodes, (1 << len(nodes)) - 1)  # a set of ranks, as bits
-    changed = True
-    while changed:
-        changed = False
-        for node in reversed(nodes):
-            common = -1 if node.successors and node in ending else 0  # a loop with no way out is an end too
-            for successor in node.successors:
-                common &= after[successor]
-            if after[node] != common | bits[node]:
-                after[node], changed = common | bits[node], True
-    by_set = {found: node for node, found in after.items()}
-    return {node: by_set.get(after[node] & ~bits[node]) for node in nodes}
 
 
 class _Closure:

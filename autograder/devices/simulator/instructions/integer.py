@@ -8,6 +8,7 @@ import numpy as np
 from autograder.devices.simulator.instructions.decoder import COMPOUND, ELABORATE, Decoder, decodes, reader, writer
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.values import DTYPES, UnsupportedError, Value, bits_of
+from autograder.findings import fault
 
 _PLAIN: dict[str, Callable[..., Value]] = {
     "add": operator.add,
@@ -64,11 +65,34 @@ def _multiply(decoder: Decoder) -> Step:
     product = products[part]
     if part == "hi":
         decoder.cost = ELABORATE if dtype.itemsize == 8 else COMPOUND
-    if decoder.name == "mul":
-        return decoder.compute(product, result, kind, kind)
     if decoder.instruction.carry:
         return _with_carry(decoder, kind, lambda a, b, c: (product(a, b), c), 3)
-    return decoder.compute(lambda a, b, c: product(a, b) + c, result, kind, kind, result)
+    if decoder.name == "mul":
+        step = decoder.compute(product, result, kind, kind)
+    else:
+        step = decoder.compute(lambda a, b, c: product(a, b) + c, result, kind, kind, result)
+    return _unless_it_overflows(decoder, step) if decoder.flag("divided") else step
+
+
+def _unless_it_overflows(decoder: Decoder, compute: Step) -> Step:
+    """Guard a product that `overflows.py` has marked. One that is divided as unsigned may still be a negative int."""
+    most, line = int(np.iinfo(DTYPES[decoder.kind()]).max), decoder.line
+    left, right = (reader(operand, "s32") for operand in decoder.operands[1:3])
+
+    def step(machine: Machine) -> None:
+        a, b = left(machine.registers), right(machine.registers)
+        exact = a.astype(np.int64) * b
+        if lanes := machine.lanes.where((exact > most) | (exact < -(1 << 31))):
+            x, y = (machine.batch.pick(factor, lanes.first) for factor in (a, b))
+            raise fault(
+                "overflow",
+                "A product does not fit in 32 bits, and what is left of it is then divided to find where to store.",
+                machine.site(line, lanes.first, f"multiplies {x:,} by {y:,}"),
+                advice="Widen one factor first, with `(long long)` or `.to(tl.int64)`, or divide before you multiply.",
+            )
+        compute(machine)
+
+    return step
 
 
 @decodes("mul24", "mad24", cost=COMPOUND)

@@ -7,11 +7,12 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from autograder.answer import Answer
+from autograder.authoring.skeletons import rung_cells
 from autograder.authoring.terms import terms
 from autograder.classroom.cells import SETUP, answer_cells, answers_in
 from autograder.course import Course, CourseError, notebook_name
 from autograder.exercises import defined_exercises, find_exercise, own_exercises
-from autograder.exercises.model import Exercise
+from autograder.exercises.model import Exercise, KernelExercise
 from autograder.lessons.catalog import Manifest, lesson_of
 
 GOAL = "lesson-goal"
@@ -59,6 +60,9 @@ def filled(course: Course, path: Path) -> NotebookNode:
         cell(f"{exercise.id}-terms").source = terms(find_exercise(exercise.id))  # with its assigned marks
         for cell_id, text in answer_cells(exercise, course.solution(exercise.id)).items():
             cell(cell_id, solution=True, locked=False).source = text
+        if isinstance(exercise, KernelExercise):
+            for cell_id, text in rung_cells(course, exercise, by_id):
+                by_id[cell_id].source = text
         cell(f"{exercise.id}-correct", grade=True, points=exercise.marks)
         if exercise.speed and exercise.speed.marks:
             cell(f"{exercise.id}-speed", grade=True, points=exercise.speed.marks)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nbformat import NotebookNode
 
+from autograder.authoring.skeletons import steps_in
 from autograder.classroom.cells import is_answer, is_test
 from autograder.classroom.regions import solutions_in
 from autograder.course import Course
@@ -62,11 +63,12 @@ def solution_texts(course: Course) -> dict[str, str]:
 
 
 def fingerprints(solutions: Mapping[str, str]) -> list[Fingerprint]:
-    """Return one for each long solution region, and one for all the regions of each file together, however short."""
+    """Return one for each long solution region or step, and one for all the regions of each file, however short."""
     found = []
     for file, text in solutions.items():
         regions = [code for region in solutions_in(text) if (code := _code_only(region, file))]
-        found += [Fingerprint(file, (code,)) for code in regions if len(code) >= DISTINCTIVE_CHARACTERS]
+        steps = [_code_only(step, file) for step in steps_in(text)]
+        found += [Fingerprint(file, (code,)) for code in regions + steps if len(code) >= DISTINCTIVE_CHARACTERS]
         found += [Fingerprint(file, tuple(regions))] if regions else []
     return found
 

@@ -13,11 +13,15 @@ def terms(exercise: Exercise) -> str:
     paragraphs = [f"{marks}."] if speed is None or not speed.marks else [f"{marks}, {_speed_terms(speed)}"]
     if isinstance(exercise, KernelExercise) and exercise.shapes:
         paragraphs.append(_shape_terms(exercise))
-    paragraphs += [
-        f"<details><summary>Hint {number}</summary>\n\n{hint}\n\n</details>"
-        for number, hint in enumerate(exercise.hints, start=1)
-    ]
-    return "\n\n".join(paragraphs)
+    return "\n\n".join([*paragraphs, *folded_hints(exercise.hints)])
+
+
+def folded(summary: str, text: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{text}\n\n</details>"
+
+
+def folded_hints(hints: Sequence[str], name: str = "Hint") -> list[str]:
+    return [folded(f"{name} {number}", hint) for number, hint in enumerate(hints, start=1)]
 
 
 def _shape_terms(exercise: KernelExercise) -> str:

@@ -1,7 +1,7 @@
 """An exercise is data and an oracle. It holds no solution, so that it can be handed to students."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -44,6 +44,19 @@ class Speed:
         return f"{len(self.cases)} shapes (geometric mean)" if self.further else self.case.shape
 
 
+@dataclass(frozen=True)
+class Rung:
+    """One step of a lab's ladder. It is reached by its speed and its techniques, and carries no marks."""
+
+    solution: str  # its file in kernels_solution/, without the suffix; its skeleton is made from that
+    title: str  # a few words, with no capital: "a warp a row"
+    _: KW_ONLY
+    speed: float = 0.0  # the least share of the baseline's speed, measured or estimated
+    techniques: tuple[Budget, ...] = ()  # counted on both devices; the advice of one that is missed is shown
+    advice: str = ""  # what to try if the techniques are there, and the speed is not
+    hints: tuple[str, ...] = ()  # Markdown
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Exercise:
     id: str  # also the name of the function that the answer defines
@@ -67,6 +80,7 @@ class KernelExercise(_Exercise):
     oracle: Callable[..., Mapping[str, Expected]]
     shapes: tuple[Shapes, ...] = ()  # all that the statement allows, within what the judge should try
     speed: Speed | None = None
+    rungs: tuple[Rung, ...] = ()  # of a lab, from the first to the last; they need `speed`
     min_arch: int = 75  # an older card hands the exercise to the simulator
 
 

@@ -46,15 +46,17 @@ def roofs_of(gpu: Gpu) -> Roofs:
 
 
 def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
-    """Return an exercise's solutions, in the order of its lesson.toml.
+    """Return an exercise's solutions, in the order of its `rungs` or of its lesson.toml.
 
     They are ID.py, then each ID_NAME.py that belongs to no exercise with a longer id.
     """
     reference = course.solution_path(exercise_id)
     longer = tuple(other for other in all_exercises() if other.startswith(f"{exercise_id}_"))
     further = sorted(path for path in reference.parent.glob(f"{exercise_id}_*.py") if not path.stem.startswith(longer))
-    lesson = lesson_of(find_exercise(exercise_id).notebook)
-    order = lesson.manifest.rungs.get(exercise_id, ()) if lesson else ()
+    exercise = find_exercise(exercise_id)
+    lesson = lesson_of(exercise.notebook)
+    order = [rung.solution for rung in exercise.rungs] if isinstance(exercise, KernelExercise) else []
+    order += lesson.manifest.rungs.get(exercise_id, ()) if lesson else ()
     further.sort(key=lambda path: order.index(path.stem) if path.stem in order else len(order))
     return {path.stem: Answer.from_file(path) for path in (reference, *further)}
 

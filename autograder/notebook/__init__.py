@@ -15,6 +15,7 @@ from autograder.planner.kernels import kernels
 _LAZY = {
     "Foul": "autograder.exercises.drivers.fouls:Foul",
     "Target": "autograder.plan:Target",
+    "climb": "autograder.notebook.climbing:climb",
     "compile_kernel": "autograder.planner.nvrtc:compile_kernel",
     "on_ranks": "autograder.planner.ranks:on_ranks",
     "recorded_bench": "autograder.results:recorded_bench",

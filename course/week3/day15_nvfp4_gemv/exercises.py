@@ -10,7 +10,7 @@ import numpy as np
 from autograder.exercises.cases import Draw, case
 from autograder.exercises.metrics import LOAD_SECTORS, THREADS, Metric, per
 from autograder.exercises.mistakes import Mistake
-from autograder.exercises.model import KernelExercise, Speed, output
+from autograder.exercises.model import KernelExercise, Rung, Speed, output
 from autograder.exercises.shapes import parallel, serial, shapes
 from autograder.exercises.tolerance import Expected, sum_of_products
 from autograder.timing import BARE_READ, Argument
@@ -32,6 +32,20 @@ TURNS_PER_VALUE = Metric(
     "instructions and replays per value of the matrix",
     lambda work: per(32 * work.turns, work.least_bytes / BYTES_PER_VALUE),
     "Decode and multiply several values at a time, in registers. A table in memory serves one address at a time.",
+)
+RUNGS = (
+    Rung("nvfp4_gemv_warp", "a warp a row", speed=0.15, advice="Let the 32 lanes of a warp share each row."),
+    Rung(
+        "nvfp4_gemv_wide",
+        "wide loads",
+        speed=0.15,
+        techniques=(LOAD_SECTORS.at_most(8),),
+        advice="Keep a warp for each row, and change only the loads.",
+    ),
+    Rung("nvfp4_gemv_dp4a", "prmt and dp4a", speed=0.5, advice="Decode and multiply four values at a time."),
+    Rung("nvfp4_gemv_rows", "two rows a warp", speed=0.79, advice="Decode each chunk of `b` once for both rows."),
+    Rung("nvfp4_gemv", "tuned blocks", speed=0.84, advice="Try the table's changes one at a time."),
+    Rung("nvfp4_gemv_shaped", "compiled for the shape", speed=0.91, advice="Give a thread one chunk of each row."),
 )
 
 
@@ -156,6 +170,7 @@ EXERCISES = (
             on_blackwell=(TURNS_PER_VALUE.at_most(9), LOAD_SECTORS.at_most(6), THREADS.at_least(25_000)),
             flops=GEMV_FLOPS,
         ),
+        rungs=RUNGS,
         hints=(
             "Change one thing, and run `check` before you look at the speed. With a warp for each row, only three "
             "things differ from day 14: which row is yours, which groups your loop visits, and who writes the sum.",

@@ -1,28 +1,17 @@
 """Day 15: the butterfly, a chunk of a row, prmt, and where a learner stands on the ladder."""
 
-from collections.abc import Mapping, Sequence
-
-from matplotlib.axes import Axes
+from collections.abc import Sequence
 
 from autograder import results
-from autograder.notebook import check_speed, session
-from autograder.notebook.session import SpeedVerdict
+from autograder.notebook import climb as climb_lab
+from autograder.notebook import session
 from autograder.report import plots
 from autograder.report.diagram import TINT, arrow, box, label
 from autograder.timing import BARE_READ
 
-from .exercises import B200_SPEED_OF_LIGHT, GEMV_TIMED, TIERS
+from .exercises import B200_SPEED_OF_LIGHT, GEMV_TIMED
 
 LAB = "nvfp4_gemv"
-RUNGS = {  # each one's label, and its file in kernels_solution/
-    1: ("1 a warp a row", "nvfp4_gemv_warp"),
-    2: ("2 wide loads", "nvfp4_gemv_wide"),
-    3: ("3 prmt and dp4a", "nvfp4_gemv_dp4a"),
-    4: ("4 two rows a warp", "nvfp4_gemv_rows"),
-    5: ("5 tuned blocks", "nvfp4_gemv"),
-    6: ("6 compiled for the shape", "nvfp4_gemv_shaped"),
-}
-_climbed: dict[int, SpeedVerdict] = {}
 
 
 def butterfly(values: Sequence[int]) -> None:
@@ -79,54 +68,7 @@ def prmt(table: Sequence[int], selectors: Sequence[int]) -> None:
 
 
 def climb(rung: int) -> None:
-    """Check and measure your answer as rung number `rung`. Plot your rungs so far, and the reference's."""
-    _log(rung)
-    bench = results.recorded_bench()
-    naive = bench.exercises["nvfp4_gemv_naive"].solutions["nvfp4_gemv_naive"]
-    entrants = {"day 14 (first shape)": naive} | {
-        label: bench.exercises[LAB].solutions[name] for number, (label, name) in RUNGS.items() if number <= rung
-    }
-    shares = {label: entrant.speed[BARE_READ.name] for label, entrant in entrants.items()}
-    _draw_yours({RUNGS[number][0]: verdict for number, verdict in sorted(_climbed.items()) if number <= rung})
-    _draw_shares(shares, f"The reference rungs on an {bench.measured_on.card} (recorded)", plots.SKY)
-
-
-def _log(rung: int) -> None:
-    answer = session.answer_to(LAB)
-    same = [number for number, verdict in _climbed.items() if verdict.correctness.answer == answer and number < rung]
-    if same:
-        print(f"Your answer is still that of rung {same[0]}. Edit it, run its two cells, then run this one again.")
-        return
-    _climbed.pop(rung, None)
-    check_speed(LAB)
-    verdict = session.last_speed(LAB)
-    if verdict and verdict.correctness.answer == answer and (verdict.timing or verdict.estimated):
-        _climbed[rung] = verdict
-
-
-def _draw_yours(verdicts: Mapping[str, SpeedVerdict]) -> None:
-    timings = {label: verdict.timing or verdict.estimated for label, verdict in verdicts.items()}
-    if shares := {label: timing.speed for label, timing in timings.items() if timing}:
-        gpu = session.gpu_name() if all(verdict.timing for verdict in verdicts.values()) else None
-        _draw_shares(shares, f"Your rungs on the {gpu}" if gpu else "Your rungs on an H100 (estimated)", plots.BLUE)
-
-
-def _draw_shares(shares: Mapping[str, float], title: str, colour: str) -> None:
-    axes = plots.canvas(1.4 + 0.36 * len(shares))
-    axes.barh(list(shares), [100 * share for share in shares.values()], color=colour, height=0.62)
-    plots.value_column(axes, [f"{share:.0%}" for share in shares.values()])
-    axes.set(xlim=(0, max(108, 110 * max(shares.values()))), xlabel="speed, as a percentage of a bare read's")
-    axes.set_title(title, loc="left", fontsize=11)
-    axes.invert_yaxis()
-    _mark(axes, {name: 100 * share for name, share in TIERS} | {"bare read": 100})
-
-
-def _mark(axes: Axes, lines: Mapping[str, float]) -> None:
-    """Named vertical lines, with room for their names above the first bar."""
-    axes.set_ylim(top=-1.1)
-    for name, x in lines.items():
-        axes.vlines(x, -0.5, axes.get_ylim()[0], color=plots.GREY, linestyle=":", zorder=0)
-        label(axes, x, -0.75, name, color=plots.GREY)
+    climb_lab(LAB, rung)
 
 
 def speed_of_light() -> None:

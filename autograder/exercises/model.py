@@ -82,6 +82,8 @@ class KernelExercise(_Exercise):
     speed: Speed | None = None
     rungs: tuple[Rung, ...] = ()  # of a lab, from the first to the last; they need `speed`
     min_arch: int = 75  # an older card hands the exercise to the simulator
+    instructions: tuple[str, ...] = ()  # how PTX instructions begin that its kernels must have, as "wgmma.mma_async"
+    by_hand: tuple[str, ...] = ()  # likewise, and these may not come from the course's headers of wrappers
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from autograder.judge.diagnosis.kernels import diagnosed
 from autograder.judge.diagnosis.rewrites import Source
 from autograder.judge.diagnosis.source import with_source_cause
 from autograder.judge.other_cards import with_other_card
+from autograder.judge.required import unmet_requirement
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
 from autograder.plan import Plan, Target
@@ -129,7 +130,7 @@ def _on_device(
     planning, passed = _Planning(sandbox, device.target, exercise, answer, trials), 0
     for trial, variants in planning.cases():
         for plan in variants:
-            if finding := other_language(exercise, plan):
+            if finding := unmet_requirement(exercise, plan):
                 return _Outcome(passed, Failure(finding))
             if failure := trial.run(plan, device):
                 if plan.is_tuning:
@@ -165,13 +166,6 @@ def _with_warnings(finding: Finding, plan: Plan) -> Finding:
     warnings = dict.fromkeys(warning for launch in plan.launches for warning in launch.kernel.warnings)
     sites = (Site(part="cuda", line=line, note=f"the compiler warns: {text}") for line, text in warnings)
     return finding.model_copy(update={"sites": (*finding.sites, *sites)})
-
-
-def other_language(exercise: KernelExercise, plan: Plan) -> Finding | None:
-    part, language = ("cuda", "CUDA C++") if exercise.language == "cuda" else ("python", "Triton")
-    other = next((launch.kernel.name for launch in plan.launches if launch.kernel.part != part), None)
-    message = f"This exercise is for {language}, and {other} is not."
-    return Finding(kind="no_launch", message=message, cause="wrong_language") if other else None
 
 
 def require_same_buffers(trial: Trial, plan: Plan) -> None:

@@ -23,10 +23,11 @@ from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.launching import unwritten_pattern
 from autograder.judge.diagnosis.related_lines import with_related_lines
 from autograder.judge.extreme_values import Passed, extreme_rounds
-from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, other_language, require_same_buffers
+from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, require_same_buffers
 from autograder.judge.other_cards import REFUSALS, with_other_card
 from autograder.judge.probes import FailedError, Ladder, Probe
 from autograder.judge.random_shapes import mixed_points
+from autograder.judge.required import unmet_requirement
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.verdict import Failure
 from autograder.plan import Launch, Plan, Target
@@ -233,7 +234,7 @@ class LargeCases:
         if reply.finding and reply.finding.is_a_limit:
             raise _BeyondLimitsError
         plans = _settled(trial, reply.plans[0] if reply.plans else ())
-        findings: list[Finding | None] = [reply.finding, *(other_language(self._exercise, plan) for plan in plans)]
+        findings = [reply.finding, *(unmet_requirement(self._exercise, plan) for plan in plans)]
         if finding := next(filter(None, findings), None):
             raise FailedError(trial.point, Failure(finding, printed=reply.printed))
         return plans

@@ -5,6 +5,7 @@ from typing import Any
 
 from autograder.notebook.checks import check, check_speed
 from autograder.notebook.debugging import debug
+from autograder.notebook.listings import show_header
 from autograder.notebook.material import common, lesson
 from autograder.notebook.measuring import ladder, measure
 from autograder.notebook.page import quiz, setup
@@ -34,6 +35,7 @@ __all__ = [
     "measure",
     "quiz",
     "setup",
+    "show_header",
 ]
 
 

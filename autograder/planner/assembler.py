@@ -37,10 +37,9 @@ def is_well_formed(ptx: str, arch: int) -> bool:
 
 def complaints(log: str, ptx: str, part: Part) -> Finding | None:
     """Return the errors in ptxas's log, each at the line of the answer behind its PTX, or None if none has a line."""
-    files = re.findall(rf'\.file\s+(\d+)\s+"(?:[^"]*/)?{re.escape(FILE_NAMES[part])}"', ptx)
-    lines, notes = ptx.split("\n"), dict[int, str]()
-    for number, text in _faulty_lines(log, lines):
-        if line := _source_line(lines[:number], files):
+    notes = dict[int, str]()
+    for number, text in _faulty_lines(log, ptx.split("\n")):
+        if line := source_line(ptx, number, part):
             notes.setdefault(line, text.strip())
     sites = tuple(Site(part=part, line=line, note=note) for line, note in notes.items())
     message = "The assembler, ptxas, refuses the PTX of this kernel."
@@ -57,7 +56,8 @@ def _faulty_lines(log: str, ptx_lines: list[str]) -> Iterator[tuple[int, str]]:
         yield next(uses, 0), f"this has {group}, and all of a kernel's tcgen05 instructions must have the same"
 
 
-def _source_line(ptx_lines: list[str], files: list[str]) -> int | None:
-    """Return the latest line of the answer that these lines of PTX name, itself or as the caller of a header."""
-    places = (place for text in reversed(ptx_lines) for place in _LOCATION.findall(text))
+def source_line(ptx: str, number: int, part: Part) -> int | None:
+    """Return the latest line of the answer that the PTX's first `number` lines name, itself or as a caller."""
+    files = re.findall(rf'\.file\s+(\d+)\s+"(?:[^"]*/)?{re.escape(FILE_NAMES[part])}"', ptx)
+    places = (place for text in reversed(ptx.split("\n")[:number]) for place in _LOCATION.findall(text))
     return next((int(line) for file, line in places if file in files and int(line)), None)

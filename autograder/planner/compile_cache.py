@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from autograder.plan import Target
-from autograder.planner import assembler, host_code, nvrtc
+from autograder.planner import assembler, headers, host_code, nvrtc
 from autograder.planner.protocol import CACHE_VARIABLE
 
 _COMPILER = [Path(module.__file__ or "") for module in (nvrtc, assembler, host_code)]
@@ -22,7 +22,7 @@ def compile_kernel(source: str, name: str, target: Target) -> nvrtc.Compiled:
     """
     if '#include "' in source:  # a file of the learner's own may have changed
         return nvrtc.compile_kernel(source, name, target)
-    compiler = (nvrtc.version(), nvrtc.stand_in_headers(), [path.read_bytes() for path in _COMPILER])
+    compiler = (nvrtc.version(), headers.headers_for(source), [path.read_bytes() for path in _COMPILER])
     key = repr((source.rstrip(), name, target, compiler))
     path = Path(os.environ[CACHE_VARIABLE], f"{hashlib.sha256(key.encode()).hexdigest()}.nvrtc")
     with contextlib.suppress(FileNotFoundError):

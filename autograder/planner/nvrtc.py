@@ -13,11 +13,11 @@ from cuda.pathfinder import find_nvidia_header_directory
 from autograder.cards import BLACKWELL
 from autograder.findings import AnswerError, Site, fault
 from autograder.plan import FILE_NAMES, Kernel, Target
-from autograder.planner import assembler
+from autograder.planner import assembler, headers
 from autograder.planner.host_code import device_code
 
-_STAND_IN_HEADERS = Path(__file__).parent / "include"
 _ERROR = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)$", re.MULTILINE)
+_INSTANTIATED = re.compile(rf"at line (\d+) of {re.escape(FILE_NAMES['cuda'])}")
 _WARNING = re.compile(rf"^{re.escape(FILE_NAMES['cuda'])}\((\d+)\): warning #(\d+)-D: (.*)$", re.MULTILINE)
 _UNUSED_VARIABLE = ("177", "550")  # warnings that seldom explain a wrong result
 _ERRORS_SHOWN = 3
@@ -46,12 +46,6 @@ class Resources:
     registers: int  # for each thread
     shared_bytes: int  # static, for each block
     spilled_bytes: int  # for each thread: values that did not fit in its registers
-
-
-def stand_in_headers() -> dict[str, str]:
-    """Return the text of each header that the course supplies, by the name under which it is included."""
-    paths = sorted(path for path in _STAND_IN_HEADERS.rglob("*") if path.is_file())
-    return {path.relative_to(_STAND_IN_HEADERS).as_posix(): path.read_text(encoding="utf-8") for path in paths}
 
 
 def check_source(source: str, target: Target) -> None:
@@ -141,7 +135,8 @@ def _compile_as_it_is(
 
 
 def _may_not_assemble(source: str, ptx: str, arch: int) -> bool:
-    return _TOO_NEW in ptx or (bool(_OWN_ASSEMBLY.search(source)) and not assembler.is_well_formed(ptx, arch))
+    has_assembly = bool(_OWN_ASSEMBLY.search(source) or headers.wrappers_included(source))
+    return _TOO_NEW in ptx or (has_assembly and not assembler.is_well_formed(ptx, arch))
 
 
 class _AssemblyError(Exception):
@@ -192,11 +187,22 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
         )
     if errors:
         file, line, text = errors[0]
+        if Path(file).name in headers.wrapper_names():
+            return _wrapper_error(log, Path(file).name, text)
         message = f"A header that the CUDA C++ includes does not compile. At line {line} of {Path(file).name}: {text}"
         advice = "If the header is for the host, remove its #include, and paste in what the kernels need from it."
         return fault("compile_error", message, advice=advice)
     log = "".join(re.findall(r"^ptxas (?:error|fatal).*\n?", log, re.MULTILINE)) or log
     return fault("compile_error", f"The CUDA C++ does not compile:\n{log[:2000]}")
+
+
+def _wrapper_error(log: str, header: str, text: str) -> AnswerError:
+    """Put an error in a header of wrappers down to the answer's call, or else to what stands above the #include."""
+    if call := _INSTANTIATED.search(log):
+        site = Site(part="cuda", line=int(call[1]), note=f"in {header}: {text}")
+        return fault("compile_error", "The CUDA C++ does not compile.", site)
+    advice = "Put the #include first, and give your own functions, types and macros other names than the header's."
+    return fault("compile_error", f"{header} does not compile after the lines above it: {text}", advice=advice)
 
 
 @cache
@@ -208,7 +214,7 @@ def _options() -> tuple[str, ...]:
 
 @cache
 def _include_folders() -> tuple[Path, ...]:
-    folders = [_STAND_IN_HEADERS, *(find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))]
+    folders = [headers.FOLDER, *(find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))]
     return tuple(Path(folder) for folder in dict.fromkeys(folders) if folder)
 
 

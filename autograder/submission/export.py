@@ -11,7 +11,8 @@ from pathlib import Path
 from autograder.answer import Answer
 from autograder.course import CourseError
 from autograder.devices.gpu import driver_calls
-from autograder.planner.nvrtc import stand_in_headers, without_host_code
+from autograder.planner.headers import headers_for
+from autograder.planner.nvrtc import without_host_code
 from autograder.submission.boards import Board
 
 # The server forbids work on other CUDA streams, by refusing any file with this word in it.
@@ -37,7 +38,7 @@ def export(exercise_id: str, answer: Answer, board: Board, gpu: str) -> str:
         f"# Written by `kernel-course submission {exercise_id}`.\n\n{futures}import torch"
     ]
     if uses_kernels:
-        listed = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in stand_in_headers().items())
+        listed = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in headers_for(cuda).items())
         sections += [
             f"# ---- Your CUDA C++ ----\n\n_CUDA_SOURCE = {_literal(cuda)}",
             "# ---- The course's `kernels` object ----\n\n" + "\n\n".join(map(_code_of, _RUNTIME)),

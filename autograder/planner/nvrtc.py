@@ -176,6 +176,8 @@ def _architecture(target: Target) -> str:
 
 def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
     errors = _ERROR.findall(log)
+    if errors and (header := Path(errors[0][0]).name) in headers.wrapper_names():
+        return _wrapper_error(log, header, errors[0][2])
     sites = [Site(part="cuda", line=int(line), note=text) for file, line, text in errors if file == FILE_NAMES["cuda"]]
     if sites:
         return fault("compile_error", "The CUDA C++ does not compile.", *sites[:_ERRORS_SHOWN])
@@ -187,8 +189,6 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
         )
     if errors:
         file, line, text = errors[0]
-        if Path(file).name in headers.wrapper_names():
-            return _wrapper_error(log, Path(file).name, text)
         message = f"A header that the CUDA C++ includes does not compile. At line {line} of {Path(file).name}: {text}"
         advice = "If the header is for the host, remove its #include, and paste in what the kernels need from it."
         return fault("compile_error", message, advice=advice)

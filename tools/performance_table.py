@@ -6,15 +6,15 @@ from pathlib import Path
 
 from autograder.report.bench import HEADINGS, bench_rows
 from autograder.results import BenchResults, recorded_bench
+from course.common import dual_gemm
 from course.week3.day15_nvfp4_gemv import exercises as day15_nvfp4_gemv
-from course.week3.day17_dual_gemm import problem as day17_dual_gemm
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 B200_MICROSECONDS = {
     "nvfp4_gemv": [seconds * 1e6 for seconds in day15_nvfp4_gemv.B200_SPEED_OF_LIGHT],
-    "nvfp4_dual_gemm": list(day17_dual_gemm.B200_SPEED_OF_LIGHT.values()),
-    "nvfp4_dual_gemm_cuda": list(day17_dual_gemm.B200_SPEED_OF_LIGHT.values()),
+    "nvfp4_dual_gemm": list(dual_gemm.B200_SPEED_OF_LIGHT.values()),
+    "nvfp4_dual_gemm_cuda": list(dual_gemm.B200_SPEED_OF_LIGHT.values()),
 }
 
 

@@ -13,7 +13,7 @@ from autograder.judge.kernel_cases import first_failure
 from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.plan import Target
-from course.week3.day17_dual_gemm.problem import DUAL_CASES
+from course.common.dual_gemm import DUAL_CASES
 
 pytestmark = pytest.mark.slow
 

@@ -4,8 +4,7 @@ from autograder.exercises.cases import case
 from autograder.exercises.metrics import BANK_CONFLICTS, Metric, per
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed
-
-from .problem import (
+from course.common.dual_gemm import (
     DUAL_CASES,
     DUAL_COUNTED,
     DUAL_FLOPS,
@@ -13,14 +12,15 @@ from .problem import (
     DUAL_SHAPES,
     DUAL_TIMED,
     ENOUGH_BLOCKS,
-    NOTEBOOK,
     dual_arguments,
     dual_gemm,
     gated_by,
     silu,
 )
+
 from .unfused import DECODE_CUBLAS_GATE, FP16_CUBLAS_GATE
 
+NOTEBOOK = "week3/day17_dual_gemm"
 # The m16n8k16 instructions that the two products need, not those that the answer does.
 USEFUL_MMAS = 2 * DUAL_COUNTED.weight / (16 * 8 * 16)
 

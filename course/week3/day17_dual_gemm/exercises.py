@@ -3,9 +3,7 @@
 from autograder.exercises.cases import case
 from autograder.exercises.metrics import Metric
 from autograder.exercises.model import KernelExercise, Speed
-
-from . import cuda_lab
-from .problem import (
+from course.common.dual_gemm import (
     DUAL_CASES,
     DUAL_COUNTED,
     DUAL_FLOPS,
@@ -13,13 +11,15 @@ from .problem import (
     DUAL_SHAPES,
     DUAL_TIMED,
     ENOUGH_BLOCKS,
-    NOTEBOOK,
     dual_arguments,
     dual_gemm,
     gemm,
     gemm_arguments,
     gemm_shapes,
 )
+
+from . import cuda_lab
+from .cuda_lab import NOTEBOOK
 from .unfused import DECODE_CUBLAS_GATE, FP16_CUBLAS_GATE
 
 INSTRUCTIONS = Metric(

@@ -11,8 +11,8 @@ from autograder.notebook import session
 from autograder.plan import Target
 from autograder.report import plots
 from autograder.report.diagram import TINT, arrow, box, label
+from course.common.dual_gemm import B200_SPEED_OF_LIGHT
 
-from .problem import B200_SPEED_OF_LIGHT
 from .unfused import DECODE_CUBLAS_GATE
 
 LABS = {"nvfp4_dual_gemm": "Triton", "nvfp4_dual_gemm_cuda": "CUDA C++"}

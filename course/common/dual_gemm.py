@@ -1,4 +1,4 @@
-"""The dual GEMM, which both labs solve: its arguments, oracle, cases and mistakes."""
+"""The dual GEMM, which several labs solve: its arguments, oracle, cases and mistakes."""
 
 import statistics
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from autograder.timing import Argument
 from course.common import nvfp4
 from course.common.fp16 import FP16_ROUNDOFF, FP16_SMALLEST
 
-NOTEBOOK = "week3/day17_dual_gemm"
 # The contest's (M, N, K), with the microseconds that GPU MODE publishes as a B200's speed of light.
 B200_SPEED_OF_LIGHT = {
     (256, 4096, 7168): 4.708,
@@ -24,6 +23,11 @@ B200_SPEED_OF_LIGHT = {
     (512, 3072, 7168): 6.535,
 }
 DUAL_TIMED = tuple(case("summable", m=m, n=n, k=k, batches=1) for m, n, k in B200_SPEED_OF_LIGHT)
+# The shapes that the contest tests. It lists one of them twice.
+DUAL_TESTED = tuple(case(m=m, n=n, k=k, batches=1) for m, n, k in (
+    (1536, 512, 7168), (256, 512, 256), (3072, 1024, 1536), (7168, 1024, 256), (7168, 2304, 2048), (4608, 384, 7168),
+    (7168, 384, 2304), (512, 768, 7168), (4096, 768, 512),
+))  # fmt: skip
 DUAL_FLOPS = round(statistics.geometric_mean(4 * m * n * k for m, n, k in B200_SPEED_OF_LIGHT))
 DUAL_COUNTED = case("summable", m=256, n=4096, k=512, batches=1)
 ENOUGH_BLOCKS = Metric(

@@ -1,4 +1,4 @@
-"""Rewrite the table in docs/performance.md from the recorded benchmark results."""
+"""Rewrite the tables in docs/performance.md from the recorded benchmark results."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from autograder.report.bench import HEADINGS, bench_rows
 from autograder.results import BenchResults, recorded_bench
+from benchmarks.sweep.table import recorded_tables
 from course.common import dual_gemm
 from course.week3.day15_nvfp4_gemv import exercises as day15_nvfp4_gemv
 
@@ -44,7 +45,11 @@ def updated(page: str) -> str:
     )
     block = f"Measured on an {bench.measured_on}.\n\n{table}\n\n{roofs}"
     block += f"\n\n### The labs, shape by shape\n\n{markdown(list(lab_rows(bench)))}"
-    return re.sub(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end of results -->)", lambda _: f"{block}\n", page)
+    return replaced(replaced(page, "results", block), "sweeps", recorded_tables())
+
+
+def replaced(page: str, name: str, block: str) -> str:
+    return re.sub(rf"(?s)(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", lambda _: f"{block}\n", page)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Time the top rungs beside other libraries' kernels, over many shapes of random values."""

@@ -30,6 +30,11 @@ class Counts:
     multiply_adds: int = 0  # floating-point fma and mul, and dp4a, one per active thread
     tensor_core_instructions: int = 0  # once per warp
     overlapped_copy_bytes: int = 0  # copied asynchronously, with a tensor-core instruction before the copy's wait
+    stages_in_flight: int = 0  # the most mbarriers with loads still under way, as a thread that starts one knows
+    tcgen05_multiply_adds: int = 0  # M x N x K for each tcgen05.mma
+    tcgen05_operand_bytes: int = 0  # that those read from shared memory; an A from the collector is not read again
+    fp4_multiply_adds: int = 0  # of the tensor cores, on E2M1 operands with block scales
+    fp4_conversions: int = 0  # E2M1 values that cvt widens, two for each active thread
     shuffles: int = 0  # once per warp
     barriers: int = 0  # once per block
     divergent_branches: int = 0  # branches at which the threads of a warp part, once per warp

@@ -9,6 +9,7 @@ import numpy as np
 from autograder.counters import SECTOR_BYTES, Counts, Request, Verb
 from autograder.devices.simulator.asynchronous import AsyncOperation, ThreadCopy
 from autograder.devices.simulator.lanes import Lanes, Pieces
+from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import WARP, Value
@@ -84,6 +85,24 @@ class TrafficCounter(Observer):
 
     def _tensor_core_instructions(self) -> int:
         return sum(counts.tensor_core_instructions for counts in self._counts.values())
+
+
+class StageCounter(Observer):
+    """Counts the mbarriers that have loads in flight. It goes by happens-before, so the warps' turns do not matter."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._loads = defaultdict[int, dict[int, int]](dict)  # by cluster and mbarrier's agent: its latest load's time
+
+    def on_async_signal(self, operation: AsyncOperation, lanes: Lanes, agents: Value) -> None:
+        if operation.loaded_bytes:
+            machine, (row, thread) = self._machine, lanes.first
+            loads = self._loads[row // machine.batch.cluster_size]
+            loads[int(agents[0])] = machine.order.now + 1  # the earliest at which its phase can end
+            barriers, times = np.array(list(loads.items())).T
+            has_landed = machine.order.precedes(barriers, times, (np.array([row]), np.array([thread])))
+            counts = machine.counts[operation.line]
+            counts.stages_in_flight = max(counts.stages_in_flight, int(np.count_nonzero(~has_landed)))
 
 
 def _first_warp(access: Access, verb: Verb) -> Request:

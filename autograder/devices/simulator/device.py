@@ -184,7 +184,6 @@ def sample(size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 def _counters(session: Session, complete: bool) -> Counters:
     lines = {int(line): counts for line, counts in sorted(session.counts.items()) if line}
-    totals = {
-        item.name: sum(getattr(counts, item.name) for counts in session.counts.values()) for item in fields(Counts)
-    }
+    by_line = {item.name: [getattr(counts, item.name) for counts in session.counts.values()] for item in fields(Counts)}
+    totals = {name: max(each, default=0) if name == "stages_in_flight" else sum(each) for name, each in by_line.items()}
     return Counters(**totals, lines=lines, requests=list(session.requests.values()), complete=complete)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from autograder.cards import HOPPER
 from autograder.counters import Counts
 from autograder.devices.simulator.bulk_checks import StoresInFlight, UnfencedMaps
-from autograder.devices.simulator.counting import Requests, RequestSampler, TrafficCounter
+from autograder.devices.simulator.counting import Requests, RequestSampler, StageCounter, TrafficCounter
 from autograder.devices.simulator.exits import ExitedBlocks
 from autograder.devices.simulator.global_races import GlobalHistory, GlobalRaces
 from autograder.devices.simulator.handover import Fences, Handovers, flag_lines
@@ -172,7 +172,7 @@ class Grid:
         session, program, shared_bytes = self._session, self.program, self._row_bytes["shared"]
         yield from (watch(machine) for watch in session.observers)
         if session.counting:
-            yield TrafficCounter(session.counts)
+            yield from (TrafficCounter(session.counts), StageCounter(machine))
         yield RequestSampler(session.requests)
         if not checked:
             return

@@ -49,6 +49,32 @@ def test_products_and_loaded_bytes_are_counted(name, products, loaded):
     assert (counters.tensor_core_instructions, counters.global_load_bytes) == (products, loaded)
 
 
+@pytest.mark.parametrize(
+    ("name", "multiply_adds", "of_fp4", "operand_bytes"),
+    [
+        ("tcgen05_dual_nvfp4", 128 * 128 * 256, 128 * 128 * 256, 2 * 16384),  # its collector saves half of A's
+        ("tcgen05_pair", 512 * 32 * 128, 0, 65536 + 2 * 4096),
+        ("scaled_nvfp4", 0, 64 * 32 * 128, 0),
+    ],
+)
+def test_multiply_adds_and_operands_are_counted(name, multiply_adds, of_fp4, operand_bytes):
+    card = CARDS[CASES[name].card]
+    counters = Simulator(card=card).run(*CASES[name].plan(card.target)).counters
+    counted = counters.tcgen05_multiply_adds, counters.fp4_multiply_adds, counters.tcgen05_operand_bytes
+    assert counted == (multiply_adds, of_fp4, operand_bytes)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stages"),
+    [
+        ("// copies", "", 2),
+        ("EXPECT(full + s,", "if (i) WAIT(empty + (i - 1) % 2, (i - 1) / 2); EXPECT(full + s,", 1),
+    ],
+)
+def test_stages_in_flight_are_those_that_the_producer_has_not_waited_for(old, new, stages):
+    assert run(edited("tcgen05_ring", old, new))[0].stages_in_flight == stages
+
+
 def test_an_observer_sees_the_sums_in_tensor_memory():
     class Sums(Observer):
         def __init__(self, machine):

@@ -8,7 +8,7 @@ import numpy as np
 from autograder.devices.simulator.instructions.decoder import COMPOUND, ELABORATE, Decoder, decodes, items
 from autograder.devices.simulator.instructions.floating import rectify
 from autograder.devices.simulator.instructions.integer import clamp
-from autograder.devices.simulator.machine import Step
+from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.minifloats import VALUES
 from autograder.devices.simulator.rounding import (
     LARGEST,
@@ -59,11 +59,20 @@ def _to_pair(decoder: Decoder, result: str, source: str) -> Step:
     if element in VALUES and element != source:
         decoder.one_of("rn")
         decoder.cost = (3_000, 2)
-        return decoder.compute(_widened_pairs(result, source, decoder.flag("relu")).take, result, source)
+        widening = decoder.compute(_widened_pairs(result, source, decoder.flag("relu")).take, result, source)
+        return _counting_fp4(decoder.line, widening) if element == "e2m1" else widening
     half = _between_floats(decoder, result.removesuffix("x2"), element)
     if element == source:
         return decoder.compute(lambda *two: _packed([half(value) for value in two], result), result, source, source)
     return decoder.compute(lambda pair: _packed([half(x) for x in _halves(pair, element)], result), result, source)
+
+
+def _counting_fp4(line: int, widening: Step) -> Step:
+    def step(machine: Machine) -> None:
+        widening(machine)
+        machine.counts[line].fp4_conversions += 2 * machine.lanes.threads
+
+    return step
 
 
 @cache

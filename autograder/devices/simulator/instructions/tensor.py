@@ -93,6 +93,7 @@ def product_step(
     sources = [[reader(item, d.register_kind) for item in group] for group in registers[1:]]
     multiply, line = _arithmetic(decoder, a.kind, d.kind), decoder.line
     decoder.cost = (150_000, 600) if a.kind == "f64" else (20_000, 12 if bits_in(a.kind) >= 8 else 50)
+    fp4_multiply_adds = a.shape[1] * b.shape[1] * a.shape[2] if scales and a.kind == "e2m1" else 0
 
     def step(machine: Machine) -> None:
         require_whole_warps(machine, line)
@@ -106,6 +107,7 @@ def product_step(
         for number, write in enumerate(writers):
             write(machine.registers, words[..., number])
         machine.counts[line].tensor_core_instructions += machine.lanes.warps
+        machine.counts[line].fp4_multiply_adds += machine.lanes.warps * fp4_multiply_adds
 
     return step
 

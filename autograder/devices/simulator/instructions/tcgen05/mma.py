@@ -78,9 +78,18 @@ def _multiply(decoder: Decoder) -> Step:
             machine.state(_Collectors).use(issuing, collector.rpartition("::")[2], a_at)
             mma = _Mma(issuing, product, d_at, kept * adds)
             mma.run(a_at, a_is_shared, b_at, more if scales else (), () if scales else more)
-            machine.counts[issuing.line].tensor_core_instructions += issuing.lanes.threads
+            _count(issuing, product, reads_a=a_is_shared and not collector.endswith("use"))
 
     return step
+
+
+def _count(issuing: Issuers, product: Product, reads_a: bool) -> None:
+    counts, started = issuing.machine.counts[issuing.line], issuing.lanes.threads
+    multiply_adds = started * product.m * product.n * product.k
+    counts.tensor_core_instructions += started
+    counts.tcgen05_multiply_adds += multiply_adds
+    counts.fp4_multiply_adds += multiply_adds * product.is_packed
+    counts.tcgen05_operand_bytes += started * (product.m * reads_a + product.n) * DEPTH_BYTES
 
 
 class _Mma:

@@ -13,7 +13,7 @@ CONTRIBUTING = COURSE.root / "CONTRIBUTING.md"
 
 
 def test_every_timed_exercise_has_recorded_results_for_its_shape():
-    timed = {name: exercise.speed.shape for name, exercise in all_exercises().items() if exercise.speed}
+    timed = {name: exercise.speed.shape for name, exercise in all_exercises().items() if exercise.is_timed}
     assert {name: result.case for name, result in recorded_bench().exercises.items()} == timed
 
 

@@ -46,7 +46,7 @@ def new_recordings(course: Course, released: Iterable[tuple[Path, NotebookNode]]
 
 
 def _estimate(sandbox: Sandbox, course: Course, exercise: Exercise, present: Path | None) -> dict[str, Any]:
-    if not isinstance(exercise, KernelExercise) or exercise.speed is None:
+    if not isinstance(exercise, KernelExercise) or not exercise.is_timed:
         return {}
     known, solution = {}, course.solution(exercise.id)
     with suppress(CourseError):

@@ -30,6 +30,10 @@ def _shape_terms(exercise: KernelExercise) -> str:
 
 
 def _speed_terms(speed: Speed) -> str:
+    if speed.baseline is None:
+        targets = [f"- {budget.wording} {budget.metric.name}" for budget in speed.techniques]
+        where = f"which the simulator counts at {(speed.counted or speed.case).shape}"
+        return "\n".join([f"{speed.marks} for technique, {where}. Nothing is timed. Its targets:", "", *targets])
     kind = "bandwidth" if isinstance(speed.baseline, Bare) else "latency"
     yardstick = f"{speed.baseline.name} of as many bytes" if kind == "bandwidth" else speed.baseline.name
     lines = [f"{speed.marks} for {kind} at {speed.shape}. Its targets:", ""]

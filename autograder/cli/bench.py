@@ -28,9 +28,9 @@ def bench(
 ) -> None:
     """Time reference solutions beside their baselines. Needs a GPU."""
     named = [find_exercise(name) for name in exercise_ids or ()]
-    if untimed := [exercise.id for exercise in named if exercise.speed is None]:
+    if untimed := [exercise.id for exercise in named if not exercise.is_timed]:
         raise CourseError(f"{untimed[0]} has no timed shape.")
-    timed = [each for each in named or all_exercises().values() if isinstance(each, KernelExercise) and each.speed]
+    timed = [each for each in named or all_exercises().values() if isinstance(each, KernelExercise) and each.is_timed]
     with Judge("gpu") as judge:
         gpu, measured = judge.gpu, {}
         assert gpu is not None

@@ -25,7 +25,7 @@ class Speed:
 
     marks: int  # 0 for an exercise that is timed for the record, as the first rung of a ladder
     case: Case  # the timed shape
-    baseline: Baseline
+    baseline: Baseline | None = None  # with none, nothing is timed or estimated, and `techniques` give the marks
     target: float = 0.0  # the share of the baseline's speed that earns full marks, measured or estimated
     techniques: tuple[Budget, ...] = ()  # counted on both devices: what the exercise teaches
     on_blackwell: tuple[Budget, ...] = ()  # counted in place of time on a simulated Blackwell card
@@ -34,6 +34,10 @@ class Speed:
     flops: int = 0  # of the timed shape, for its place on the roofline
     further: tuple[Case, ...] = ()  # more timed shapes; every figure, `flops` too, is then a geometric mean
     tiers: tuple[tuple[str, float], ...] = ()  # a lab's named shares of the baseline's speed, lowest first
+
+    @property
+    def baseline_name(self) -> str:
+        return self.baseline.name if self.baseline else ""
 
     @property
     def cases(self) -> tuple[Case, ...]:
@@ -70,6 +74,10 @@ class _Exercise:
     def week(self) -> int:
         return int(self.notebook.partition("/")[0].removeprefix("week"))
 
+    @property
+    def is_timed(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class KernelExercise(_Exercise):
@@ -84,6 +92,10 @@ class KernelExercise(_Exercise):
     min_arch: int = 75  # an older card hands the exercise to the simulator
     instructions: tuple[str, ...] = ()  # how PTX instructions begin that its kernels must have, as "wgmma.mma_async"
     by_hand: tuple[str, ...] = ()  # likewise, and these may not come from the course's headers of wrappers
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.speed and self.speed.baseline)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,7 +94,7 @@ def _one_shape(
     sandbox: Sandbox, gpu: Gpu, answers: dict[str, Answer], exercise: KernelExercise, case: Case
 ) -> Benchmark:
     speed = exercise.speed
-    assert speed is not None
+    assert speed is not None and speed.baseline is not None
     trial = Trial(exercise, case, [0])
     plans = {name: plan_variants(sandbox, exercise.id, answer, trial, gpu.target) for name, answer in answers.items()}
     baselines = (speed.baseline, *speed.beside)

@@ -103,7 +103,7 @@ def beside_target(
     """Hold the estimates to the exercise's target. Where no H100 has timed its library, the reference stands in."""
     speed = exercise.speed
     assert speed is not None
-    recorded, name, nothing = _recorded(exercise.id, speed), speed.baseline.name, [0.0] * len(nbytes)
+    recorded, name, nothing = _recorded(exercise.id, speed), speed.baseline_name, [0.0] * len(nbytes)
     baselines = [each.baselines[name] for each in recorded]
     if not baselines and isinstance(speed.baseline, Bare):
         baselines = [bare_seconds(size, speed.baseline.motion) for size in nbytes]
@@ -151,5 +151,5 @@ def _recorded(exercise_id: str, speed: Speed) -> list[results.Benchmark]:
         return []
     shapes = result.shapes or [result]
     return (
-        shapes if [each.case for each in shapes] == _shapes(speed) and speed.baseline.name in result.baselines else []
+        shapes if [each.case for each in shapes] == _shapes(speed) and speed.baseline_name in result.baselines else []
     )

@@ -39,7 +39,7 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
     assert isinstance(exercise, KernelExercise) and exercise.speed is not None
     speed = exercise.speed
     verdict = SpeedVerdict(correctness=correct)
-    if gpu is not None:
+    if gpu is not None and speed.baseline:
         timed = []
         for case in speed.cases:
             trial = Trial(exercise, case, [correct.seed])
@@ -51,10 +51,11 @@ def judge_speed(sandbox: Sandbox, gpu: Gpu | None, correct: Verdict, reference: 
                     failure=Failure(_traced(sandbox, correct.card, exercise, answer, trial, error), str(case)),
                 )
         verdict = replace(verdict, timing=overall([shape for shape, _ in timed], speed), variant=timed[0][1])
-    else:
+    elif speed.baseline:
         verdict = _estimate(sandbox, exercise, verdict, reference)
     on_blackwell = () if gpu else _on_blackwell(speed, correct.card)
-    budgets = speed.techniques + on_blackwell if verdict.timing or verdict.estimated or on_blackwell else ()
+    lacks_time = speed.baseline and not (verdict.timing or verdict.estimated or on_blackwell)
+    budgets = () if lacks_time else speed.techniques + on_blackwell
     try:
         return _count(sandbox, exercise, verdict, budgets) if budgets else verdict
     except AnswerError as error:
@@ -167,13 +168,14 @@ def _time(
     answer: Answer,
     reference: Answer | None,
 ) -> tuple[Timing, int]:
+    assert speed.baseline is not None
     answers = {"answer": plan_variants(sandbox, exercise.id, answer, trial, gpu.target)}
     if reference is not None:
         try:
             answers["reference"] = plan_variants(sandbox, exercise.id, reference, trial, gpu.target)
         except AnswerError as error:
             raise RegradeError(f"the reference solution of {exercise.id} failed: {error}") from error
-    baseline = speed.baseline.name
+    baseline = speed.baseline_name
     for _ in range(ATTEMPTS):
         try:
             times, fastest = benchmark_answers(gpu, trial, answers, [speed.baseline], inspected=["answer"])
@@ -188,7 +190,7 @@ def _time(
 
 def timing_of(times: Measurements, name: str, speed: Speed, trial: Trial) -> Timing:
     """Return one answer's timing from a benchmark, whose "reference", if it has one, adapts the target."""
-    baseline = speed.baseline.name
+    baseline = speed.baseline_name
     reference_speed = times.speed("reference", baseline) if "reference" in times.seconds else None
     return Timing(
         seconds=times.median(name),

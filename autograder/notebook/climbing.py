@@ -65,7 +65,7 @@ def _draw_reference(exercise: KernelExercise, last: int) -> None:
     bench = results.recorded_bench(exercise.id)
     recorded = bench.exercises[exercise.id].solutions if exercise.id in bench.exercises else {}
     shares = {
-        _label(exercise, number): recorded[rung.solution].speed[exercise.speed.baseline.name]
+        _label(exercise, number): recorded[rung.solution].speed[exercise.speed.baseline_name]
         for number, rung in enumerate(exercise.rungs[:last], start=1)
         if rung.solution in recorded
     }

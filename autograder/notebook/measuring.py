@@ -53,7 +53,7 @@ def ladder(*exercise_ids: str, roofline: bool = False) -> None:
         verdict, speed = state.speeds.get(name), find_exercise(name).speed
         if verdict and (timing := verdict.timing or verdict.estimated) and speed:
             rungs.append(Rung(f"your {name}", timing.seconds, timing.nbytes, speed.flops))
-            label = speed.baseline.name
+            label = speed.baseline_name
             if isinstance(timing, EstimatedTiming):
                 label = f"{timing.baseline} ({'measured' if timing.baseline_is_measured else 'estimated'})"
                 if seconds := timing.reference_seconds:

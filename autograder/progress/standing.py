@@ -60,7 +60,7 @@ class Standing:
         if pace is None:
             return marks and f"{marks}, from counts"
         tiers = [name for name, share in speed.tiers if pace >= share]
-        words = ", ".join(filter(None, [f"{pace:.2f} x {speed.baseline.name}", *tiers[-1:], marks]))
+        words = ", ".join(filter(None, [f"{pace:.2f} x {speed.baseline_name}", *tiers[-1:], marks]))
         return words if best.speed else f"{words}, by estimate"
 
     @property

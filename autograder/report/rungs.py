@@ -19,7 +19,7 @@ def rung_report(exercise: KernelExercise, number: int, progress: RungProgress) -
         for count in progress.counts
     ]
     if progress.speed is not None and rung.speed:
-        name, wanted = f"speed beside {exercise.speed.baseline.name}", f"at least {rung.speed:.2f}"
+        name, wanted = f"speed beside {exercise.speed.baseline_name}", f"at least {rung.speed:.2f}"
         measures.insert(0, Measure(name, f"{progress.speed:.2f}", wanted, progress.is_fast_enough))
     if progress.is_reached:
         following = [f"Next is rung {number + 1}: {each.title}." for each in exercise.rungs[number:]]
@@ -41,7 +41,7 @@ def draw_rungs(shares: Mapping[str, float], speed: Speed, title: str, colour: st
     axes.barh(list(shares), [100 * share for share in shares.values()], color=colour, height=0.62)
     plots.value_column(axes, [f"{share:.0%}" for share in shares.values()])
     widest = max(1, *shares.values(), *(share for _, share in speed.tiers))
-    axes.set(xlim=(0, 108 * widest), xlabel=f"percentage of the speed of {speed.baseline.name}")
+    axes.set(xlim=(0, 108 * widest), xlabel=f"percentage of the speed of {speed.baseline_name}")
     axes.set_title(title, loc="left", fontsize=11)
     axes.set_ylim(len(shares) - 0.5, -1.1)  # with room for the tiers' names above the first bar
     for name, share in speed.tiers:

@@ -42,8 +42,8 @@ def speed_report(verdict: SpeedVerdict, before: Attempt | None = None) -> Report
     if verdict.bound:
         sentences.append(_bound_sentence(verdict.bound) + " It gives no marks.")
     if timing := verdict.timing:
-        measures.insert(0, _measure(f"speed beside {speed.baseline.name}", timing, verdict.max_marks))
-        sentences.append(_timing_sentence(timing, speed.baseline.name, speed.flops))
+        measures.insert(0, _measure(f"speed beside {speed.baseline_name}", timing, verdict.max_marks))
+        sentences.append(_timing_sentence(timing, speed.baseline_name, speed.flops))
         sentences += [f"That is {tier}." for tier, share in speed.tiers if timing.speed >= share][-1:]
         sentences += _change(timing.seconds, before)
         footer.append(f"timed on the {correctness.device_name}, at {speed.shape}")

@@ -25,7 +25,7 @@ class Entry:
 def rank(exercise_id: str, *files: str | Path) -> None:
     """Print a ranking of the answers in `files`, each a saved notebook or a .py file, and of the recorded rungs."""
     exercise = find_exercise(exercise_id)
-    if not isinstance(exercise, KernelExercise) or exercise.speed is None:
+    if not isinstance(exercise, KernelExercise) or exercise.speed is None or not exercise.is_timed:
         raise ValueError(f"{exercise_id} has no timed shape")
     shapes = ["x".join(map(str, case.sizes.values())) for case in exercise.speed.cases]
     judge = workspace().judge

@@ -10,6 +10,7 @@ from autograder.devices.simulator import TARGET
 from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.bench import rungs, runs_on
 from autograder.judge.diagnosis.traced.diagnosis import Tracing
+from autograder.lessons.catalog import lesson_of
 from autograder.report.content import correctness_report
 from autograder.report.speed import speed_report
 from autograder.report.text import as_text
@@ -21,8 +22,9 @@ FURTHER_RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COUR
 
 
 def graded(judge, exercise_id, answer):
-    cases = hidden_cases(exercise_id)
-    return judge.correctness(find_exercise(exercise_id), answer, cases, 7, COURSE.solution(exercise_id))
+    exercise, cases = find_exercise(exercise_id), hidden_cases(exercise_id)
+    with judge.on_card(lesson_of(exercise.notebook).manifest.card):
+        return judge.correctness(exercise, answer, cases, 7, COURSE.solution(exercise_id))
 
 
 def assert_full_marks(judge, exercise_id, answer, speed_too=True):

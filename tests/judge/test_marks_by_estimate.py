@@ -99,7 +99,7 @@ def test_this_host_estimates_a_reference_as_it_was_recorded(speed_of):
 
 
 def test_every_timed_exercise_has_an_estimate_from_the_present_model():
-    timed = [name for name, exercise in all_exercises().items() if exercise.speed]
+    timed = [name for name, exercise in all_exercises().items() if exercise.is_timed]
     assert {load_recording(name).estimate["model"] for name in timed} == {VERSION}
 
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
@@ -20,6 +20,7 @@ MAX_STEPS = 256
 MAX_SCRATCH_BYTES = 1 << 30
 MAX_TABLE_BYTES = 1 << 20  # of the values that a launcher sends to the card in one tensor
 
+ADDRESS_BYTES = 8
 TENSOR_MAP_BYTES = 128  # of a CUtensorMap
 MAX_MAPS = 4096  # in one array
 # The element types of a tensor map, in the order of CUtensorMapDataType, each with its size in bytes.
@@ -206,6 +207,20 @@ class Fill(Record):
     start: Pointer
     nbytes: NonNegativeInt
     pattern: Annotated[bytes, Field(min_length=1, max_length=MAX_TABLE_BYTES)]
+    pointers: tuple[tuple[NonNegativeInt, Pointer], ...] = ()  # each with the byte of `pattern` where its address goes
+
+    def with_addresses(self, address_of: Callable[[Pointer], int]) -> bytes:
+        """Return the pattern with a device's addresses in their places."""
+        pattern = bytearray(self.pattern)
+        for at, pointer in self.pointers:
+            pattern[at : at + ADDRESS_BYTES] = address_of(pointer).to_bytes(ADDRESS_BYTES, "little")
+        return bytes(pattern)
+
+    @model_validator(mode="after")
+    def _holds_its_pointers(self) -> Self:
+        if any(at + ADDRESS_BYTES > len(self.pattern) for at, _ in self.pointers):
+            raise ValueError("a pointer lies outside its table")
+        return self
 
 
 class View(Record):
@@ -230,10 +245,25 @@ class Plan(Record):
     def launches(self) -> list[Launch]:
         return [step for step in self.steps if isinstance(step, Launch)]
 
+    @property
+    def fills(self) -> list[Fill]:
+        return [step for step in self.steps if isinstance(step, Fill)]
+
+    @property
+    def tables(self) -> set[str]:
+        """The scratch buffers that the launcher fills with addresses, or with more than a single value."""
+        filled = ((fill, self.buffers[fill.start.buffer]) for fill in self.fills)
+        return {x.start.buffer for x, to in filled if to.scratch and (x.pointers or len(x.pattern) > to.itemsize)}
+
+    @property
+    def tabled_pointers(self) -> list[Pointer]:
+        """The addresses in its tables, which any of its kernels may have loaded."""
+        return [pointer for fill in self.fills for _, pointer in fill.pointers]
+
     @model_validator(mode="after")
     def _stays_inside_its_buffers(self) -> Self:
         spans = [(arg, 0) for launch in self.launches for arg in launch.pointers]
-        spans += [(step.start, step.nbytes) for step in self.steps if isinstance(step, Fill)]
+        spans += [(pointer, 0) for pointer in self.tabled_pointers] + [(fill.start, fill.nbytes) for fill in self.fills]
         for start, nbytes in spans:
             if start.buffer not in self.buffers or start.offset + nbytes > self.buffers[start.buffer].nbytes:
                 raise ValueError(f"a step reaches outside the buffer {start.buffer!r}")

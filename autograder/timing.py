@@ -1,5 +1,6 @@
 """What is timed on a GPU, and what comes back."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -53,6 +54,12 @@ class Output:
 
     shape: tuple[int, ...]
     dtype: np.dtype
+    # For a format with two codes for one number: maps each element to the code that the oracle gives.
+    canonical: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def read(self, data: np.ndarray) -> np.ndarray:
+        """Return the elements that some of its bytes hold."""
+        return self.canonical(data.view(self.dtype)) if self.canonical else data.view(self.dtype)
 
     @property
     def nbytes(self) -> int:
@@ -60,6 +67,29 @@ class Output:
 
 
 Argument = np.ndarray | Output | int | float | None
+
+
+_LISTED = re.compile(r"(?!args\[\d+\]$)(.+)\[\d+\]")  # args[2] names an argument whose parameter has no known name
+
+
+def listed(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Give each array in a list a name of its own: `a` becomes `a[0]`, `a[1]` and so on."""
+    named: dict[str, Any] = {}
+    for name, value in arguments.items():
+        is_list = isinstance(value, list | tuple) and value
+        named |= {f"{name}[{index}]": each for index, each in enumerate(value)} if is_list else {name: value}
+    return named
+
+
+def gathered(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo `listed`, giving one value for each of a launcher's parameters."""
+    parameters: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if found := _LISTED.fullmatch(name):
+            parameters.setdefault(found[1], []).append(value)
+        else:
+            parameters[name] = value
+    return parameters
 
 
 def bytes_moved(arguments: Mapping[str, Argument]) -> int:

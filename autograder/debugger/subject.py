@@ -19,7 +19,7 @@ from autograder.judge.trial import Trial
 from autograder.judge.verdict import Verdict
 from autograder.plan import Plan
 from autograder.planner.sandbox import Sandbox
-from autograder.timing import bytes_moved
+from autograder.timing import Output, bytes_moved
 
 MAX_BYTES = 512 << 20  # of the arrays
 
@@ -34,6 +34,7 @@ class Subject:
     arrays: Mapping[str, np.ndarray]  # as they start
     expected: Callable[[], Mapping[str, Expected]] = field(default=dict)
     finding: Finding | None = None  # the check's
+    outputs: Mapping[str, Output] = field(default_factory=dict)  # as the exercise declares them
 
     def __post_init__(self) -> None:
         _require_room(sum(buffer.nbytes for buffer in self.plan.buffers.values()))
@@ -93,4 +94,5 @@ def subject_of(verdict: Verdict, sandbox: Sandbox, points: Sequence[Point] = ())
         arrays={name: arrays[name] for name in trial.arguments if name in arrays},
         expected=lambda: trial.expected,
         finding=failure.finding if failure else None,
+        outputs=trial.outputs,
     )

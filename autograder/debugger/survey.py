@@ -37,7 +37,7 @@ class Survey:
         if not self.is_whole and subject.finding and subject.finding.kind not in ("wrong_value", "unwritten_output"):
             self.fault = subject.finding
         self.expected = subject.expected() if self.is_whole and not self.fault else {}
-        self.wrong = {name: outside_bound(self.result(name), each).ravel() for name, each in self.expected.items()}
+        self.wrong = {name: outside_bound(self._compared(name), each).ravel() for name, each in self.expected.items()}
         if subject.finding and subject.finding.kind == "modified_input":
             self.wrong = {name: ~self.unchanged(name) for name in subject.arrays if name not in self.expected}
 
@@ -61,6 +61,11 @@ class Survey:
     def result(self, name: str) -> Value:
         given = self._subject.arrays[name]
         return self.memory[name].view(given.dtype).reshape(given.shape)
+
+    def _compared(self, name: str) -> Value:
+        """Return a result as the check compares it."""
+        out = self._subject.outputs.get(name)
+        return out.read(self.memory[name]).reshape(out.shape) if out else self.result(name)
 
     def unchanged(self, name: str) -> Value:
         """Return, for each element of an array, whether it ends as it started."""

@@ -15,8 +15,11 @@ from autograder.exercises.tolerance import Expected
 from autograder.timing import Argument, Baseline, Output
 
 
-def output(*shape: int, dtype: DTypeLike = np.float32) -> Output:
-    return Output(shape, np.dtype(dtype))
+def output(
+    *shape: int, dtype: DTypeLike = np.float32, canonical: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Output:
+    """Declare an array that the answer must fill. Its elements go through `canonical` before they are compared."""
+    return Output(shape, np.dtype(dtype), canonical)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from autograder.devices.simulator.sampling import Places, Survey, Surveyor
 from autograder.exercises.tolerance import Expected
 from autograder.findings import Finding
 from autograder.judge.tiled_trial import TiledTrial
-from autograder.judge.trial import element_name, outside_bound
+from autograder.judge.trial import element_name, mismatch, outside_bound
 from autograder.judge.verdict import UNWRITTEN, Failure
 
 _SMALL_OUTPUT = 512  # elements
@@ -38,14 +38,13 @@ def unwritten(trial: TiledTrial, surveyor: Surveyor, survey: Survey) -> Failure 
 def wrong_values(trial: TiledTrial, surveyor: Surveyor, survey: Survey, budget: float) -> Failure | None:
     results, printed = surveyor.run(survey, budget)
     for name, out in trial.layout.outputs.items():
-        places, got = survey.settled[name], results[name].view(out.dtype)
+        places, got = survey.settled[name], out.read(results[name])
         expected = trial.expected_at(name, places)
         if (wrong := outside_bound(got, expected)).any():
             first = int(wrong.argmax())
-            message = (
-                f"{element_name(name, out.shape, int(places[first]))} is {float(got[first]):.9g}, and should be "
-                f"{float(expected.value[first]):.9g}. Of {len(got):,} elements tried, {wrong.sum():,} went wrong."
-            )
+            place = element_name(name, out.shape, int(places[first]))
+            message = mismatch(place, out.dtype, got[first], expected.value[first])
+            message += f" Of {len(got):,} elements tried, {wrong.sum():,} went wrong."
             return Failure(Finding(kind="wrong_value", message=message), printed=printed)
     return None
 

@@ -81,9 +81,9 @@ class Trial:
         return failure
 
     def compare(self, results: Memory, poison: Memory | None = None, printed: str = "") -> Failure | None:
-        """Return a failure unless every element of every output is within its bound."""
-        for name, out in self.outputs.items():
-            got, expected = results[name].view(out.dtype).reshape(out.shape), self.expected[name]
+        """Return a failure unless every element of every output is within its bound. The oracle sets their order."""
+        for name, out in sorted(self.outputs.items(), key=lambda item: list(self.expected).index(item[0])):
+            got, expected = out.read(results[name]).reshape(out.shape), self.expected[name]
             wrong = outside_bound(got, expected)
             if wrong.any():
                 before = poison[name] if poison else _nans(out.nbytes)
@@ -96,7 +96,7 @@ class Trial:
         """Run the plan on other inputs of the same shapes, and return its outputs."""
         memory = self._poison(plan, _nans) | {name: as_bytes(np.array(given[name], order="C")) for name in self.inputs}
         run = device.run(plan, memory)
-        return {name: memory[name].view(out.dtype).reshape(out.shape) for name, out in self.outputs.items()}, run
+        return {name: out.read(memory[name]).reshape(out.shape) for name, out in self.outputs.items()}, run
 
     @property
     def _is_small(self) -> bool:
@@ -157,6 +157,12 @@ def element_name(name: str, shape: tuple[int, ...], flat_index: int) -> str:
     return f"{name}[{', '.join(str(index) for index in np.unravel_index(flat_index, shape))}]"
 
 
+def mismatch(place: str, dtype: np.dtype, got: Any, right: Any) -> str:
+    """Say what an element is and what it should be. Bytes hold codes, so they are in hexadecimal."""
+    texts = [f"0x{int(x):02X}" if dtype == np.uint8 else f"{float(x):.9g}" for x in (got, right)]
+    return f"{place} is {texts[0]}, and should be {texts[1]}."
+
+
 def _finding(name: str, got: np.ndarray, expected: Expected, output_map: np.ndarray) -> Finding:
     value = expected.value.reshape(got.shape)
     state = UNWRITTEN if (output_map == UNWRITTEN).any() else WRONG
@@ -167,5 +173,5 @@ def _finding(name: str, got: np.ndarray, expected: Expected, output_map: np.ndar
     if state == UNWRITTEN:
         return Finding(kind="unwritten_output", message=f"{place} is never written.{share}")
     share = f" {count:,} of the {got.size:,} elements are wrong." if count > 1 else ""
-    message = f"{place} is {float(got.flat[first]):.9g}, and should be {float(value.flat[first]):.9g}.{share}"
+    message = f"{mismatch(place, got.dtype, got.flat[first], value.flat[first])}{share}"
     return Finding(kind="wrong_value", message=message)

@@ -34,7 +34,7 @@ from autograder.report.counts import CountTable
 from autograder.report.ptx import Listing, listing, sass_listing
 from autograder.report.speed import Attempt, estimate_report
 from autograder.time_model.plans import MODELLED_CARD, estimate, has_bound
-from autograder.timing import BenchmarkJob
+from autograder.timing import BenchmarkJob, listed
 
 COUNTED_IN_FULL_BYTES = 8 << 20  # beyond this, a few blocks are counted and scaled up
 Planned = tuple[Plan, dict[str, np.ndarray]]
@@ -199,7 +199,8 @@ class Launcher(Runnable):
         return [plan for plan in plans if not plan.is_tuning], arrays
 
     def _all_plans(self, answer: Answer, target: Target, args: Any) -> tuple[list[Plan], dict[str, np.ndarray]]:
-        named = dict(zip(self._parameter_names(answer, len(args)), map(as_array, args), strict=True))
+        given = listed(dict(zip(self._parameter_names(answer, len(args)), args, strict=True)))
+        named = {name: as_array(value) for name, value in given.items()}
         reply = workspace().judge.sandbox.plan(answer, self.name, target, [describe(named.items())])
         print(reply.printed, end="")
         if reply.finding:

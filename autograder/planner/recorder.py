@@ -22,9 +22,11 @@ from autograder.plan import (
     View,
 )
 from autograder.planner import stopwatch
+from autograder.planner.addresses import Addresses
 from autograder.planner.compile_cache import compile_kernel
 from autograder.planner.launches import Geometry, cuda_launch
 from autograder.planner.protocol import Arguments, TensorSpec
+from autograder.timing import gathered
 
 _ALLOCATES = {"empty", "empty_like", "empty_strided", "new_empty"}
 _FILLS = {"zero_": 0, "zeros": 0, "zeros_like": 0, "new_zeros": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
@@ -46,11 +48,12 @@ class Recorder:
         self._tensors: list[torch.Tensor] = []  # kept alive, so that no storage's address is reused
         self._buffers: dict[str, Buffer] = {}
         self._steps: list[Launch | Fill] = []
+        self._addresses = Addresses(self._buffer_of)
 
     def record(self, launcher: Callable[..., object], arguments: Arguments) -> Plan:
-        values = [self._tensor(name, x) if isinstance(x, TensorSpec) else x for name, x in arguments.items()]
-        with _CudaMeansMeta(), _OnlyViewsAndFills(self):
-            result = launcher(*values)
+        values = {name: self._tensor(name, x) if isinstance(x, TensorSpec) else x for name, x in arguments.items()}
+        with _CudaMeansMeta(self._addresses), _OnlyViewsAndFills(self):
+            result = launcher(*gathered(values).values())
         returned = tuple(map(self._result, result)) if isinstance(result, tuple | list) else self._result(result)
         plan = Plan(buffers=self._buffers, steps=tuple(self._steps), is_tuning=self.is_tuning, returned=returned)
         if not plan.launches:
@@ -73,6 +76,8 @@ class Recorder:
             advice = "A launch costs microseconds. Let one grid cover the data, not a Python loop."
             message = f"The launcher makes more than {MAX_STEPS} launches."
             raise fault("launch_error", message, advice=advice, cause=BEYOND_LIMITS)
+        if isinstance(step, Launch):
+            step = step.model_copy(update={"args": tuple(map(self._addresses.resolved, step.args))})
         self._steps.append(step)
 
     def locate(self, value: object) -> tuple[Pointer, str] | None:
@@ -81,9 +86,8 @@ class Recorder:
         if not value.is_meta:
             advice = "Allocate it beside an argument: torch.empty(n, device=out.device)."
             raise fault("launch_error", "A kernel is given a tensor that lives on the CPU.", advice=advice)
-        name = self._names.get(value.untyped_storage()._cdata) or self._new_scratch(value)
         offset = value.storage_offset() * value.element_size()
-        return Pointer(buffer=name, offset=offset), str(value.dtype).removeprefix("torch.")
+        return Pointer(buffer=self._buffer_of(value), offset=offset), str(value.dtype).removeprefix("torch.")
 
     def fill(self, tensor: torch.Tensor, value: object) -> None:
         self._write(tensor, torch.full((1,), value, dtype=tensor.dtype))
@@ -110,7 +114,11 @@ class Recorder:
         located, data = self.locate(tensor), pattern.contiguous().flatten().view(torch.uint8).numpy().tobytes()
         assert located is not None
         if data:
-            self.add(Fill(start=located[0], nbytes=tensor.numel() * tensor.element_size(), pattern=data))
+            nbytes = tensor.numel() * tensor.element_size()
+            self.add(Fill(start=located[0], nbytes=nbytes, pattern=data, pointers=self._addresses.found_in(data)))
+
+    def _buffer_of(self, tensor: torch.Tensor) -> str:
+        return self._names.get(tensor.untyped_storage()._cdata) or self._new_scratch(tensor)
 
     def _tensor(self, name: str, spec: TensorSpec) -> torch.Tensor:
         tensor = torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device="meta")
@@ -134,7 +142,11 @@ class Recorder:
 
 
 class _CudaMeansMeta(TorchFunctionMode):
-    """Lets a launcher say device="cuda" or .cuda() on any machine."""
+    """Lets a launcher say device="cuda", .cuda() or .data_ptr() on any machine."""
+
+    def __init__(self, addresses: Addresses) -> None:
+        super().__init__()
+        self._addresses = addresses
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
@@ -143,6 +155,11 @@ class _CudaMeansMeta(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name == "cuda":
             return args[0].to("meta")
+        if name == "data_ptr" and args[0].is_meta:
+            return self._addresses.of(args[0])
+        if name == "pin_memory":  # which only makes a table's copy quicker, and needs a driver
+            return args[0]
+        kwargs.pop("pin_memory", None)
         if name == "to":
             args = [
                 args[0],

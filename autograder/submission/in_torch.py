@@ -19,6 +19,7 @@ from autograder.plan import Plan
 from autograder.planner.direct import as_array
 from autograder.planner.protocol import TensorSpec
 from autograder.submission.reading import read_answer
+from autograder.timing import listed
 
 ALIGNMENT = 16  # bytes: the widest load
 
@@ -32,24 +33,25 @@ class TensorLauncher:
         self._plans: dict[tuple[Any, ...], Plan] = {}  # the launcher runs once for each set of shapes
 
     def __call__(self, *args: Any) -> None:
-        tensors = {f"args[{index}]": value for index, value in enumerate(args) if torch.is_tensor(value)}
+        named = listed({f"args[{index}]": value for index, value in enumerate(args)})
+        tensors = {name: value for name, value in named.items() if torch.is_tensor(value)}
         devices = {tensor.device for tensor in tensors.values()}
         if len(devices) != 1 or not all(tensor.is_contiguous() for tensor in tensors.values()):
             raise ValueError(f"{self._name} needs contiguous tensors, all on one device.")
         [device] = devices
-        key = (device, *((value.shape, value.dtype) if torch.is_tensor(value) else value for value in args))
+        key = (device, *((name, x.shape, x.dtype) if torch.is_tensor(x) else x for name, x in named.items()))
         if key not in self._plans:
-            self._plans[key] = self._plan(args, device)
+            self._plans[key] = self._plan(named, device)
         if device.type == "cpu":
             _simulate(self._plans[key], tensors, self._card)
         else:
             _enqueue(self._plans[key], tensors)
 
-    def _plan(self, args: tuple[Any, ...], device: Any) -> Plan:
+    def _plan(self, named: dict[str, Any], device: Any) -> Plan:
         gpu = self._judge.gpu
         if device.type != "cpu" and (gpu is None or device != torch.device("cuda:0")):
             raise ValueError(f"{self._name} cannot run on {device}: the course is not using that device.")
-        call = {f"args[{index}]": _spec(value) for index, value in enumerate(args)}
+        call = {name: _spec(value) for name, value in named.items()}
         target = gpu.target if gpu and device.type == "cuda" else self._card.target
         reply = self._judge.sandbox.plan(self._answer, self._name, target, [call])
         if reply.finding:

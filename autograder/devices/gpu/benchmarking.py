@@ -13,9 +13,19 @@ import numpy as np
 from cupy.cuda import runtime
 
 from autograder.devices.base import NAN_BYTE, as_bytes
-from autograder.devices.gpu.executor import card, enqueue, kernel_faults_as_findings, stream, upload_maps, wait
+from autograder.devices.gpu.executor import card, enqueue, kernel_faults_as_findings, stream, upload_addresses, wait
 from autograder.plan import Plan
-from autograder.timing import Argument, Bare, Baseline, BenchmarkJob, Library, Measurements, Output, bytes_moved
+from autograder.timing import (
+    Argument,
+    Bare,
+    Baseline,
+    BenchmarkJob,
+    Library,
+    Measurements,
+    Output,
+    bytes_moved,
+    gathered,
+)
 
 WALKED_BYTES = 1 << 30  # one replay walks at least this much, and at least four times the L2
 MAX_SETS = 64
@@ -104,7 +114,7 @@ def _prepare(candidate: Plan | Baseline, arguments: Mapping[str, Argument], sets
 
 def _planned(plan: Plan, buffers: Buffers) -> Replay:
     addresses = {name: data.data.ptr for name, data in buffers.items()}
-    upload_maps(plan, addresses)
+    upload_addresses(plan, addresses)
 
     def replay(buffers_kept_alive_by: object = buffers) -> None:
         enqueue(plan, addresses)
@@ -143,10 +153,11 @@ def _capture_library(library: Library, arguments: Mapping[str, Argument], sets: 
     def tensor(data: Any, like: np.ndarray | Output) -> Any:
         return torch.as_tensor(data, device="cuda").view(getattr(torch, like.dtype.name)).view(like.shape)
 
-    calls: list[Sequence[object]] = [
-        [tensor(buffers[name], x) if isinstance(x, np.ndarray | Output) else x for name, x in arguments.items()]
+    named = [
+        {name: tensor(buffers[name], x) if isinstance(x, np.ndarray | Output) else x for name, x in arguments.items()}
         for buffers in sets
     ]
+    calls: list[Sequence[object]] = [list(gathered(each).values()) for each in named]
     torch.cuda.set_stream(torch.cuda.ExternalStream(stream().ptr))
     if library.prepare is not None:
         calls = [library.prepare(*call) for call in calls]

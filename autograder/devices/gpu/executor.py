@@ -63,7 +63,7 @@ def stream() -> Any:
 
 def run(plan: Plan, memory: Memory) -> dict[str, Bytes]:
     stream()
-    _maps_on_card.cache_clear()  # an earlier kernel may have changed them
+    _addressed_on_card.cache_clear()  # an earlier kernel may have changed them
     guard = np.full(GUARD_BYTES, NAN_BYTE, np.uint8)
     padded = {name: cupy.asarray(np.concatenate([guard, data, guard])) for name, data in memory.items()}
     with kernel_faults_as_findings():
@@ -86,15 +86,17 @@ def enqueue(plan: Plan, addresses: Mapping[str, int], timed: bool = True) -> Non
     latest: dict[Declaration, int] = {}
     for step in plan.steps:
         if isinstance(step, Fill):
-            _fill(step, addresses[step.start.buffer] + step.start.offset)
+            _fill(step, addresses)
         else:
             variables = [variable for variable in _load(step.kernel)[1] if not (timed and variable.may_be_a_table)]
             hand_over(variables, latest, stream().ptr)
             _launch(step, addresses)
 
 
-def upload_maps(plan: Plan, addresses: Mapping[str, int]) -> None:
-    """Put a plan's arrays of tensor maps on the card, which cannot happen while a graph is captured."""
+def upload_addresses(plan: Plan, addresses: Mapping[str, int]) -> None:
+    """Put a plan's tables and arrays of tensor maps on the card, which cannot happen while a graph is captured."""
+    for fill in (fill for fill in plan.fills if fill.pointers):
+        _table(fill, addresses)
     for arg in (arg for launch in plan.launches for arg in launch.args if isinstance(arg, TensorMapArray)):
         _argument(arg, addresses)
 
@@ -156,7 +158,7 @@ def _argument(arg: Argument, addresses: Mapping[str, int]) -> Any:
     if isinstance(arg, TensorMap):
         return cuda_tensor_map(_call_driver, addresses[arg.start.buffer] + arg.start.offset, arg)
     if isinstance(arg, TensorMapArray):
-        return ctypes.c_uint64(_maps_on_card(b"".join(bytes(_argument(x, addresses)) for x in arg.maps)).data.ptr)
+        return ctypes.c_uint64(_addressed_on_card(b"".join(bytes(_argument(x, addresses)) for x in arg.maps)).data.ptr)
     if isinstance(arg, Pointer):
         return ctypes.c_uint64(addresses[arg.buffer] + arg.offset)
     return ctypes.create_string_buffer(arg.data, len(arg.data))
@@ -172,17 +174,26 @@ def _driver_library() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def _fill(fill: Fill, address: int) -> None:
-    if len(set(fill.pattern)) == 1:
+def _fill(fill: Fill, addresses: Mapping[str, int]) -> None:
+    address = addresses[fill.start.buffer] + fill.start.offset
+    if len(set(fill.pattern)) == 1 and not fill.pointers:
         runtime.memsetAsync(address, fill.pattern[0], fill.nbytes, stream().ptr)
         return
-    if len(fill.pattern) == fill.nbytes:
-        table = _on_card(fill.pattern).data.ptr
+    if len(fill.pattern) == fill.nbytes or fill.pointers:
+        table = _table(fill, addresses).data.ptr
         runtime.memcpyAsync(address, table, fill.nbytes, runtime.memcpyDeviceToDevice, stream().ptr)
         return
     value = np.frombuffer(fill.pattern, f"u{len(fill.pattern)}")[0]
     start = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, fill.nbytes, None, 0), 0)
     cupy.ndarray(fill.nbytes // value.itemsize, value.dtype, start).fill(value)
+
+
+def _table(fill: Fill, addresses: Mapping[str, int]) -> Any:
+    """Return all of a fill's bytes, on the card. With pointers in it, each set of buffers gets its own."""
+    if not fill.pointers:
+        return _on_card(fill.pattern)
+    pattern = fill.with_addresses(lambda pointer: addresses[pointer.buffer] + pointer.offset)
+    return _addressed_on_card((pattern * -(-fill.nbytes // len(pattern)))[: fill.nbytes])
 
 
 @lru_cache(maxsize=1024)
@@ -192,8 +203,9 @@ def _on_card(table: bytes) -> Any:
 
 
 @cache
-def _maps_on_card(maps: bytes) -> Any:
-    return cupy.asarray(np.frombuffer(maps, np.uint8))
+def _addressed_on_card(data: bytes) -> Any:
+    """Upload tensor maps or a table of pointers. None is evicted, since a graph holds one for each set of buffers."""
+    return cupy.asarray(np.frombuffer(data, np.uint8))
 
 
 @lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from autograder.cards import Card, card_named
 from autograder.counters import Counters, Counts
 from autograder.devices.base import Bytes, DeviceKind, Memory, Run
 from autograder.devices.simulator.launch import Grid, Session, Watch, launch_size
-from autograder.devices.simulator.layout import WIDEST_ACCESS
+from autograder.devices.simulator.layout import WIDEST_ACCESS, round_up
 from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.scratch_reads import ScratchReads
 from autograder.devices.simulator.storage import Storage
@@ -74,6 +74,7 @@ class Simulator:
         Each pattern stands for its buffer, repeated; a buffer with no pattern holds zeros. None is changed.
         """
         data = {name: _own_copy(patterns.get(name)) for name in plan.buffers}
+        data |= {name: np.zeros(round_up(plan.buffers[name].nbytes, WIDEST_ACCESS), np.uint8) for name in plan.tables}
         session = Session.on(
             plan, {name: Storage(pattern, repeats=True) for name, pattern in data.items()}, self.target, True
         )

@@ -95,8 +95,11 @@ class Session:
         if isinstance(argument, TensorMapArray):
             return self._placed(argument).address.to_bytes(8, "little")
         pointer = argument if isinstance(argument, Pointer) else argument.start
-        address = self.buffers[pointer.buffer][0].address + pointer.offset
+        address = self._address(pointer)
         return encode(argument, address) if isinstance(argument, TensorMap) else address.to_bytes(8, "little")
+
+    def _address(self, pointer: Pointer) -> int:
+        return self.buffers[pointer.buffer][0].address + pointer.offset
 
     def _placed(self, array: TensorMapArray) -> Region:
         if array not in self.map_arrays:
@@ -110,7 +113,8 @@ class Session:
         """Carry out a fill, wrapping around in a pattern that stands for a longer buffer."""
         data = self.buffers[fill.start.buffer][1].data
         if nbytes := min(fill.nbytes, len(data)):
-            filling = np.frombuffer(fill.pattern * -(-nbytes // len(fill.pattern)), np.uint8)[:nbytes]
+            pattern = fill.with_addresses(self._address)
+            filling = np.frombuffer(pattern * -(-nbytes // len(pattern)), np.uint8)[:nbytes]
             start = fill.start.offset % len(data)
             before_end = min(nbytes, len(data) - start)
             data[start : start + before_end] = filling[:before_end]

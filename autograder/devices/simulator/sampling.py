@@ -76,12 +76,16 @@ class Surveyor:
     def __init__(self, memory: SparseMemory, target: Target) -> None:
         self._memory, self._plan, self._target = memory, memory.plan, target
         self._launches = [index for index, step in enumerate(self._plan.steps) if isinstance(step, Launch)]
+        self._constant = memory.inputs.keys() | self._plan.tables  # slices rely on what these hold
 
     def survey(self, targets: Mapping[str, Places]) -> Survey:
         """Choose the blocks behind these output elements, and a block of every other kind that a launch has.
 
         Raises UnknownFootprintError where slices cannot tell, and AnswerError for a stray store.
         """
+        for index in self._launches[:-1] if self._plan.tables else ():  # a table is known until a launch stores to it
+            self._mark(index, "stores", None, Footprint(stored := Marks(), self._unknown(index)))
+            self._constant -= stored.keys() & self._plan.tables
         survey, missed = self._work_back(targets, _FURTHER_KINDS)
         if any(map(len, missed.values())):  # what such a block only adds to needs the others that add to it
             survey, _ = self._work_back({name: np.array([*targets[name], *missed[name]]) for name in targets}, 0)
@@ -101,6 +105,7 @@ class Surveyor:
                 self._flags(settled, name)[places] = self._flags(wanted, name)[places] = True
             footprint = Footprint(written, self._unknown(index), wanted)
             self._mark(index, "stores", None, footprint, kinds.watch)
+            self._constant -= written.keys() & self._plan.tables
             reaching = range(grid.size) if grid.program.blocks_interact else footprint.reaching
             others = kinds.unlike(reaching, further_kinds)
             for name, places in self._stored(index, others, targets).items():
@@ -116,7 +121,7 @@ class Surveyor:
         for name in targets:
             if touches[name] == np.count_nonzero(self._flags(written, name)):  # no element is stored twice
                 self._flags(settled, name)[np.flatnonzero(self._flags(reached, name))] = True
-        for fill in (step for step in self._plan.steps if isinstance(step, Fill)):
+        for fill in self._plan.fills:
             itemsize = self._plan.buffers[fill.start.buffer].itemsize
             self._flags(written, fill.start.buffer)[fill.start.offset // itemsize :][: fill.nbytes // itemsize] = True
         final = {name: np.flatnonzero(self._flags(settled, name)) for name in targets}
@@ -196,13 +201,13 @@ class Surveyor:
         return launch
 
     def _buffers(self, index: int) -> set[str]:
-        return {pointer.buffer for pointer in self._launch(index).pointers}
+        return {pointer.buffer for pointer in (*self._launch(index).pointers, *self._plan.tabled_pointers)}
 
     def _unknown(self, index: int) -> set[str]:
         """Return the names of the arrays that an earlier launch may have written."""
         earlier = [each for each in self._launches if each < index]
         variables = {region.name for each in earlier for region in self._grid(each, "stores").program.layout.regions}
-        return variables.union(*map(self._buffers, earlier)) - self._memory.inputs.keys()
+        return variables.union(*map(self._buffers, earlier)) - self._constant
 
     def _grid(self, index: int, criterion: Criterion, *observers: Watch) -> Grid:
         session = Session.on(self._plan, self._memory.fresh(), self._target)
@@ -223,7 +228,7 @@ class Surveyor:
         self._mark(index, "stores", blocks, Footprint(marks, self._unknown(index)))
 
     def _mark_loads(self, index: int, blocks: Blocks, marks: Marks, ignored: Collection[str]) -> None:
-        stored = self._buffers(index) - self._memory.inputs.keys()  # this slice does not see the launch's own stores
+        stored = self._buffers(index) - self._constant  # this slice does not see the launch's own stores
         self._mark(index, "loads", blocks, Footprint(marks, self._unknown(index) | stored, ignored=ignored))
 
     def _mark(

@@ -149,7 +149,7 @@ def diagnosed_from_output(failure: Failure, trial: Trial, outputs: Memory) -> Fa
     elif failure.output_map.size <= PATTERN_ELEMENTS:
         expected = trial.expected[failure.output]
         got, right = (
-            x.astype(np.float64).reshape(out.shape) for x in (outputs[failure.output].view(out.dtype), expected.value)
+            x.astype(np.float64).reshape(out.shape) for x in (out.read(outputs[failure.output]), expected.value)
         )
         cause = output_pattern([Sample(trial.given, got, right, expected.bound)])
     return replace(failure, finding=explained(failure.finding, cause))

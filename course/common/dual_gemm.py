@@ -63,7 +63,8 @@ SCALE_RANGES = {
 }
 
 
-def _scales(draw: Draw, batches: int, rows: int, k: int, operand: int, layout: str) -> np.ndarray:
+def operand_scales(draw: Draw, batches: int, rows: int, k: int, operand: int, layout: str) -> np.ndarray:
+    """Draw the scales of `a`, `b1` or `b2`, for an `operand` of 0, 1 or 2."""
     shape = (batches, rows + -rows % 128 if layout == "blocked" else rows, k)
     if draw.shapes_only:
         plain = np.broadcast_to(SUMMABLE_SCALES[-1], (*shape[:-1], k // nvfp4.BLOCK))
@@ -83,7 +84,7 @@ def dual_arguments(draw: Draw, m: int, n: int, k: int, batches: int, layout: str
     rows = {"a": m, "b1": n, "b2": n}
     codes = {name: nvfp4.draw_codes(draw, batches, count, k) for name, count in rows.items()}
     scales = {
-        f"sf{name}": _scales(draw, batches, count, k, operand=operand, layout=layout)
+        f"sf{name}": operand_scales(draw, batches, count, k, operand=operand, layout=layout)
         for operand, (name, count) in enumerate(rows.items())
     }
     return {**codes, **scales, "c": output(batches, m, n, dtype=np.float16)}

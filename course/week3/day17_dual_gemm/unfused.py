@@ -1,37 +1,12 @@
 """The dual GEMM as a library user would write it: the labs' baselines. They run only in the GPU's process."""
 
-import math
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from autograder.timing import Library
-from course.common.nvfp4 import E4M3_VALUES
+from course.common.widening import PIECE, fill, widen
 
-THREADS = 256
-PIECE = 8  # FP16 values that a thread stores
-
-
-@cache
-def _kernel(name: str) -> Any:
-    import cupy
-
-    return cupy.RawKernel(Path(__file__).with_suffix(".cu").read_text(encoding="utf-8"), name)
-
-
-@cache
-def _scale_values() -> Any:
-    import torch
-
-    return torch.as_tensor(E4M3_VALUES.astype(np.float16), device="cuda")
-
-
-def _fill(name: str, inputs: tuple[Any, ...], out: Any, *sizes: int) -> None:
-    count = out.numel() // PIECE
-    addresses = (np.uint64(tensor.data_ptr()) for tensor in (*inputs, out))
-    _kernel(name)((math.ceil(count / THREADS),), (THREADS,), (*addresses, *map(np.int32, (*sizes, count))))
+_GATE = Path(__file__).with_suffix(".cu")
 
 
 def decode(a: Any, b1: Any, b2: Any, sfa: Any, sfb1: Any, sfb2: Any, c: Any) -> tuple[Any, Any, Any]:
@@ -41,13 +16,13 @@ def decode(a: Any, b1: Any, b2: Any, sfa: Any, sfb1: Any, sfb2: Any, c: Any) -> 
     (_, m, n), k = c.shape, 2 * a.shape[2]
     inputs, weights = (torch.empty((rows, k), dtype=torch.float16, device="cuda") for rows in (m, 2 * n))
     for packed, scales, out in ((b1, sfb1, weights[:n]), (b2, sfb2, weights[n:]), (a, sfa, inputs)):
-        _fill("widen", (packed, scales, _scale_values()), out)
+        widen(packed, scales, out)
     return inputs, weights, c
 
 
 def cublas_gate(inputs: Any, weights: Any, c: Any) -> None:
     """One cuBLAS call makes both products."""
-    _fill("gate", (inputs @ weights.T,), c, c.shape[2] // PIECE)
+    fill(_GATE, "gate", (inputs @ weights.T,), c, c.shape[2] // PIECE)
 
 
 def decode_cublas_gate(*arguments: Any) -> None:

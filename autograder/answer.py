@@ -73,3 +73,8 @@ def cell_body(source: str) -> str:
     if not stripped.startswith("%%"):
         return source
     return "\n" * (source[: -len(stripped)].count("\n") + 1) + stripped.partition("\n")[2]
+
+
+def includes_own_file(cuda: str) -> bool:
+    """Return whether CUDA C++ includes a file of the learner's, which can change while the text stays the same."""
+    return '#include "' in cuda

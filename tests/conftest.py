@@ -18,7 +18,7 @@ from autograder.judge.diagnosis import kernels as diagnosis
 from autograder.judge.judge import Judge
 from autograder.lessons.catalog import SHIPPED_PACKAGE
 from autograder.mounting import mount
-from autograder.planner.protocol import CACHE_VARIABLE
+from autograder.shared_cache import CACHE_VARIABLE
 
 mount({SHIPPED_PACKAGE: Course.shipped().lessons})  # or `import course` would find tests/course/
 os.environ.setdefault("KERNEL_COURSE_DEVICE", "sim")

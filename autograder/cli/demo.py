@@ -17,7 +17,7 @@ from autograder.cli.options import DeviceOption, week_name
 from autograder.course import Course, CourseError
 from autograder.devices.choice import DeviceChoice
 from autograder.judge.judge import Judge
-from autograder.planner.protocol import CACHE_VARIABLE
+from autograder.shared_cache import CACHE_VARIABLE
 
 if TYPE_CHECKING:
     from autograder.classroom.demo import Mark

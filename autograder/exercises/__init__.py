@@ -58,6 +58,12 @@ def find_exercise(exercise_id: str) -> Exercise:
     return known[exercise_id]
 
 
+def is_shipped(exercise: Exercise) -> bool:
+    """Return whether this is a shipped exercise, with nothing changed but its marks."""
+    shipped = _recorded_exercise(exercise.id)
+    return shipped is not None and (exercise is shipped or exercise is _reweighted(shipped, assigned_marks()))
+
+
 def _reweighted(exercise: Exercise, marks: dict[str, float]) -> Exercise:
     """Return the exercise with its assigned marks. It is the same object each time, which the judge relies on."""
     correct, speed = marks.get(exercise.id), marks.get(f"{exercise.id}-speed")

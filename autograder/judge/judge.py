@@ -19,6 +19,7 @@ from autograder.judge import kernel_cases, python_cases
 from autograder.judge.blackwell_forms import blackwell_note
 from autograder.judge.choosing import Point, large_points
 from autograder.judge.large_cases import SEARCH_BUDGET, LargeCases
+from autograder.judge.passes import Pass
 from autograder.judge.profiling import profile
 from autograder.judge.speed import judge_speed
 from autograder.judge.verdict import Failure, SpeedVerdict, Verdict
@@ -34,8 +35,6 @@ _UNCHECKED = (
     "So nothing has looked for the races and stray reads that a GPU often forgives. "
     "In a class, these marks wait for the instructor."
 )
-# The large shapes never change, so a text that has passed them is not run on them again, whoever hands it in.
-_PASSED_LARGE: dict[object, KernelExercise] = {}
 
 
 class Judge:
@@ -135,15 +134,15 @@ class Judge:
     def _on_large_shapes(self, exercise: KernelExercise, verdict: Verdict) -> Verdict:
         """Carry on from the verdict of an answer that has passed its cases."""
         gpu, card, answer = self._gpu_for(exercise), self.card(exercise), verdict.answer
-        key = (exercise.id, answer.python, answer.cuda, card.target, gpu and gpu.name)
+        known = Pass(exercise, answer, card.target, gpu.name if gpu else None)
         passed = replace(verdict, large_shapes=len(large_points(exercise)))
-        if _PASSED_LARGE.get(key) is not exercise:
+        if not known.is_known():
             large = LargeCases(self.sandbox, gpu, card, exercise, answer, verdict.seed)
             if found := large.first_failure():
                 return replace(verdict, failure=large.explained(*found))
             if large.unchecked:
                 return replace(passed, unchecked=large.unchecked, note=f"{large.unchecked} {_UNCHECKED}")
-            _PASSED_LARGE[key] = exercise
+            known.remember()
         return passed
 
     def _verdict(self, exercise: Exercise, answer: Answer, seed: int, outcome: _Outcome) -> Verdict:

@@ -25,6 +25,7 @@ from autograder.judge.diagnosis.related_lines import with_related_lines
 from autograder.judge.extreme_values import Passed, extreme_rounds
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, require_same_buffers
 from autograder.judge.other_cards import REFUSALS, with_other_card
+from autograder.judge.planned import Planned
 from autograder.judge.probes import FailedError, Ladder, Probe
 from autograder.judge.random_shapes import mixed_points
 from autograder.judge.required import unmet_requirement
@@ -41,6 +42,8 @@ LAST_BUDGET = 1.5e10  # for a shape whose lines or loops no cheaper one reaches
 _MIXED_BUDGET = 1e8  # for one mixed shape
 _STAGE_BUDGET, _STAGE_SHARE = 6e8, 0.1  # for them all, or this share of the work before them if that is more
 _MIXED_DRAWS = 48
+_PLANNED_AHEAD = 8  # shapes
+_FEW_KERNELS = 5  # with more, a shape that is planned and never tried may cost a compilation
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
 _DIAGNOSED_BYTES = 1 << 16
@@ -57,7 +60,7 @@ class LargeCases:
         self, sandbox: Sandbox, gpu: Gpu | None, card: Card, exercise: KernelExercise, answer: Answer, seed: int
     ) -> None:
         self._sandbox, self._gpu, self._exercise, self._answer, self._seed = sandbox, gpu, exercise, answer, seed
-        self._card = card
+        self._card, self._planned = card, Planned(sandbox, answer, exercise.id)
         self._covered = set[Covered]()
         self._tried: dict[str, Point] = {}
         self._work = 0.0  # as forecast, so that every host tries the same shapes
@@ -68,7 +71,7 @@ class LargeCases:
 
     def first_failure(self) -> tuple[Point, Failure] | None:
         return (
-            self._search(choosing.large_points(self._exercise))
+            self._search(self._planned_ahead(choosing.large_points(self._exercise)))
             or self._search(boundaries(self._exercise, self._paths))
             or self._search(self._mixed_points(), _MIXED_BUDGET)
             or self._search(self._extreme_points())
@@ -85,11 +88,18 @@ class LargeCases:
         """Yield mixed shapes while their budget lasts: for Triton, only of the kinds that it has compiled for."""
         limit = self._stage_limit()
         known = {point.specialization for point in self._tried.values()}
-        for point in mixed_points(self._exercise, _MIXED_DRAWS):
+        drawn = mixed_points(self._exercise, _MIXED_DRAWS)
+        points = [point for point in drawn if self._exercise.language == "cuda" or point.specialization in known]
+        for point in self._planned_ahead(points) if len(self._compiled) < _FEW_KERNELS else points:
             if self._work > limit:
                 return
-            if self._exercise.language == "cuda" or point.specialization in known:
-                yield point
+            yield point
+
+    def _planned_ahead(self, points: Sequence[Point]) -> Iterator[Point]:
+        for start in range(0, len(points), _PLANNED_AHEAD):
+            batch = points[start : start + _PLANNED_AHEAD]
+            self._planned.together([self._trial(point) for point in batch], self._card.target)
+            yield from batch
 
     def _extreme_points(self) -> Iterator[Point]:
         """Yield a round of shapes with extreme values, and more rounds while their budget lasts."""
@@ -208,9 +218,8 @@ class LargeCases:
 
     def _paths(self, points: Sequence[Point]) -> list[Path]:
         trials = [self._trial(point) for point in points]
-        reply = self._sandbox.plan(self._answer, self._exercise.id, self._card.target, [x.call for x in trials])
         found = []
-        for trial, variants in zip(trials, reply.plans, strict=False):
+        for trial, variants in zip(trials, self._planned.together(trials, self._card.target), strict=False):
             probes = [Probe(trial, plan, self._card) for plan in _settled(trial, variants)]
             launches = [launch for probe in probes for launch in probe.plan.launches]
             grids = frozenset(size for launch in launches for size in (*launch.grid, math.prod(launch.grid)))
@@ -230,7 +239,7 @@ class LargeCases:
         return [Probe(trial, plan, self._card) for plan in plans]
 
     def _plans(self, trial: TiledTrial, target: Target) -> list[Plan]:
-        reply = self._sandbox.plan(self._answer, self._exercise.id, target, [trial.call])
+        reply = self._planned.alone(trial, target)
         if reply.finding and reply.finding.is_a_limit:
             raise _BeyondLimitsError
         plans = _settled(trial, reply.plans[0] if reply.plans else ())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,7 @@ class Probe:
     trial: TiledTrial
     plan: Plan
     card: Card
+    lender: Survey | None = None  # of the same grid with longer sums, which spares a survey of this one
 
     @cached_property
     def memory(self) -> SparseMemory:
@@ -62,6 +63,8 @@ class Probe:
     def survey(self) -> Survey | None:
         """None where slices cannot tell what the plan stores. Raises FailedError if it misses some output."""
         try:
+            if self.lender:
+                return self.surveyor.borrowed(self.lender)
             survey = self.surveyor.survey(sampled.targets(self.trial))
         except UnknownFootprintError:
             return None
@@ -89,7 +92,19 @@ class Probe:
             self.fail(self.trial.whole().run(self.plan, Simulator(counting=False, card=self.card)))
         else:
             room = _FORECAST_MARGIN * max(budget, self.cost(budget))
-            self.fail(sampled.wrong_values(self.trial, self.surveyor, self.survey, room))
+            failure = sampled.wrong_values(self.trial, self.surveyor, self.survey, room)
+            if failure and self.lender:  # the blocks may share their work out otherwise than at the longer shape
+                replace(self, lender=None).run(budget)
+            else:
+                self.fail(failure)
+
+    def lends_to(self, other: "Probe") -> bool:
+        """Return whether another plan has this one's outputs, kernel and grid, and the grid makes one pass."""
+        return self._geometry == other._geometry and self.survey is not None and self.survey.is_one_pass
+
+    @property
+    def _geometry(self) -> object:
+        return self.trial.layout.outputs, [(launch.kernel.ptx, launch.grid) for launch in self.plan.launches]
 
     def glance(self) -> None:
         """For a shape that costs too much to run: check its loads, begin a block, and run its cheap launches."""
@@ -126,6 +141,8 @@ class Ladder:
         self.latest = self._points[rung]
         if rung not in self._probes:
             self._probes[rung] = self._make(self.latest)
+            for full, probe in zip(self._probes[0], self._probes[rung], strict=False) if rung else ():
+                probe.lender = full.survey if full.lends_to(probe) else None
         return self._probes[rung]
 
     def probe(self, rung: int, variant: int) -> Probe:

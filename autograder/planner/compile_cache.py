@@ -7,9 +7,10 @@ import pickle
 from functools import lru_cache
 from pathlib import Path
 
+from autograder.answer import includes_own_file
 from autograder.plan import Target
 from autograder.planner import assembler, headers, host_code, nvrtc
-from autograder.planner.protocol import CACHE_VARIABLE
+from autograder.shared_cache import CACHE_VARIABLE
 
 _COMPILER = [Path(module.__file__ or "") for module in (nvrtc, assembler, host_code)]
 
@@ -20,7 +21,7 @@ def compile_kernel(source: str, name: str, target: Target) -> nvrtc.Compiled:
 
     Only a sandbox's child may call this: an answer can write to the folder, and these files are pickles.
     """
-    if '#include "' in source:  # a file of the learner's own may have changed
+    if includes_own_file(source):
         return nvrtc.compile_kernel(source, name, target)
     compiler = (nvrtc.version(), headers.headers_for(source), [path.read_bytes() for path in _COMPILER])
     key = repr((source.rstrip(), name, target, compiler))

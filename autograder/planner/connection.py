@@ -12,8 +12,9 @@ from autograder.answer import MAX_ANSWER_CHARACTERS
 from autograder.child_process import Channel, ChildProcess
 from autograder.findings import AnswerError, Finding
 from autograder.planner import confinement
-from autograder.planner.protocol import CACHE_VARIABLE, CRASHED, AnyRequest, Envelope, RefereedRequest, Reply
+from autograder.planner.protocol import CRASHED, AnyRequest, Envelope, RefereedRequest, Reply
 from autograder.planner.refereed import RefereedProcess
+from autograder.shared_cache import CACHE_VARIABLE
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "TMPDIR", CACHE_VARIABLE)
 _SETTINGS = {

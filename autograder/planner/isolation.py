@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from autograder.planner import landlock
+from autograder.shared_cache import CACHE_VARIABLE, shared_cache
 
 MEMORY_BYTES = 4 << 30
 MAX_THREADS = 128  # over all of a confined answer's processes
@@ -36,15 +37,12 @@ class Isolation:
         self.scratch = scratch
         scratch.mkdir()
 
-    def cache(self, shared: str | None) -> Path:
-        """Return the folder for compiled kernels. They are pickles, so `shared` is used only if it is ours alone."""
-        if shared:
-            folder = Path(shared).resolve()
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            if folder.stat().st_uid == os.geteuid() and not folder.stat().st_mode & 0o022:
-                return folder
-            print(f"Compiled kernels are not kept in {folder}, since others can write to it.", file=sys.stderr)
-        return self.scratch / "cache"
+    def cache(self) -> Path:
+        """Return the folder for compiled kernels."""
+        shared = shared_cache()
+        if not shared and (named := os.environ.get(CACHE_VARIABLE)):
+            print(f"Compiled kernels are not kept in {named}, since others can write to it.", file=sys.stderr)
+        return shared or self.scratch / "cache"
 
     def enter(self) -> None:
         """Shut this process in. A child calls it just after the fork, with its own files open and no others."""

@@ -13,7 +13,7 @@ from autograder.planner.driver_sources import Source
 
 MAX_CONFIGS = 16  # of triton.autotune
 PRINTED_CHARACTERS = 4000
-CACHE_VARIABLE = "KERNEL_COURSE_CACHE"  # a folder in which unconfined sandboxes share what they compile
+
 CRASHED = Finding(kind="python_error", message="Python crashed or exited while running the answer.")
 
 

@@ -195,6 +195,9 @@ class _OnlyViewsAndFills(TorchDispatchMode):
         name = func.overloadpacket.__name__
         tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
         on_device = str(kwargs.get("device")) == "meta" or any(tensor.is_meta for tensor in tensors)
+        if name == "empty_like" and args[0].is_meta and args[0].is_contiguous() and not kwargs.get("memory_format"):
+            # Torch's own imports sympy, which takes 0.4 s in every child of the sandbox.
+            return args[0].new_empty(args[0].shape, dtype=kwargs.get("dtype"), device=kwargs.get("device"))
         if not on_device or func.is_view or name in _ALLOCATES:
             return func(*args, **kwargs)
         if name == "scalar_tensor":  # out[0] = 0 arrives as this, then as a fill_ or copy_ of its result

@@ -24,7 +24,6 @@ from autograder.planner.driver_sources import make_importable
 from autograder.planner.isolation import FILE_BYTES, MEMORY_BYTES, Isolation, from_arguments
 from autograder.planner.process_memory import own_memory_files
 from autograder.planner.protocol import (
-    CACHE_VARIABLE,
     CRASHED,
     PRINTED_CHARACTERS,
     CallRequest,
@@ -34,6 +33,7 @@ from autograder.planner.protocol import (
     RefereedRequest,
     Reply,
 )
+from autograder.shared_cache import CACHE_VARIABLE
 from autograder.startup import tune_process
 
 WALL_SECONDS = 120  # with compilation, which the stopwatch leaves out
@@ -50,7 +50,7 @@ def main() -> None:
         triton_hooks.warm_up()
     with contextlib.suppress(EOFError), tempfile.TemporaryDirectory(prefix="kernel-course-") as home:
         isolation = from_arguments(Path(home, "scratch"))
-        cache = isolation.cache(os.environ.get(CACHE_VARIABLE))
+        cache = isolation.cache()
         os.environ |= {"HOME": home, CACHE_VARIABLE: str(cache), "TRITON_CACHE_DIR": str(cache / "triton")}
         while True:
             sockets = parent.receive_descriptors()

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import subprocess
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 from autograder.findings import fault
 from autograder.plan import Kernel
 from autograder.planner import assembler
-from autograder.planner.protocol import CACHE_VARIABLE
+from autograder.shared_cache import shared_cache
 from autograder.stored import replacing
 
 NO_SCOREBOARD = 7
@@ -75,7 +74,7 @@ def _assembled(ptx: str, entry: str, wants_newest: bool, arch: int) -> MachineCo
 
 def _kept(ptxas: str, target: str, entry: str, ptx: str) -> list[str]:
     """Assemble, or read the result from the folder of compiled kernels if the user has named one."""
-    if not (folder := os.environ.get(CACHE_VARIABLE)):
+    if not (folder := shared_cache()):
         return _assemble(ptxas, target, entry, ptx)
     key = repr((assembler.triton_tool(ptxas).stat().st_size, target, entry, ptx))
     path = Path(folder, f"{hashlib.sha256(key.encode()).hexdigest()}.sass")

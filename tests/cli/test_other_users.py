@@ -13,8 +13,8 @@ from class_files import room_fixture  # noqa: F401
 
 from autograder.answer import Answer
 from autograder.lessons.chapters import SITE_VARIABLE
-from autograder.planner.protocol import CACHE_VARIABLE
 from autograder.planner.sandbox import Sandbox
+from autograder.shared_cache import CACHE_VARIABLE
 
 pytestmark = pytest.mark.slow
 

@@ -13,10 +13,13 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import case
 from autograder.exercises.model import output
 from autograder.exercises.tolerance import exactly
+from autograder.judge import passes
+from autograder.judge.large_cases import LargeCases
 from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
-from autograder.planner.protocol import CACHE_VARIABLE, TensorSpec
+from autograder.planner.protocol import TensorSpec
 from autograder.planner.sandbox import Sandbox
+from autograder.shared_cache import CACHE_VARIABLE
 
 CALL = [{"out": TensorSpec(shape=(4,), dtype="int32")}]
 TRITON = """import triton
@@ -116,3 +119,34 @@ def test_only_an_unconfined_sandbox_is_told_of_the_shared_cache(confined, tmp_pa
     answer = Answer(python=f"import os\ndef f(): return os.environ[{CACHE_VARIABLE!r}]")
     with closing(Sandbox(confined)) as sandbox:
         assert (str(tmp_path) in sandbox.call(answer, "f", ("os",), [[]]).values[0]) != confined
+
+
+@pytest.fixture
+def large_runs(monkeypatch, tmp_path):
+    """The exercises whose large shapes are run, each by a judge that has only the shared cache to remember by."""
+    runs = []
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(passes, "_IN_THIS_PROCESS", {})
+    monkeypatch.setattr(LargeCases, "first_failure", lambda _: runs.append(1))
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("change", "runs"), [("nothing", 1), ("answer", 2), ("exercise", 2), ("engine", 2), ("permissions", 2)]
+)
+def test_a_pass_of_the_large_shapes_is_kept_until_something_changes(
+    judge, course, large_runs, monkeypatch, tmp_path, change, runs
+):
+    exercise, answer = find_exercise("vector_add"), course.solution("vector_add")
+    judge.correctness(exercise, answer)
+    passes._IN_THIS_PROCESS.clear()
+    if change == "answer":
+        answer = answer.model_copy(update={"cuda": "// new\n" + answer.cuda})
+    if change == "exercise":
+        exercise = replace(exercise, shapes=exercise.shapes * 2)
+    if change == "engine":
+        monkeypatch.setattr(passes, "_installation", lambda: b"another")
+    if change == "permissions":
+        tmp_path.chmod(0o777)
+    judge.correctness(exercise, answer)
+    assert len(large_runs) == runs

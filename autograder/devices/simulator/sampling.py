@@ -69,6 +69,7 @@ class Survey:
     blocks: list[Blocks]  # or clusters, of each launch: enough to bring the `settled` elements to their last values
     settled: dict[str, Places]  # of each output
     needed: Marks  # what those blocks read of each other's work
+    is_one_pass: bool  # one launch stores every element once, so each block's results stand alone
     leftover: int = NAN_BYTE  # what each byte of that holds before they write it
 
 
@@ -118,15 +119,21 @@ class Surveyor:
                 self._mark_stores(index, blocks, reached)
         if written.keys() & self._memory.inputs.keys():
             raise UnknownFootprintError  # a pattern cannot be stored to
-        for name in targets:
-            if touches[name] == np.count_nonzero(self._flags(written, name)):  # no element is stored twice
-                self._flags(settled, name)[np.flatnonzero(self._flags(reached, name))] = True
+        stored_once = [name for name in targets if touches[name] == np.count_nonzero(self._flags(written, name))]
+        for name in stored_once:
+            self._flags(settled, name)[np.flatnonzero(self._flags(reached, name))] = True
         for fill in self._plan.fills:
             itemsize = self._plan.buffers[fill.start.buffer].itemsize
             self._flags(written, fill.start.buffer)[fill.start.offset // itemsize :][: fill.nbytes // itemsize] = True
         final = {name: np.flatnonzero(self._flags(settled, name)) for name in targets}
         missed = {name: [x for x in places if not self._flags(settled, name)[x]] for name, places in further.items()}
-        return Survey(written, chosen, final, wanted), missed
+        is_one_pass = len(chosen) == 1 and len(stored_once) == len(targets)
+        return Survey(written, chosen, final, wanted, is_one_pass), missed
+
+    def borrowed(self, other: Survey) -> Survey:
+        """Take the blocks of a one-pass survey of the same grid, and presume that all that they store is settled."""
+        stored = self._stored(self._launches[0], other.blocks[0].tolist(), other.settled)
+        return replace(other, settled={name: stored.get(name, np.zeros(0, np.int64)) for name in other.settled})
 
     def loaded(self, survey: Survey) -> dict[str, NDArray[np.bool_]]:
         """Return the elements of each input that the survey's blocks load. Raises AnswerError for a stray load."""

@@ -1,26 +1,30 @@
 """Export the reference solutions, and run each file as GPU MODE's runner would. Needs a GPU.
 
-    python benchmarks/run_submissions.py [ID...]
+    python benchmarks/run_submissions.py [ID or RUNG...]
 
 Each file runs in a process that cannot import the course or CuPy, on tensors with the contest's types, shapes, strides
 and value ranges, for every shape that the contest tests. The oracle is float64, and rtol = atol = 1e-3.
+A GEMV is then timed as its contest did it, beside the recorded time of its kernel alone.
 """
 
 import importlib.util
 import json
 import math
 import select
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 TOLERANCE = 1e-3
 SECONDS = 50  # for all the files, apart from waiting for the card
+TIMED, TIMED_CALLS = "nvfp4_gemv", 100  # the other boards time in other ways
 E2M1 = (0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6)
 Problem = tuple[tuple[Any, ...], Any]  # what custom_kernel gets, and what it should return
 
@@ -91,8 +95,27 @@ def outcome(got: Any, expected: Any) -> str:
     return f"FAIL: {wrong:,} of {used.numel():,} are wrong; {worst}" if wrong else f"pass: {worst}"
 
 
+def contest_seconds(call: Callable[[], object]) -> float:
+    """Return the mean time between two events round one call, each after 4 GiB of random numbers have filled the L2."""
+    import torch
+
+    laps = []
+    for _ in range(TIMED_CALLS):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.randn(1 << 30, device="cuda")
+        start.record()
+        call()
+        end.record()
+        torch.cuda.synchronize()
+        laps.append(start.elapsed_time(end) / 1e3)
+    return statistics.mean(laps)
+
+
 def serve(path: str, board: str) -> None:
-    """The child: load the file, say so, and then answer each line of input, a shape, with a line of output."""
+    """The child: load the file, say so, and then answer each line of input with a line of output.
+
+    A line of input holds a shape, and whether to time it.
+    """
     replies, sys.stdout = sys.stdout, sys.stderr
     sys.modules.update(autograder=None, cupy=None)  # importing either now raises
     import torch
@@ -105,18 +128,21 @@ def serve(path: str, board: str) -> None:
     for line in sys.stdin:
         try:
             torch.manual_seed(1111)
-            data, expected = PROBLEMS[board]("cuda", *json.loads(line))
+            shape, is_timed = json.loads(line)
+            data, expected = PROBLEMS[board]("cuda", *shape)
             reply = outcome(module.custom_kernel(data), expected)
+            if is_timed:
+                reply += f"; {contest_seconds(partial(module.custom_kernel, data)) * 1e6:.1f} µs"
         except Exception as error:
             traceback.print_exc()
             reply = f"FAIL: {error!r:.300}"
         print(reply, file=replies, flush=True)
 
 
-def _reply(child: subprocess.Popen[str], deadline: float, shape: tuple[int, ...] | None = None) -> str:
+def _reply(child: subprocess.Popen[str], deadline: float, shape: tuple[int, ...] = (), is_timed: bool = False) -> str:
     try:
         if shape:
-            print(json.dumps(shape), file=child.stdin, flush=True)
+            print(json.dumps([shape, is_timed]), file=child.stdin, flush=True)
     except BrokenPipeError:
         return "FAIL: the process has ended"
     if not select.select([child.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
@@ -125,41 +151,50 @@ def _reply(child: subprocess.Popen[str], deadline: float, shape: tuple[int, ...]
     return child.stdout.readline().strip() or "FAIL: the process has ended"
 
 
-def main(exercise_ids: list[str]) -> int:
+def main(solutions: list[str]) -> int:
     from concurrent.futures import ThreadPoolExecutor
 
     from autograder.course import Course
     from autograder.devices.gpu.client import card_lock
+    from autograder.exercises.cases import Case
+    from autograder.results import recorded_bench
     from autograder.submission.boards import all_boards
     from autograder.submission.export import export
 
     boards = {name: each[-1 if name == "vector_add" else 0] for name, each in all_boards().items()}  # it takes FP32
-    names, started = exercise_ids or list(boards), time.monotonic()
+    names, started = solutions or list(boards), time.monotonic()
+    exercises = {name: max(filter(name.startswith, boards), key=len) for name in names}
 
     def start(name: str) -> subprocess.Popen[str]:
-        path, board = Path(folder) / f"{name}.py", boards[name]
-        path.write_text(export(name, Course.find().solution(name), board, board.gpus[0]), encoding="utf-8")
+        path, board = Path(folder) / f"{name}.py", boards[exercises[name]]
+        path.write_text(export(exercises[name], Course.find().solution(name), board, board.gpus[0]), encoding="utf-8")
         command = [sys.executable, "-E", "-P", __file__, "--serve", str(path), board.name]
         return subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
+    def passes_on(name: str, case: Case, alone: float = 0) -> bool:
+        sizes = tuple(case.sizes.values())
+        shape = (math.isqrt(*sizes),) if len(sizes) == 1 else sizes  # the vectors are N x N
+        reply = _reply(children[name], deadline, shape, bool(alone)) if loaded[name] == "ready" else loaded[name]
+        beside = f", against {alone * 1e6:.1f} alone" if alone else ""
+        sys.stdout.write(f"{name:22}{' x '.join(map(str, shape)):26}{reply}{beside}\n")
+        return reply.startswith("pass")
+
     def run(name: str) -> list[bool]:
-        passes = []
-        for case in boards[name].tested:
-            sizes = tuple(case.sizes.values())
-            shape = (math.isqrt(*sizes),) if len(sizes) == 1 else sizes  # the vectors are N x N
-            reply = _reply(children[name], deadline, shape) if loaded[name] == "ready" else loaded[name]
-            sys.stdout.write(f"{name:22}{' x '.join(map(str, shape)):26}{reply}\n")
-            passes.append(reply.startswith("pass"))
-        return passes
+        return [passes_on(name, case) for case in boards[exercises[name]].tested]
+
+    def run_timed(name: str) -> list[bool]:
+        shapes = zip(boards[TIMED].timed, recorded_bench().exercises[TIMED].shapes, strict=True)
+        return [passes_on(name, case, recorded.solutions[name].seconds) for case, recorded in shapes]
 
     with tempfile.TemporaryDirectory() as folder:
         children = {name: start(name) for name in names}
         try:
             loaded = {name: _reply(child, started + SECONDS) for name, child in children.items()}
             left = started + SECONDS - time.monotonic()
-            with card_lock(), ThreadPoolExecutor(len(names)) as pool:  # nothing is timed, so the files share the card
+            with card_lock(), ThreadPoolExecutor(len(names)) as pool:  # the files share the card until one is timed
                 deadline = time.monotonic() + left
                 passes = [passed for results in pool.map(run, names) for passed in results]
+                passes += [passed for name in names if exercises[name] == TIMED for passed in run_timed(name)]
         finally:
             for child in children.values():
                 child.kill()

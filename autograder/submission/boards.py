@@ -29,6 +29,7 @@ class Board:
     timed: tuple[Case, ...]
     typed: Callable[[KernelExercise], KernelExercise] = lambda exercise: exercise  # with the types that it is handed
     note: str = ""  # printed once the file is written
+    has_spaced_rows: bool = False  # if so, the adapter may call `_stand_ins`, from spaced_rows.py
 
 
 def all_boards() -> dict[str, tuple[Board, ...]]:

@@ -20,7 +20,8 @@ REFUSED_WORD = re.compile("stream", re.IGNORECASE)
 IN_ITS_PLACE = "flow"
 AVAILABLE = {*sys.stdlib_module_names, "torch", "triton"}
 _RUNTIME = (Path(driver_calls.__file__), Path(__file__).with_name("runtime.py"))
-_COURSE_IMPORT = re.compile(r"^from autograder\S* import (?:\([^)]*\)|.*)\n\n", re.MULTILINE)
+_SPACED_ROWS = (Path(__file__).with_name("spaced_loads.py"), Path(__file__).with_name("spaced_rows.py"))
+_COURSE_IMPORT = re.compile(r"^from autograder\S* import (?:\([^)]*\)|.*)\n\n?", re.MULTILINE)
 # The course's planner gives a kernel its scratch. Triton itself needs to be told how.
 _ALLOCATOR = (
     'import triton\n\ntriton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.uint8, device="cuda"))'
@@ -39,10 +40,12 @@ def export(exercise_id: str, answer: Answer, board: Board, gpu: str) -> str:
     ]
     if uses_kernels:
         listed = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in headers_for(cuda).items())
+        modules = _RUNTIME + _SPACED_ROWS if board.has_spaced_rows else _RUNTIME
+        kind = "_KernelsOnSpacedRows" if board.has_spaced_rows else "_ExportedKernels"
         sections += [
             f"# ---- Your CUDA C++ ----\n\n_CUDA_SOURCE = {_literal(cuda)}",
-            "# ---- The course's `kernels` object ----\n\n" + "\n\n".join(map(_code_of, _RUNTIME)),
-            f"_CUDA_HEADERS = {{\n{listed}}}\n_KERNELS = _ExportedKernels(_CUDA_SOURCE, _CUDA_HEADERS)",
+            "# ---- The course's `kernels` object ----\n\n" + "\n\n".join(map(_code_of, modules)),
+            f"_CUDA_HEADERS = {{\n{listed}}}\n_KERNELS = {kind}(_CUDA_SOURCE, _CUDA_HEADERS)",
         ]
     if "make_tensor_descriptor" in python:
         sections.append(f"# ---- Memory for the descriptors that kernels make ----\n\n{_ALLOCATOR}")

@@ -68,8 +68,8 @@ def _nvrtc_output(program: ctypes.c_void_p, what: str) -> bytes:
     return data.raw
 
 
-def _nvrtc_compile(source: str, headers: dict[str, str], name: str, arch: int) -> tuple[bytes, bytes, list[int]]:
-    """Return the cubin, the kernel's name in it, and a code for the type of each of its parameters."""
+def _nvrtc_compile(source: str, headers: dict[str, str], name: str, arch: int) -> tuple[bytes, bytes, list[int], str]:
+    """Return the cubin, the kernel's name in it, a code for the type of each of its parameters, and the PTX."""
     names = (name, f"&kernel_course::signature<decltype(kernel_course::codes(&{name}))>")
     options = [f"--gpu-architecture=sm_{arch}{'a' if arch >= 90 else ''}", "--std=c++17", "--device-int128"]
     options += ["--pre-include=kernel_course.h", *_cuda_include_options()]
@@ -84,7 +84,7 @@ def _nvrtc_compile(source: str, headers: dict[str, str], name: str, arch: int) -
         for expression, lowered in zip(names, (entry, signature), strict=True):
             _cuda_call("nvrtcGetLoweredName", program, expression.encode(), ctypes.byref(lowered))
         codes = [int(code) for code in re.findall(rb"Li(\d+)E", signature.value or b"")]
-        return _nvrtc_output(program, "CUBIN"), entry.value or b"", codes
+        return _nvrtc_output(program, "CUBIN"), entry.value or b"", codes, _nvrtc_output(program, "PTX")[:-1].decode()
     finally:
         _cuda_call("nvrtcDestroyProgram", ctypes.byref(program))
 
@@ -113,10 +113,11 @@ def _maps_on_card(maps: bytes) -> torch.Tensor:
 class _LoadedKernel:
     """`kernel(grid, block, args, shared_mem=0, cluster=None)`. It joins the GPU's default queue, like torch."""
 
-    def __init__(self, cubin: bytes, entry: bytes, codes: list[int], arch: int) -> None:
+    def __init__(self, image: bytes, entry: bytes, codes: list[int], arch: int) -> None:
+        """Load the kernel `entry` from `image`, which is a cubin or PTX."""
         torch.cuda.synchronize()  # makes torch's context current in this thread
         module, self._function = ctypes.c_void_p(), ctypes.c_void_p()
-        _cuda_call("cuModuleLoadData", ctypes.byref(module), cubin)
+        _cuda_call("cuModuleLoadData", ctypes.byref(module), image)
         _cuda_call("cuModuleGetFunction", ctypes.byref(self._function), module, entry)
         self._has_clusters = arch >= 90
         if self._has_clusters:  # for `__cluster_dims__`, which no launch mentions
@@ -158,7 +159,7 @@ class _ExportedKernels:
     """`kernels.NAME` and `kernels["NAME<32>"]`, each compiled for the present card when it is first used."""
 
     def __init__(self, source: str, headers: dict[str, str]) -> None:
-        self._source, self._headers = source, headers
+        self._compiled = functools.cache(lambda name: _nvrtc_compile(source, headers, name, self.target.arch))
         self._loaded: dict[str, _LoadedKernel] = {}
 
     @functools.cached_property
@@ -194,8 +195,7 @@ class _ExportedKernels:
 
     def __getitem__(self, name: str) -> _LoadedKernel:
         if name not in self._loaded:
-            arch = self.target.arch
-            self._loaded[name] = _LoadedKernel(*_nvrtc_compile(self._source, self._headers, name, arch), arch)
+            self._loaded[name] = _LoadedKernel(*self._compiled(name)[:3], self.target.arch)
         return self._loaded[name]
 
     def __getattr__(self, name: str) -> _LoadedKernel:

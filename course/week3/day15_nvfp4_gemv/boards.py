@@ -10,8 +10,9 @@ _GEMV = """
 def custom_kernel(data):
     a, b, sfa, sfb = map(_bytes_batch_first, data[:4])
     c = data[-1]
-    # b and sfb are padded to 128 rows, of which row 0 counts. With several batches, gathering it takes two copies.
-    {launcher}(a, b[:, 0].contiguous(), sfa, sfb[:, 0].contiguous(), c.permute(2, 0, 1)[:, :, 0])
+    # Each batch of b and sfb is padded to 128 rows, of which row 0 counts. The kernels read those where they lie.
+    with _stand_ins(b[:, 0], sfb[:, 0]) as (b, sfb):
+        {launcher}(a, b, sfa, sfb, c.permute(2, 0, 1)[:, :, 0])
     return c
 """
 # The contest lists one shape twice.
@@ -20,4 +21,5 @@ _GEMV_TESTED = tuple(case(m=m, k=k, batches=batches) for m, k, batches in (
     (512, 4096, 2), (512, 1536, 2),
 ))  # fmt: skip
 
-BOARDS = {"nvfp4_gemv": (Board("nvfp4_gemv", ("NVIDIA",), False, BATCH_FIRST + _GEMV, _GEMV_TESTED, GEMV_TIMED),)}
+GEMV = Board("nvfp4_gemv", ("NVIDIA",), False, BATCH_FIRST + _GEMV, _GEMV_TESTED, GEMV_TIMED, has_spaced_rows=True)
+BOARDS = {"nvfp4_gemv": (GEMV,)}

@@ -20,6 +20,7 @@ _FORMATS = {
     "s32": "int", "s8": "int",
 }  # fmt: skip
 _WARPGROUP = 4 * WARP
+_TCGEN05_TITLES = {"A": "rows by K", "B": "columns by K", "SFA": "the scales of A", "SFB": "the scales of B"}
 
 
 def fragment_steps(trace: Trace) -> list[Step]:
@@ -30,6 +31,20 @@ def fragment_steps(trace: Trace) -> list[Step]:
         if (step.instruction.key in PRODUCTS and fragments(step.instruction.opcode))
         or (step.instruction.name == "ldmatrix" and ".m8n8" in step.instruction.opcode)
     ]
+
+
+def tcgen05_sheets(step: Step, matrices: Mapping[str, Value], formats: Mapping[str, str]) -> Iterator[Sheet]:
+    """Yield the values that a tcgen05.mma found through its descriptors and addresses."""
+    for name, matrix in matrices.items():
+        rows, columns = matrix.shape
+        yield Sheet(
+            name=name,
+            title=f"{name}: {_TCGEN05_TITLES[name]}, {rows} × {columns}, as the MMA on line {step.line} reads it",
+            format=formats.get(name, "float"),
+            shape=matrix.shape,
+            columns=columns,
+            data=np.ascontiguousarray(matrix).view(np.uint8).reshape(-1, matrix.itemsize),
+        )
 
 
 def fragment_sheets(step: Step, warp: int, formats: Mapping[str, str]) -> Iterator[Sheet]:

@@ -126,7 +126,8 @@ class Memories:
         if step < 0:
             return Link("Nothing has written it yet.")
         who, line = self._trace.batch.name_in_cluster(self._block, thread), self._trace.steps[step].line
-        text = f"a copy that {who} started is still bringing it" if is_in_flight else ""
+        bringer = "an MMA" if self._trace.steps[step].instruction.opcode.startswith("tcgen05.mma") else "a copy"
+        text = f"{bringer} that {who} started is still bringing it" if is_in_flight else ""
         return Link(text or f"{who} wrote it last", f"time {step + 1} {thread}", line)
 
     @property
@@ -145,6 +146,8 @@ class Memories:
             if access.cells is not None:
                 cells[place], steps[place] = access.cells, access.step
                 threads[place] = self._issuer(access.step, access.lanes)[:, None]
+        flying = np.isin(steps, [flight.start for flight in in_flight(self._trace, self._stop.end)])
+        marks[flying & (marks == Mark.NONE)] = Mark.IN_FLIGHT
         return Sheet(
             name="tmem",
             title=f"Tensor memory: {LANES} lanes of {used} columns",
@@ -156,7 +159,7 @@ class Memories:
             marks=marks.ravel(),
             tints=threads.ravel() // WARP,
             tinted_by="the warp that wrote it last",
-            about=lambda element: [self._writer(int(steps.flat[element]), int(threads.flat[element]))],
+            about=lambda at: [self._writer(int(steps.flat[at]), int(threads.flat[at]), bool(flying.flat[at]))],
         )
 
     def _issuer(self, step: int, lanes: Value) -> Value:

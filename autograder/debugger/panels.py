@@ -1,9 +1,9 @@
 """Put together what a debugger shows now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 
-from autograder.debugger.fragments import fragment_sheets
+from autograder.debugger.fragments import fragment_sheets, tcgen05_sheets
 from autograder.debugger.memories import Memories
 from autograder.debugger.session import Cell, Debugger
 from autograder.debugger.sheets import Sheet
@@ -26,6 +26,7 @@ class Panels:
         self._replay = replay = debugger.replay
         self._recording, self._stop = replay.recording, self._cursor.stop
         self._memories = Memories(debugger.subject, replay.recording, replay.history, self._cursor.thread, self._stop)
+        self._block = self._cursor.thread // replay.trace.batch.width
         self.tabs = list(self._tabs())
 
     def view(self, window: tuple[int, int] = _WINDOW) -> View:
@@ -86,9 +87,7 @@ class Panels:
         formats, replay = self._choices.formats[tab.kind], self._replay
         form, columns = formats.get(tab.name), self._choices.columns.get(tab.key)
         if tab.kind == "fragments":
-            step = self._fragment_step()
-            found = fragment_sheets(step, self._cursor.warp, formats) if step else ()
-            return {f"fragments:{sheet.name}": sheet for sheet in found}
+            return {f"fragments:{sheet.name}": sheet for sheet in self._fragment_sheets(formats)}
         if tab.kind == "tmem":
             return {tab.key: self._memories.tensor_memory(form)}
         if replay.tensors and tab.kind == "tensor":
@@ -112,7 +111,7 @@ class Panels:
             latest = replay.tensors.latest(self._stop).items()
             for name, (tag, step) in reversed(latest):
                 yield Tab("tensor", name, step >= self._stop.start and prod(replay.tensors.shape(tag)) > 1)
-        if replay.fragment_steps:
+        if replay.fragment_steps or self._recording.extras.products:
             product = self._fragment_step()
             yield Tab("fragments", "fragments", bool(product and product.index >= self._stop.start))
         if self._recording.extras.tensor_memory:
@@ -132,7 +131,18 @@ class Panels:
             choices.tab = tab.key
         return tab
 
+    def _fragment_sheets(self, formats: Mapping[str, str]) -> Iterable[Sheet]:
+        if (step := self._fragment_step()) is None:
+            return ()
+        if matrices := self._recording.extras.products.get((step.index, self._block)):
+            return tcgen05_sheets(step, matrices, formats)
+        return fragment_sheets(step, self._cursor.warp, formats)
+
     def _fragment_step(self) -> Step | None:
+        """Return the chosen thread's latest product or, since one thread starts a tcgen05.mma for all, its block's."""
+        for index, block in reversed(self._recording.extras.products):
+            if block == self._block and index < self._cursor.time:
+                return self._replay.trace.steps[index]
         earlier = (each for each in reversed(self._replay.fragment_steps) if each.index < self._cursor.time)
         return next((each for each in earlier if each.trace.pick(each.ran, self._cursor.thread)), None)
 

@@ -1,6 +1,7 @@
 """Adds to a trace what only the debugger shows: waits, what copies bring, tensor memory, and mbarriers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ class Extras:
     arrivals: list[Arrival] = field(default_factory=list)
     landed: dict[Transfer, Value] = field(default_factory=dict)  # what a bulk copy or an atomic left in shared memory
     tensor_memory: list[TensorAccess] = field(default_factory=list)
+    products: dict[tuple[int, int], dict[str, Value]] = field(default_factory=dict)  # tcgen05's, by step and block
     phases: dict[tuple[int, str], list[Phase]] = field(default_factory=dict)  # by block and name
     doubts: list[tuple[int, Finding]] = field(default_factory=list)  # faults that stop no run, each with its time
 
@@ -68,6 +70,13 @@ class Probe(Observer):
     def on_async_start(self, operation: AsyncOperation) -> None:
         if isinstance(operation, TensorOperation):
             self._areas += operation.areas
+
+    def on_tensor_product(self, rows: Value, matrices: Mapping[str, Value]) -> None:
+        for block, row in enumerate(self._rows):
+            for index in np.flatnonzero(rows == row):
+                own = {name: each[index].astype(np.float32) for name, each in matrices.items()}
+                self._extras.products[len(self._tracer.traces[0].steps), block] = own
+                self._tracer.bytes_left -= sum(each.nbytes for each in own.values())
 
     def on_wait(self, lanes: Lanes, line: int) -> None:
         if (threads := np.broadcast_to(lanes.on, self._machine.batch.shape)[self._rows]).any():

@@ -15,6 +15,7 @@ KINDS = ("idle", "other", "moves", "tensor", "wait")  # where several share a co
 _COLUMNS = 400
 _MOST_LEVELS = 4
 _MOST_BARRIERS = 16
+_UNSEEN = ("tcgen05.ld", "tcgen05.dealloc")  # nothing records their ends
 
 
 def in_flight(trace: Trace, time: int) -> list[Flight]:
@@ -22,8 +23,8 @@ def in_flight(trace: Trace, time: int) -> list[Flight]:
 
 
 def _end(trace: Trace, flight: Flight) -> int:
-    """Return the step that has waited for a flight. Tensor memory's operations end unseen, so they count as instant."""
-    unseen = flight.start if flight.name.startswith("tcgen05") else len(trace.steps) + 1
+    """Return the step that has waited for a flight. One that ends unseen counts as instant."""
+    unseen = flight.start if flight.name in _UNSEEN else len(trace.steps) + 1
     return unseen if flight.end is None else flight.end
 
 
@@ -94,10 +95,7 @@ def _flights(trace: Trace) -> Iterator[Track]:
             text = f"{len(flights)} × {name}, line {', '.join(map(str, lines))}"
             free_from[level] = end = min(max(end, start + 1), len(trace.steps))
             bars.append(Bar(start, end, "copy" if "copy" in name else "tensor", text, level))
-        is_unseen = name.startswith("tcgen05") and all(
-            each.end is None for flights in by_end.values() for each in flights
-        )
-        yield Track(f"{name} {'starts' if is_unseen else 'in flight'}", bars)
+        yield Track(f"{name} {'starts' if name in _UNSEEN else 'in flight'}", bars)
 
 
 def _phases(recording: Recording) -> Iterator[Track]:

@@ -6,7 +6,7 @@ from debugged import X, after, debugger_of, details, marked, numbers, position, 
 from simulator import corpus
 
 from autograder.answer import Answer
-from autograder.cards import card_named
+from autograder.cards import CARDS, card_named
 from autograder.debugger.session import Debugger
 from autograder.debugger.subject import Subject
 from autograder.debugger.terminal import text_after
@@ -211,6 +211,26 @@ def test_tensor_memory_holds_the_sums_after_the_product():
     view = after(debugger, f"line {line_of('// waits')}; show tmem[3, 4]")
     assert numbers(view.grids[0]).tolist() == case.expected()["out"].reshape(256, 32)[:32].tolist()
     assert view.details[1].line == line_of("// multiplies")
+
+
+def test_a_tcgen05_products_operands_and_scales_are_shown_to_every_thread():
+    debugger, _, line_of = from_corpus("tcgen05_dual_nvfp4")
+    grids = after(debugger, f"line {line_of('STORE_ROW')}; thread 100; show fragments").grids
+    assert {grid.name: grid.shape for grid in grids} == {"A": (128, 64), "B": (64, 64), "SFA": (128, 4), "SFB": (64, 4)}
+
+
+def test_a_tcgen05_products_scales_are_in_the_order_of_its_rows():
+    debugger, case, line_of = from_corpus("tcgen05_dual_nvfp4")
+    first_piece = case.plan(CARDS["b200"].target)[1]["sb"][:512].reshape(32, 4, 4)
+    shown = numbers(after(debugger, f"line {line_of('// second')}; show SFB").grids[3])
+    assert shown.tolist() == (1 + (first_piece[:, 2] - 56) / 8).tolist()  # rows 64 to 95; the byte 56 is 1.0
+
+
+@pytest.mark.parametrize(("marker", "is_in_flight"), [("// multiplies", True), ("// loads", False)])
+def test_a_tcgen05_product_is_in_flight_until_its_commit_is_waited_for(marker, is_in_flight):
+    debugger, _, line_of = from_corpus("tcgen05_tile")
+    view = after(debugger, f"line {line_of(marker)}")
+    assert any("tcgen05.mma" in each for each in view.pending) == is_in_flight
 
 
 def test_an_element_that_passed_through_tensor_memory_is_not_said_to_come_from_nowhere():

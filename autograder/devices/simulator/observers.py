@@ -1,6 +1,6 @@
 """The events that a running batch emits. Checks, counters and slices listen to them, each to those that it needs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -56,6 +56,12 @@ class Observer:
     def on_async_wait(self, operation: "AsyncOperation", lanes: Lanes, line: int) -> None:
         """Lanes have waited for their own operation to end."""
 
+    def on_pipeline_commit(self, thread: int, agents: Value) -> None:
+        """The tcgen05 operations that this thread has started will end with the present phase of these mbarriers."""
+
+    def on_tensor_product(self, rows: Value, matrices: Mapping[str, Value]) -> None:
+        """A tcgen05.mma has read A and B, and any scales SFA and SFB. Each has a matrix for each of these rows."""
+
     def on_phase_seen(self, agents: Value) -> None:
         """Lanes have waited for a phase of the mbarriers with these agents."""
 
@@ -91,6 +97,8 @@ class Observers:
     on_async_start: Listeners = ()
     on_async_signal: Listeners = ()
     on_async_wait: Listeners = ()
+    on_pipeline_commit: Listeners = ()
+    on_tensor_product: Listeners = ()
     on_phase_seen: Listeners = ()
     on_tensor_map: Listeners = ()
     on_touch: Listeners = ()

@@ -131,6 +131,14 @@ class _Recorder(_Stores):
         if self._is_recorded[lanes.indices[0]].any() and (flight := self._flights.pop(operation, None)):
             flight.end = len(self._trace.steps)
 
+    def on_pipeline_commit(self, thread: int, agents: Value) -> None:
+        self._flights = {operation: each for operation, each in self._flights.items() if each.end is None}
+        self._signalling += [
+            (flight, agents)
+            for operation, flight in self._flights.items()
+            if operation.pipeline is not None and operation.lanes.first[1] == thread
+        ]
+
     def on_phase_seen(self, agents: Value) -> None:
         for flight, signalled in self._signalling:
             if np.isin(signalled, agents).any():

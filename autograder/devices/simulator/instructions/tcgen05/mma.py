@@ -33,11 +33,12 @@ from autograder.devices.simulator.instructions.wgmma import rounded_sums
 from autograder.devices.simulator.machine import Cost, Machine, Step
 from autograder.devices.simulator.minifloats import VALUES
 from autograder.devices.simulator.operands import Address, Group
-from autograder.devices.simulator.tensor_memory import BAND, LANES, Area, TensorMemory, TensorOperation
+from autograder.devices.simulator.tensor_memory import BAND, BANDS, LANES, Area, TensorMemory, TensorOperation
 from autograder.devices.simulator.values import DTYPES, WARP, UnsupportedError, Value, bits_of
 from autograder.findings import fault
 
 _QUARTERS = np.arange(LANES // WARP)
+_NAMES = ("A", "B", "SFA", "SFB")
 _SUM: Cost = (0, 3)  # for each element of D
 # By kind, and then by modifier: the scales in a row of one MMA.
 _SCALES = {
@@ -125,8 +126,13 @@ class _Mma:
             left = left.reshape(len(left), self._halves, -1, product.k)
         right = self._shared(b_extents, b_tile, product.b).reshape(issuing.lanes.size, self._halves, -1, product.k)
         right = right.repeat(2, axis=0) if issuing.group == 2 else right
-        if scales_at:
-            left, right = self._scaled(left, right, *(self._cells(operation, area) for area in areas[-2:]))
+        scales = self._scales(*(self._cells(operation, area) for area in areas[-2:])) if scales_at else ()
+        for listener in issuing.machine.observers.on_tensor_product:
+            matrices = [left, right, scales[0], scales[1][:, :1]] if scales else [left, right]
+            flat = (each.reshape(len(each), -1, each.shape[-1]) for each in matrices)
+            listener(self._sums.bands.ravel()[:: len(self._bands)] // BANDS, dict(zip(_NAMES, flat, strict=False)))
+        if scales:
+            left, right = _scaled(left.reshape(*scales[0].shape[:3], -1), scales[0]), _scaled(right, scales[1])
         total = ((-left if product.negates else left) @ right.swapaxes(2, 3)).reshape(len(left), -1, self._sums.width)
         self._accumulate(operation, total, mask)
 
@@ -142,9 +148,12 @@ class _Mma:
         """Return (blocks, lanes, columns)."""
         return self._memory.load(operation, area).reshape(len(area.bands) * self._issuing.group, -1, area.width)
 
-    def _scaled(self, left: Value, right: Value, a_cells: Value, b_cells: Value) -> tuple[Value, Value]:
-        """Apply the scales. Row r has its cell in lane r % 32 and column r / 32, in each quarter that uses the row."""
-        product, blocks = self._product, len(left)
+    def _scales(self, a_cells: Value, b_cells: Value) -> tuple[Value, ...]:
+        """Return the scales of A and of B, as (blocks, parts of the lanes, rows, scales).
+
+        Row r has its cell in lane r % 32 and column r / 32, in each quarter that uses the row.
+        """
+        product, blocks = self._product, len(a_cells)
         a_cells, b_cells = (
             each.reshape(blocks, len(_QUARTERS), WARP, -1).swapaxes(2, 3) for each in (a_cells, b_cells)
         )
@@ -152,14 +161,11 @@ class _Mma:
             b_cells = b_cells[:, :1]
         parts = b_cells.shape[1]
 
-        def scale(matrices: Value, cells: Value, operand: Operand) -> Value:
+        def read(cells: Value, rows: int, operand: Operand) -> Value:
             codes = np.ascontiguousarray(cells).view(np.uint8).reshape(blocks, parts, -1, 4)
-            factors = VALUES[product.scale].take(codes[:, :, : matrices.shape[2], operand.first_scale :])
-            scaled = matrices.reshape(*matrices.shape[:3], product.scales, -1) * factors[..., : product.scales, None]
-            return scaled.reshape(blocks, parts, -1, product.k)
+            return VALUES[product.scale].take(codes[:, :, :rows, operand.first_scale :][..., : product.scales])
 
-        left = left.reshape(blocks, parts, -1, product.k)
-        return scale(left, a_cells[:, _QUARTERS, _QUARTERS], product.a), scale(right, b_cells, product.b)
+        return read(a_cells[:, _QUARTERS, _QUARTERS], LANES, product.a), read(b_cells, product.n, product.b)
 
     def _accumulate(self, operation: TensorOperation, total: Value, mask: Sequence[int]) -> None:
         product, dtype, chosen = self._product, DTYPES[self._product.sums], None
@@ -173,6 +179,11 @@ class _Mma:
             chosen = skipped.reshape(self._issuing.group, -1, BAND)[:, self._bands] == 0
         cells = bits_of(rounded_sums(total, product.sums, product.saturates)).astype(np.uint32, copy=False)
         self._memory.store(self._sums, cells, chosen)
+
+
+def _scaled(matrices: Value, scales: Value) -> Value:
+    groups = matrices.reshape(*matrices.shape[:3], scales.shape[-1], -1) * scales[..., None]
+    return groups.reshape(*groups.shape[:3], -1)
 
 
 class _Collectors:

@@ -191,6 +191,8 @@ def _commit(decoder: Decoder) -> Step:
                 (rows, threads), owners = access.lanes.indices, access.owner_rows()
                 for thread, agents in machine.state(_pipelines).items():
                     barrier.follow(owners[threads == thread], agents[rows[threads == thread]])
+                    for listener in machine.observers.on_pipeline_commit:
+                        listener(thread, barrier.agents[owners[threads == thread]])
                 barrier.arrive(access, one)
 
     return step

@@ -32,6 +32,9 @@ class ExitedBlocks(Observer):
     def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
         self._note(access, "updates")
 
+    def on_arrive(self, access: Access) -> None:
+        self._note(access, "arrives at")
+
     def on_exit(self, lanes: Lanes) -> None:
         self._machine.order.release(lanes, self._exits)
 

@@ -35,6 +35,9 @@ class Observer:
     def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
         """Lanes are about to update memory."""
 
+    def on_arrive(self, access: Access) -> None:
+        """Lanes are about to arrive at an mbarrier."""
+
     def on_wait(self, lanes: Lanes, line: int) -> None:
         """Lanes have come to a barrier or a wait that may hold them up."""
 
@@ -90,6 +93,7 @@ class Observers:
     before_store: Listeners = ()
     after_store: Listeners = ()
     on_atomic: Listeners = ()
+    on_arrive: Listeners = ()
     on_wait: Listeners = ()
     on_block_barrier: Listeners = ()
     on_fence: Listeners = ()

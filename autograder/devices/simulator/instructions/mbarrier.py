@@ -86,6 +86,8 @@ def _arrive(decoder: Decoder) -> Step:
         number, tokens = amount(machine.registers), None
         for barrier, access in machine.state(Mbarriers).find(locate(machine, machine.lanes)):
             tokens = barrier.token() if tokens is None else blend(access.lanes.on, barrier.token(), tokens)
+            for listen in machine.observers.on_arrive:
+                listen(access)
             if expects:
                 barrier.expect(access, number)
             barrier.arrive(access, one if expects else number, drops=drops)

@@ -16,9 +16,9 @@ from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.operands import Instruction
 from autograder.devices.simulator.program import BasicBlock
-from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import WARP, Value
+from autograder.devices.simulator.waiting import OutOfWorkError
 from autograder.findings import AnswerError
 from autograder.plan import Launch
 from autograder.time_model.sampling import Sample, sample_of

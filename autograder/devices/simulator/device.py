@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +10,15 @@ from numpy.typing import NDArray
 from autograder.cards import Card, card_named
 from autograder.counters import Counters, Counts
 from autograder.devices.base import Bytes, DeviceKind, Memory, Run
+from autograder.devices.simulator.hangs import NeedsWholeGridError, endless, stalled, too_large
 from autograder.devices.simulator.launch import Grid, Session, Watch, launch_size
 from autograder.devices.simulator.layout import WIDEST_ACCESS, round_up
-from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.scratch_reads import ScratchReads
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UndefinedValues
-from autograder.findings import AnswerError, Site, fault
-from autograder.plan import Fill, Launch, Plan, Target
+from autograder.devices.simulator.waiting import OutOfWorkError, StalledError
+from autograder.findings import AnswerError
+from autograder.plan import Fill, Launch, Plan
 from autograder.startup import fewer_collections
 
 TARGET = card_named().target
@@ -28,6 +28,7 @@ TARGET = card_named().target
 BATCH_BUDGET = 2.5e9
 PLAN_BUDGET = 60e9
 COUNT_BUDGET = 1.5e9
+_CROWDED_BUDGET = 3 * BATCH_BUDGET
 
 _SAMPLED_BLOCKS = 8
 # The first blocks of a grid may have all the work, so a forecast waits for several batches. After a costly
@@ -41,12 +42,15 @@ class Simulator:
     kind: DeviceKind = "sim"
     name = "simulator"
 
-    def __init__(self, counting: bool = True, card: Card | None = None, observers: Sequence[Watch] = ()) -> None:
+    def __init__(
+        self, counting: bool = True, card: Card | None = None, observers: Sequence[Watch] = (), crowded: bool = False
+    ) -> None:
         """Without `counting` a run finds the same faults sooner, and its counters hold only the `requests`.
 
-        Each of `observers` makes an `Observer` for each batch that `run` simulates.
+        Each of `observers` makes an `Observer` for each batch that `run` simulates. With `crowded`, blocks that read
+        each other's flags start as many at once as the card can hold.
         """
-        self._counting, self._observers = counting, observers
+        self._counting, self._observers, self._crowded = counting, observers, crowded
         self.card = card or card_named()
         self.target = self.card.target
 
@@ -57,12 +61,20 @@ class Simulator:
             if memory[name].shape != (buffer.nbytes,) or memory[name].dtype != np.uint8:
                 raise ValueError(f"the memory for {name!r} is not {buffer.nbytes} flat bytes")
         before = {name: memory[name].copy() for name in plan.buffers}
+        try:
+            return self._run(plan, memory, before, self._crowded)
+        except NeedsWholeGridError:
+            for name, data in before.items():
+                memory[name][:] = data
+            return self._run(plan, memory, before, crowded=True)
+
+    def _run(self, plan: Plan, memory: Memory, before: Memory, crowded: bool) -> Run:
         session = Session.on(plan, {name: Storage(memory[name]) for name in plan.buffers}, self.target, self._counting)
-        reads = ScratchReads(plan)
+        session.crowded, reads = crowded, ScratchReads(plan)
         session.observers = [*self._observers, lambda _: reads] if reads.written_first else self._observers
         with session.output.kept_on_fault():
             run_steps(plan, session)
-            session.undefined.require_unused(partial(_differs, plan, self.target, before, memory))
+            session.undefined.require_unused(partial(_differs, plan, session, before, memory))
         if not self._counting:
             session.counts.clear()
         return Run(session.output.text(), _counters(session, complete=True), frozenset(reads.written_first))
@@ -84,8 +96,11 @@ class Simulator:
                 session.fill(step)
                 continue
             grid = Grid(step, session)
+            blocks, weights = sample(grid.size)
+            if grid.program.polls.reads_flags:  # a block may wait for those just before it
+                blocks = np.arange(len(blocks))
             try:
-                grid.run(*sample(grid.size), COUNT_BUDGET, checked=False)
+                grid.run(blocks, weights, COUNT_BUDGET, checked=False)
             except OutOfWorkError:
                 complete = False
         return _counters(session, complete)
@@ -108,12 +123,12 @@ def run_steps(
         raise session.undefined.first_race or error from None  # what a racing read returned may have led to the fault
 
 
-def _differs(plan: Plan, target: Target, before: Memory, after: Memory, undefined: UndefinedValues) -> bool:
+def _differs(plan: Plan, first: Session, before: Memory, after: Memory, undefined: UndefinedValues) -> bool:
     """Return whether the results change with filler in place of undefined values."""
     again = {name: data.copy() for name, data in before.items()}
     try:
-        session = Session.on(plan, {name: Storage(data) for name, data in again.items()}, target)
-        run_steps(plan, replace(session, undefined=undefined))
+        session = Session.on(plan, {name: Storage(data) for name, data in again.items()}, first.target)
+        run_steps(plan, replace(session, undefined=undefined, crowded=first.crowded))
     except AnswerError:
         return True
     return any((again[name] != after[name]).any() for name, buffer in plan.buffers.items() if not buffer.scratch)
@@ -129,6 +144,9 @@ def _own_copy(pattern: Bytes | None) -> Bytes:
 
 def _run_blocks(launch: Launch, session: Session, chosen: range | NDArray[np.int64], batch_budget: float) -> None:
     grid, checked = Grid(launch, session), not session.undefined.filled
+    if session.crowded and grid.program.polls.reads_flags:
+        first, chosen = np.array(chosen[: grid.resident]), chosen[grid.resident :]
+        _run_batch(launch, grid, first, _CROWDED_BUDGET, checked)
     starts = range(0, len(chosen), grid.batch_size)
     cheapest = float("inf")
     for done, start in enumerate(starts):
@@ -136,36 +154,25 @@ def _run_blocks(launch: Launch, session: Session, chosen: range | NDArray[np.int
         share = room / (len(starts) - done)
         is_doubtful = done > 0 and cheapest > share
         if room < 0 or (is_doubtful and done >= _BATCHES_BEFORE_FORECAST):
-            raise _too_large(launch, grid.size, start + max(int(room / cheapest), 0) * starts.step)
+            raise too_large(launch, grid.size, start + max(int(room / cheapest), 0) * starts.step)
         is_on_trial = is_doubtful and done * cheapest > _WORK_BEFORE_FORECAST
         blocks = np.array(chosen[start : start + starts.step])
         try:
-            work = grid.run(blocks, np.ones_like(blocks), share if is_on_trial else batch_budget, checked)
-        except OutOfWorkError as error:
-            if is_on_trial:
-                raise _too_large(launch, grid.size, start + int(room / cheapest) * starts.step) from None
-            raise _endless(launch, error.line) from None
+            work = _run_batch(launch, grid, blocks, share if is_on_trial else batch_budget, checked)
+        except AnswerError as error:
+            if is_on_trial and error.finding.is_a_limit and not isinstance(error, NeedsWholeGridError):
+                raise too_large(launch, grid.size, start + int(room / cheapest) * starts.step) from None
+            raise
         cheapest = min(cheapest, work)
 
 
-def _too_large(launch: Launch, clusters: int, fitting: int) -> AnswerError:
-    blocks, fitting = clusters * prod(launch.cluster), fitting * prod(launch.cluster)
-    instead = f"about {fitting:,} would fit" if fitting else "the launches before it have used the whole budget"
-    return fault(
-        "timeout",
-        f"Launching `{launch.kernel.name}` with {blocks:,} blocks is too much work to simulate; {instead}.",
-        advice="Check that the grid is no larger than the input needs, or use a smaller input.",
-    )
-
-
-def _endless(launch: Launch, line: int) -> AnswerError:
-    return fault(
-        "timeout",
-        f"A loop in `{launch.kernel.name}` does not end, or runs far longer than this input needs.",
-        Site(part=launch.kernel.part, line=line, note="this loop was still running"),
-        advice="Check that every turn moves the loop's variable towards the condition that stops it. "
-        "If it does, use a smaller input or share the work among more threads.",
-    )
+def _run_batch(launch: Launch, grid: Grid, blocks: NDArray[np.int64], budget: float, checked: bool) -> float:
+    try:
+        return grid.run(blocks, np.ones_like(blocks), budget, checked)
+    except StalledError as error:
+        raise stalled(launch, grid, error.site, later_blocks=blocks[-1] < grid.size - 1) from None
+    except OutOfWorkError as error:
+        raise endless(launch, grid, error.line) from None
 
 
 def sample(size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -18,6 +18,7 @@ class Node:
     successors: list["Node"] = field(default_factory=list)  # for a conditional branch: taken, then not taken
     loop_line: int | None = None  # set on the empty block that closes each turn of a loop
     polls: bool = False  # that loop may be waiting for another thread to write
+    waits: bool = False  # and that loop ends on what it finds
     warp_barriers: frozenset["Node"] = frozenset()  # this one and those ahead of it, short of a loop's next turn
     live: set[int] = field(default_factory=set)  # registers whose values on entry may be read
 
@@ -180,12 +181,26 @@ def _rank(nodes: list[Node], entry: Node) -> list[Node]:
     return order
 
 
+def _ends_on_a_poll(loop: list[Node]) -> bool:
+    """Return whether a loop's end depends on a volatile load or an atomic, perhaps by way of shared memory."""
+    body, polled, known = [each for node in loop for each in node.body], set[int](), -1
+    while len(polled) > known:
+        known = len(polled)
+        is_shared = any(each.opcode.startswith("st.shared") and not polled.isdisjoint(each.sources) for each in body)
+        for each in body:
+            if each.polls or not polled.isdisjoint(each.sources) or (is_shared and each.opcode.startswith("ld.shared")):
+                polled.update(each.registers()[1])
+    exits = (node.ending for node in loop if node.ending and not set(node.successors) <= set(loop))
+    return any(not polled.isdisjoint(ending.sources) for ending in exits)
+
+
 def _rank_loop(nodes: list[Node]) -> list[Node]:
     """Send every way back through one last block, so that no thread starts a turn before the others end theirs."""
     header = nodes[0]
     last = max((node for node in nodes if header in node.successors), key=lambda node: node.position)
     latch = Node(last.position, [], successors=[header], loop_line=(last.ending or last.body[-1]).line)
     latch.polls = any(instruction.polls for node in nodes for instruction in node.body)
+    latch.waits = latch.polls and _ends_on_a_poll(nodes)
     for node in nodes:
         node.successors = [latch if successor is header else successor for successor in node.successors]
     return [*_rank(nodes, header), latch]

@@ -17,9 +17,9 @@ from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.operands import Address
 from autograder.devices.simulator.program import BasicBlock, load_program
-from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import WARP
+from autograder.devices.simulator.waiting import OutOfWorkError
 from autograder.findings import ENDLESS_LOOP, AnswerError, Site, fault
 from autograder.plan import Fill, Launch, Part, Plan, Target
 

@@ -1,8 +1,7 @@
 """Finds two threads of a launch that touch the same global memory in no fixed order, where the order matters.
 
-Tables stamp each place with the threads that last touched it, and when. An earlier access is in order if it
-happens before the present one, or if the present block has since polled memory, as with a lock or a counter of
-finished blocks. A write must also have been handed over by its own block. In doubt an access counts as in order,
+Tables stamp each place with the threads that last touched it, and when. An earlier access is in order if a barrier lies
+between, or if `handover` finds that its block has handed it to the present one. In doubt an access counts as in order,
 so a report is never a guess.
 """
 
@@ -11,31 +10,33 @@ from functools import partial
 
 import numpy as np
 
+from autograder.devices.simulator.global_race_reports import (
+    ADDS,
+    HANDOVER_ADVICE,
+    READS,
+    UPDATES,
+    WRITES,
+    Missing,
+    explanation,
+)
 from autograder.devices.simulator.global_shadows import (
     AGREED,
-    MAX_PLACES,
     TIME_SHIFT,
+    WORD,
     GlobalTouch,
     Shadow,
     count_places,
     thread_of,
 )
-from autograder.devices.simulator.handover import Handovers
+from autograder.devices.simulator.handover import Signals
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.observers import Observer
+from autograder.devices.simulator.polls import only_reads
 from autograder.devices.simulator.storage import Access, name_element, name_region
-from autograder.devices.simulator.values import Value
+from autograder.devices.simulator.values import WARP, Value
 from autograder.findings import AnswerError, Site, fault
 
 _CHECK: Cost = (25_000, 8)
-
-_WORD = 4
-_FENCE_ADVICE = {
-    "cuda": "To hand data to another block, write it, then call __threadfence(), then __syncthreads() if other threads "
-    "wrote some, and only then signal with the atomic or the flag.",
-    "python": "To hand data to another program, store it before the atomic that signals, with the default `sem`.",
-}
-_ADDS, _READS, _UPDATES, _WRITES = "adds to", "reads", "updates", "writes"
 
 
 class GlobalHistory:
@@ -44,50 +45,61 @@ class GlobalHistory:
     def __init__(self) -> None:
         self.shadows: dict[int, Shadow] = {}  # by address
         self.events: dict[int, tuple[int, str]] = {}  # by time: the line and the verb
-        self.handovers: Handovers | None = None  # only if the blocks poll global memory
 
 
 class GlobalRaces(Observer):
-    def __init__(self, machine: Machine, history: GlobalHistory) -> None:
+    def __init__(self, machine: Machine, history: GlobalHistory, signals: Signals | None) -> None:
+        """It must listen before `signals`, which is None if the blocks never poll global memory."""
         self._machine, self._order, self._undefined = machine, machine.order, machine.undefined
-        self._shadows, self._events = history.shadows, history.events
-        self._handovers = history.handovers
+        self._shadows, self._events, self._signals = history.shadows, history.events, signals
         self._storing: tuple[GlobalTouch, Value] | None = None  # the store that is under way, with its stamps
 
     def on_load(self, access: Access, values: list[Value]) -> None:
-        if access.region.space == "global" and not access.semantics and (elements := self._read(access)):
-            self._charge(elements)
-        if self._handovers and access.region.space == "global" and access.line not in self._handovers.flag_lines:
-            self._read_volatile_data(access, self._handovers)
+        if access.region.space != "global":
+            return
+        if self._signals and self._machine.instruction.ptx_line in self._signals.polls.compared:
+            self._shadow(access).mark_polled(access)
+        elif self._signals or not access.semantics:
+            self._charge(self._read(access) + self._read_volatile_data(access))
 
-    def _read_volatile_data(self, access: Access, handovers: Handovers) -> None:
-        """Check a read of volatile stores, which need a fence too if they carry data and are not the signal."""
-        shadow = self._shadows.get(access.region.address)
-        if shadow and shadow.volatile_writers is not None and access.width >= _WORD:
-            touch = GlobalTouch.of(access, _WORD, self._begin(access, _READS)[1])
-            stamps, width = shadow.volatile_writers.take(touch.places), self._machine.batch.width
-            others, times = thread_of(stamps), stamps >> TIME_SHIFT
-            found = (stamps != 0) & (others // width != touch.threads // width) & ~handovers.covers(others, times)
-            if found.any():
-                self._undefined.note_race(access, touch.lanes_of(found), partial(self._race, touch, stamps, found))
+    def _read_volatile_data(self, access: Access) -> int:
+        """Check a read of other blocks' volatile stores, which need a handover too unless they are the signal."""
+        shadow, width = self._shadow(access), self._machine.batch.width
+        if shadow.volatile_writers is None or access.width < WORD:
+            return 0
+        touch = GlobalTouch.of(access, WORD, self._begin(access, READS)[1])
+        stamps = shadow.volatile_writers.take(touch.places)
+        is_data = (thread_of(stamps) // width != touch.threads // width) & ~shadow.is_polled(touch)
+        self._check(touch, stamps * is_data)
+        return len(touch.places)
 
-    def _write_volatile_data(self, access: Access) -> None:
-        shadow, time = self._begin(access, _WRITES)
-        if access.width >= _WORD and count_places(access.region, _WORD) <= MAX_PLACES:
-            if shadow.volatile_writers is None:
-                shadow.volatile_writers = np.zeros(count_places(access.region, _WORD), np.int64)
-            touch = GlobalTouch.of(access, _WORD, time)
-            shadow.volatile_writers[touch.places] = touch.stamps
+    def _write_volatile(self, access: Access, values: Sequence[Value]) -> None:
+        """Record a volatile store, and find the other blocks that read its words as data without waiting for it."""
+        if not self._signals:
+            return
+        (shadow, time), width = self._begin(access, WRITES), self._machine.batch.width
+        shadow.write_volatile(access, time)
+        if shadow.readers.held and shadow.fit(access):
+            touch = GlobalTouch.of(access, shadow.granule, time)
+            is_data = ~shadow.is_polled(touch) & touch.spread(access.differs(values))
+            for stamps in shadow.readers.look_up(touch, shadow.granule):
+                self._check(touch, stamps * (is_data & (thread_of(stamps) // width != touch.threads // width)))
 
     def on_atomic(self, access: Access, operation: str, operands: Sequence[Value]) -> None:
         if access.region.space != "global":
             return
+        instruction, shadow = self._machine.instruction, self._shadow(access)
+        if self._signals and instruction.ptx_line in self._signals.polls.used:
+            if only_reads(instruction) and instruction.ptx_line not in self._signals.polls.compared:
+                self._charge(self._read_volatile_data(access))
+            else:
+                shadow.mark_polled(access)
+        elif self._signals and operation == "exch":
+            self._write_volatile(access, operands)
         if operation not in ("cas", "exch"):
             self._charge(self._update(access, adds=operation == "add"))
-        elif (shadow := self._shadows.get(access.region.address)) and shadow.writers is not None:
-            shadow.writers[GlobalTouch.of(access, shadow.granule, 0).places] = (
-                0  # a plain store may have released this lock
-            )
+        elif shadow.writers is not None:  # a plain store may have released this lock
+            shadow.writers[GlobalTouch.of(access, shadow.granule, 0).places] = 0
 
     def _charge(self, elements: int) -> None:
         if elements:
@@ -95,7 +107,7 @@ class GlobalRaces(Observer):
 
     def _read(self, access: Access) -> int:
         """Check and record a load. Like `_update`, return the number of elements that it worked on."""
-        shadow, time = self._begin(access, _READS)
+        shadow, time = self._begin(access, READS)
         shadow.readers.held.append((access, time))
         if not shadow.granule or not shadow.is_checked(access.region):
             return 0
@@ -104,13 +116,13 @@ class GlobalRaces(Observer):
             self._check(touch, shadow.writers.take(touch.places), lambda stamps: stamps & AGREED == 0)
         # Peeking at a maximum or a lock before the atomic is a technique. Reading a sum that is under way is not.
         for stamps in shadow.updaters.look_up(touch, shadow.granule):
-            self._check(touch, stamps, self._are_sums)
+            self._check(touch, stamps, partial(self._have_verb, ADDS))
         if shadow.readers.tables is not None:
             shadow.readers.enter(touch)
         return len(touch.places)
 
     def _update(self, access: Access, adds: bool) -> int:
-        shadow, time = self._begin(access, _ADDS if adds else _UPDATES)
+        shadow, time = self._begin(access, ADDS if adds else UPDATES)
         is_checked = shadow.fit(access)
         shadow.updaters.held.append((access, time))
         untouched = shadow.writers is None and shadow.readers.tables is None and not shadow.readers.held
@@ -127,11 +139,12 @@ class GlobalRaces(Observer):
 
     def before_store(self, access: Access, values: Sequence[Value]) -> None:
         """Check a store against earlier accesses. One that leaves memory as it was can only race with an atomic."""
-        if self._handovers and access.region.space == "global" and access.semantics == "volatile":
-            self._write_volatile_data(access)
-        if access.region.space != "global" or access.semantics:
+        if access.region.space != "global":
             return
-        shadow, time = self._begin(access, _WRITES)
+        if access.semantics:
+            self._write_volatile(access, values)
+            return
+        shadow, time = self._begin(access, WRITES)
         if not shadow.fit(access):
             return
         touch = GlobalTouch.of(access, shadow.granule, time)
@@ -167,13 +180,16 @@ class GlobalRaces(Observer):
     def _begin(self, access: Access, verb: str) -> tuple[Shadow, int]:
         time = self._order.tick()
         self._events[time] = (access.line, verb)
+        return self._shadow(access), time
+
+    def _shadow(self, access: Access) -> Shadow:
         if access.region.address not in self._shadows:
             self._shadows[access.region.address] = Shadow()
-        return self._shadows[access.region.address], time
+        return self._shadows[access.region.address]
 
-    def _are_sums(self, stamps: Value) -> Value:
+    def _have_verb(self, verb: str, stamps: Value) -> Value:
         times = stamps >> TIME_SHIFT
-        return np.isin(times, [time for time in np.unique(times) if time and self._events[time][1] == _ADDS])
+        return np.isin(times, [time for time in np.unique(times) if time and self._events[time][1] == verb])
 
     def _check(self, touch: GlobalTouch, stamps: Value, matters: Callable[[Value], Value] | None = None) -> None:
         if not (others := (stamps != 0) & (thread_of(stamps) != touch.threads)).any():
@@ -183,7 +199,7 @@ class GlobalRaces(Observer):
             return
         race, earliest = partial(self._race, touch, stamps, found), int((stamps[found] >> TIME_SHIFT).min())
         shadow = self._shadows[touch.access.region.address]
-        if self._events[touch.time][1] == _READS:
+        if self._events[touch.time][1] == READS and self._machine.instruction.name != "atom":
             self._undefined.note_race(touch.access, touch.lanes_of(found), race)
         elif any(time == earliest for _, time in shadow.readers.held):
             self._note_overtaken_reads(shadow, touch, found, race)
@@ -195,26 +211,32 @@ class GlobalRaces(Observer):
         batch, order = self._machine.batch, self._order
         times, others, threads = stamps >> TIME_SHIFT, thread_of(stamps), touch.threads[chosen]
         lanes = touch.spread(touch.access.lanes.batch.row)[chosen], threads % batch.width
-        unordered = (others != threads) & (times > order.at(order.polled, lanes))
-        if order.polled.any():
-            unordered |= (others // batch.width != threads // batch.width) & ~self._is_handed_over(touch, others, times)
+        unordered = (others != threads) & (stamps != 0)
+        is_own_block = others // batch.width == threads // batch.width
         if batch.launch.kernel.part == "python":  # Triton's compiler orders a program's threads
-            unordered &= others // batch.width != threads // batch.width
+            unordered &= ~is_own_block
+        elif order.polled.any():  # a warp that has polled may have waited for any other of its block
+            unordered &= ~is_own_block | (times > order.at(order.polled, (lanes[0], lanes[1] // WARP)))
         size = batch.cluster_size * batch.width
         if (near := unordered & (others // size == threads // size)).any():
             unordered &= ~(near & order.precedes(others % size, times, lanes, loosely=True))
+        if self._signals and (far := np.flatnonzero(unordered)).size:
+            positions = np.arange(len(touch.places))[chosen][far]
+            unordered[far] = ~self._is_handed_over(self._signals, touch, positions, stamps[far])
         return unordered
 
-    def _is_handed_over(self, touch: GlobalTouch, threads: Value, times: Value) -> Value:
-        """Return whether a block that has polled since can count on these accesses of other blocks."""
-        if not self._handovers:
-            return np.zeros(times.shape, bool)
-        verbs = {time: self._events[time][1] for time in np.unique(times).tolist() if time}
-        is_write = np.isin(times, [time for time, verb in verbs.items() if verb == _WRITES])
-        is_sum = np.isin(times, [time for time, verb in verbs.items() if verb == _ADDS])
-        # The atomic that is itself the signal needs no fence. Its time is one before the signal's own.
-        is_sum &= (self._events[touch.time][1] == _READS) & self._handovers.is_signalled_after(threads, times + 1)
-        return ~(is_write | is_sum) | self._handovers.covers(threads, times)
+    def _is_handed_over(self, signals: Signals, touch: GlobalTouch, positions: Value, stamps: Value) -> Value:
+        """Return whether signals put these elements of an access after those stamps. Only data needs a fence."""
+        threads, others, times = touch.threads[positions], thread_of(stamps), stamps >> TIME_SHIFT
+        is_data = self._have_verb(WRITES, stamps)
+        if self._events[touch.time][1] == READS:
+            is_data |= ~self._shadow(touch.access).is_polled(touch)[positions]
+        ordered = signals.may_follow(threads, others, times)
+        if is_data.any():
+            opcode = self._machine.instruction.opcode
+            is_cached = opcode.startswith("ld.") and not touch.access.semantics and ".cg" not in opcode
+            ordered[is_data] = signals.follow(threads[is_data], others[is_data], times[is_data], is_cached)
+        return ordered
 
     def _note_overtaken_reads(
         self, shadow: Shadow, touch: GlobalTouch, found: Value, race: Callable[[], AnswerError]
@@ -234,9 +256,11 @@ class GlobalRaces(Observer):
         verb, (other_line, other_verb) = self._events[touch.time][1], self._events[stamps[first] >> TIME_SHIFT]
         offset = max(int(touch.places[first]) * touch.granule, int(touch.spread(access.offset)[first]))
         element, part = name_element(access.region, offset, access.width), batch.launch.kernel.part
-        message, advice = _explanation({verb, other_verb}, one // batch.width != other // batch.width, part == "python")
-        if self._handovers and one // batch.width != other // batch.width and other_verb != _READS:
-            advice = f"{_FENCE_ADVICE[part]} {advice}"
+        message, advice = explanation({verb, other_verb}, one // batch.width != other // batch.width, part == "python")
+        if self._signals and one // batch.width != other // batch.width:
+            time = int(stamps[first] >> TIME_SHIFT)
+            handover = HANDOVER_ADVICE["wait" if other_verb == READS else _missing(self._signals, one, other, time)]
+            advice = handover[part] if {verb, other_verb} == {READS, WRITES} else f"{handover[part]} {advice}"
         what = "writes another value there" if verb == other_verb else f"{other_verb} it"
         return fault(
             "race",
@@ -247,22 +271,7 @@ class GlobalRaces(Observer):
         )
 
 
-def _explanation(verbs: set[str], blocks_differ: bool, is_triton: bool) -> tuple[str, str]:
-    unit = "program" if is_triton else "block" if blocks_differ else "thread"
-    two = "Two elements of one store" if is_triton and not blocks_differ else f"Two {unit}s"
-    atomic, position = ("tl.atomic_add", "tl.program_id") if is_triton else ("atomicAdd", "blockIdx")
-    if verbs == {_WRITES}:
-        index = position if blocks_differ else "its own offset" if is_triton else "threadIdx"
-        combine = f"use {atomic}" if blocks_differ else "reduce them first and store the result once"
-        advice = f"If each has a result of its own, check that the index uses {index}. To combine results, {combine}."
-        return f"{two} write different values to the same element of", advice
-    if verbs == {_READS, _WRITES}:
-        order = "write to another array" if blocks_differ else "put __syncthreads() between the two"
-        advice = f"To add to an element that others add to, use {atomic}. Otherwise check the indices, or {order}."
-    elif _WRITES in verbs:
-        advice = f"No {unit} is sure to run first. Set the starting value in the launcher, with `zero_()` or `fill_()`."
-    else:
-        advice = f"A sum over all {unit}s is complete only when the kernel ends. Read it in a second kernel."
-    if not blocks_differ and verbs != {_READS, _WRITES}:
-        advice += " __syncthreads() between the two is enough only if no other block adds to that element."
-    return f"{two} race on", advice
+def _missing(signals: Signals, thread: int, writer: int, time: int) -> Missing:
+    if signals.follow(np.array([thread]), np.array([writer]), np.array([time]), through_cache=False)[0]:
+        return "acquire"
+    return "wait" if signals.handovers.cover(-1, writer // WARP, time) else "release"

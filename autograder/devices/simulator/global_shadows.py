@@ -12,6 +12,7 @@ from autograder.devices.simulator.values import Value
 # A stamp is time | agreed | thread of the grid, and 0 is none. Agreed: several threads wrote this same value.
 AGREED = 1 << 36
 TIME_SHIFT = 37
+WORD = 4
 _HELD_BACK = 32
 MAX_PLACES = 1 << 24  # a larger array goes unchecked, which bounds the tables' memory
 
@@ -84,6 +85,7 @@ class Shadow:
         self.granule = 0  # the narrowest write so far, so that no write covers only part of a place
         self.writers: Value | None = None
         self.volatile_writers: Value | None = None  # by word
+        self._polled: Value | None = None  # the words that have been read as signals
         self.readers, self.updaters = _Visitors(), _Visitors()
 
     def fit(self, access: Access) -> bool:
@@ -92,6 +94,23 @@ class Shadow:
             self.granule = access.width
             self.writers = self.readers.tables = self.updaters.tables = None
         return self.is_checked(access.region)
+
+    def write_volatile(self, access: Access, time: int) -> None:
+        if access.width >= WORD and count_places(access.region, WORD) <= MAX_PLACES:
+            if self.volatile_writers is None:
+                self.volatile_writers = np.zeros(count_places(access.region, WORD), np.int64)
+            touch = GlobalTouch.of(access, WORD, time)
+            self.volatile_writers[touch.places] = touch.stamps
+
+    def mark_polled(self, access: Access) -> None:
+        if self._polled is None:
+            self._polled = np.zeros(count_places(access.region, WORD), bool)
+        self._polled[GlobalTouch.of(access, WORD, 0).places] = True
+
+    def is_polled(self, touch: GlobalTouch) -> Value:
+        if self._polled is None:
+            return np.zeros(len(touch.places), bool)
+        return self._polled.take(touch.places * touch.granule // WORD)
 
     def is_checked(self, region: Region) -> bool:
         return bool(self.granule) and count_places(region, self.granule) <= MAX_PLACES

@@ -15,7 +15,7 @@ from autograder.devices.simulator.bulk_checks import StoresInFlight, UnfencedMap
 from autograder.devices.simulator.counting import Requests, RequestSampler, StageCounter, TrafficCounter
 from autograder.devices.simulator.exits import ExitedBlocks
 from autograder.devices.simulator.global_races import GlobalHistory, GlobalRaces
-from autograder.devices.simulator.handover import Fences, Handovers, flag_lines
+from autograder.devices.simulator.handover import Handovers, Signals
 from autograder.devices.simulator.hazards import AsyncHazards
 from autograder.devices.simulator.in_flight import CopiesInFlight
 from autograder.devices.simulator.lanes import Batch
@@ -58,6 +58,7 @@ _BATCH_BYTES = 128 << 20
 _BATCH_COST = 100_000
 _MAX_STATIC_SHARED = 48 << 10  # before sm_90a, from which on they may take all that a block can have
 _MAX_LOCAL = 512 << 10
+_SM_THREADS, _SM_BLOCKS, _RESERVED_SHARED = 2048, 32, 1024  # what an SM holds, and the bytes that a block costs
 _HEAP_BYTES = 24 << 20
 
 Watch = Callable[[Machine], Observer]  # makes the observer of one batch
@@ -77,6 +78,7 @@ class Session:
     output: Output = field(default_factory=Output)
     work: float = 0
     counting: bool = True  # of loads and stores, with their sectors and bank conflicts
+    crowded: bool = False  # where blocks read each other's flags, the first batch is all that the card can hold
     observers: Sequence[Watch] = ()  # besides the checks and the counters
     undefined: UndefinedValues = field(default_factory=UndefinedValues)
 
@@ -138,6 +140,7 @@ class Grid:
         self._regions: dict[int, tuple[Region, Storage | None]] = {}
         self._shared = program.layout.shared_arrays(launch.shared_mem)
         self._history = GlobalHistory()
+        self._handovers = Handovers(prod(launch.cluster) * round_up(prod(launch.block), WARP) // WARP)
         self._time = 0  # when the latest batch ended
         self._map_memory()
         # Once glibc has freed a block this large it keeps smaller ones, so registers reuse pages: twice as fast.
@@ -154,6 +157,15 @@ class Grid:
                 block_bytes += 12 * (1 + width // WARP) * self._row_bytes["shared"] // piece
         return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes) // prod(self._launch.cluster))
 
+    @property
+    def resident(self) -> int:
+        """The most clusters that the card could hold at once, whatever their registers."""
+        launch, target = self._launch, self._session.target
+        shared = self.program.layout.declared_shared_bytes + launch.shared_mem + _RESERVED_SHARED
+        by_threads = _SM_THREADS // round_up(prod(launch.block), WARP)
+        blocks = min(_SM_BLOCKS, by_threads, (target.shared_limit + _RESERVED_SHARED) // shared)
+        return target.sm_count * blocks // prod(launch.cluster)
+
     def run(self, clusters: NDArray[np.int64], weights: NDArray[np.int64], budget: float, checked: bool) -> float:
         """Run these clusters together and return the work that it took. Raises OutOfWorkError beyond `budget`."""
         batch, session = Batch(self._launch, clusters, weights), self._session
@@ -162,10 +174,11 @@ class Grid:
         order = HappensBefore(batch, self._time)
         machine = Machine(batch, memory, order, session.counts, session.output, session.undefined)
         machine.work = _BATCH_COST
+        holds_back = self.program.polls.reads_flags and not self._is_slice and clusters[0] == 0
         machine.observe(self._observers(machine, checked))
         try:
             with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-                Scheduler(self.program, machine, budget).run()
+                Scheduler(self.program, machine, budget, holds_back).run()
         finally:
             machine.close()
         self._time = order.now
@@ -193,11 +206,10 @@ class Grid:
             yield UnwrittenReads(session.undefined)
         if machine.batch.cluster_size > 1:
             yield ExitedBlocks(machine)
-        if self.program.blocks_interact and not self._history.handovers:
-            self._history.handovers = Handovers(self._launch, flag_lines(self.program))
-        yield GlobalRaces(machine, self._history)
-        if self._history.handovers:
-            yield Fences(machine, self._history.handovers)
+        signals = Signals(machine, self._handovers, program.polls) if program.blocks_interact else None
+        yield GlobalRaces(machine, self._history, signals)
+        if signals:
+            yield signals
 
     def _map_memory(self) -> None:
         launch, session, program = self._launch, self._session, self.program

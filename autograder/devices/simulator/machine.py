@@ -11,6 +11,7 @@ from autograder.devices.simulator.asynchronous import AsyncQueue
 from autograder.devices.simulator.lanes import Batch, Lane, Lanes
 from autograder.devices.simulator.memory import AddressSpace
 from autograder.devices.simulator.observers import Observer, Observers
+from autograder.devices.simulator.operands import Instruction
 from autograder.devices.simulator.ordering import HappensBefore
 from autograder.devices.simulator.printing import Output
 from autograder.devices.simulator.storage import Access
@@ -44,6 +45,8 @@ class Machine:
         self.lanes = Lanes(batch, batch.thread < batch.block_threads)  # those that execute the present instruction
         self.alive = self.lanes  # those that have not exited
         self.registers: list[Value] = []
+        self.instruction = Instruction("")  # the one that is running
+        self.is_idle = False  # no store or atomic has changed memory since the scheduler set this
         self.work: float = 0
         self.progress = 0  # goes up with everything that may end a wait
         self.queue = AsyncQueue()
@@ -91,6 +94,8 @@ class Machine:
         self.charge_store(access, len(values))
         for listener in self.observers.before_store:
             listener(access, values)
+        if self.is_idle and (access.differs(values) & access.lanes.on).any():
+            self.is_idle = False
         access.store(values)
         for listener in self.observers.after_store:
             listener(access, values)
@@ -98,7 +103,7 @@ class Machine:
             self.synchronize(access)
 
     def synchronize(self, access: Access) -> None:
-        """Carry out an access's release or acquire. In global memory, `order.polled` stands for both."""
+        """Carry out an access's release or acquire. Those in global memory are for `handover` to follow."""
         if access.region.space == "shared":
             self.order.exchange(access.lanes, access.semantics)
 

@@ -101,6 +101,12 @@ class Instruction:
         bases = [address.base for address in self.addresses] if ".param" in self.opcode else []
         return any(not (isinstance(base, Constant) and is_local(int(base.number))) for base in bases)
 
+    @property
+    def sources(self) -> list[int]:
+        """The registers that it reads, without the results that its guard may leave as they were."""
+        reads, writes = self._registers
+        return reads[: len(reads) - len(writes)] if self.guard else reads
+
     def registers(self) -> tuple[list[int], list[int]]:
         """Return the registers that it reads, and those that it writes. The lists must not be changed.
 

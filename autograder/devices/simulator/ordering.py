@@ -43,7 +43,7 @@ class HappensBefore:
         self.warp_synced: Value = scalar(np.int64(0))  # each thread's latest __syncwarp
         self.warp_met: Value = scalar(np.int64(0))  # each thread's latest __syncwarp, shuffle or vote
         self.block_synced: Value = scalar(np.int64(0))  # each block's latest __syncthreads
-        self.polled: Value = scalar(np.int64(0))  # when each block last looked for what another thread has written
+        self.polled: Value = scalar(np.int64(0))  # when each warp last looked for what another thread has written
         self._batch = batch
         self._warps = batch.cluster_size * batch.width // WARP
         self._columns = self._warps
@@ -98,7 +98,7 @@ class HappensBefore:
             self._uneven &= ~lanes.ballots != 0
 
     def poll(self, lanes: Lanes, everyone: bool) -> None:
-        self.polled = self._stamped(self.polled, None if everyone else lanes.on_rows)
+        self.polled = self._stamped(self.polled, None if everyone else lanes.ballots != 0)
 
     def sync_warp(self, lanes: Lanes, everyone: bool) -> None:
         self.warp_synced = self._stamped(self.warp_synced, None if everyone else lanes.on)

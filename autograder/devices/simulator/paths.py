@@ -11,12 +11,13 @@ from autograder.devices.simulator.lanes import Lanes, first_lane
 from autograder.devices.simulator.machine import Cost, Machine
 from autograder.devices.simulator.program import BasicBlock
 from autograder.devices.simulator.values import WARP, Value, blend
-from autograder.devices.simulator.waiting import deadlock
+from autograder.devices.simulator.waiting import StalledError, deadlock
 from autograder.findings import AnswerError, fault
 
 _BLEND: Cost = (4_000, 5)
 _LOOK: Cost = (10_000, 0)
 _MOST_FAILURES = 2_000  # of one wait with nothing changed but its thread's registers
+_IDLE_ROUNDS = 3  # of polling with nothing changed: a copy that was in flight has shown by then
 
 _Choice = tuple[int, Lanes]
 
@@ -46,9 +47,24 @@ class Paths:
         self._paths: dict[int, Path] = {}  # by the rank of their next basic block
         self._paired: set[int] = set()  # ranks of paths at a __syncwarp that another branch has met
         self._failures: dict[int, _Failures] = {}
+        self._held: dict[int, Path] = {}  # one cluster's paths, which run again only when no other can
+        self._idle: tuple[object, int] = (None, 0)  # the paths' state, and for how many rounds it has lasted
 
     def __bool__(self) -> bool:
-        return bool(self._paths)
+        return bool(self._paths or self._held)
+
+    def hold_back(self, rank: int) -> int:
+        """Set aside the first cluster of the lanes that are about to run this basic block, and choose again."""
+        machine, batch = self._machine, self._machine.batch
+        cluster = batch.row // batch.cluster_size == machine.lanes.first[0] // batch.cluster_size
+        self.add(rank, Path(machine.lanes, machine.registers))
+        for each, path in list(self._paths.items()):
+            if held := path.lanes.where(cluster):
+                self._held[each] = Path(held, path.registers.copy())
+                del self._paths[each]
+                if rest := path.lanes.where(~cluster):
+                    self._paths[each] = Path(rest, path.registers, path.spins_at)
+        return self.take(-1)
 
     def add(self, rank: int, path: Path) -> None:
         if earlier := self._paths.get(rank):
@@ -72,6 +88,7 @@ class Paths:
             self._runnable(keeps_warps=True)
             or self._failing(limit=1)
             or self._runnable(keeps_warps=False)
+            or self._released()
             or self._spinning()
             or self._failing(limit=_MOST_FAILURES)
         )
@@ -137,12 +154,33 @@ class Paths:
             for other in self._paths.keys() - self._at_warp_barriers()
         )
 
+    def _released(self) -> _Choice | None:
+        held, self._held = self._held, {}
+        for rank, path in held.items():
+            self.add(rank, path)
+        return (self._runnable(keeps_warps=True) or self._runnable(keeps_warps=False)) if held else None
+
     def _spinning(self) -> _Choice | None:
-        """Wake every polling loop, and return the first."""
-        ranks = sorted(rank for rank, path in self._paths.items() if path.spins_at is not None)
-        for rank in ranks:
-            self._paths[rank].spins_at = None
-        return (self._runnable(keeps_warps=True) or self._runnable(keeps_warps=False)) if ranks else None
+        """Wake every polling loop, and return the first. Raises StalledError if that has stopped changing anything."""
+        machine = self._machine
+        spinning = {rank: path for rank, path in sorted(self._paths.items()) if path.spins_at is not None}
+        if not spinning:
+            return None
+        state = [(rank, self._state(rank)) for rank in sorted(self._paths)] if machine.is_idle else None
+        self._idle = state, self._idle[1] + 1 if state and state == self._idle[0] else 0
+        loops = [(path.lanes.first, self._blocks[path.spins_at or 0]) for path in spinning.values()]
+        waits = [(lane, latch.loop_line or 0) for lane, latch in loops if latch.waits]
+        if waits and self._idle[1] >= _IDLE_ROUNDS:
+            lane, line = min(waits)
+            raise StalledError(machine.site(line, lane, "waits in this loop"))
+        machine.is_idle = True
+        for path in spinning.values():
+            path.spins_at = None
+        return self._runnable(keeps_warps=True) or self._runnable(keeps_warps=False)
+
+    def _state(self, rank: int) -> list[bytes]:
+        path = self._paths[rank]
+        return [path.lanes.on.tobytes(), *(path.registers[index].tobytes() for index in self._blocks[rank].live)]
 
     def _failing(self, limit: int) -> _Choice | None:
         """Return a wait that may give up, unless its thread has already come back to it just as it was."""
@@ -153,7 +191,7 @@ class Paths:
             if rank not in self._failures or self._failures[rank].progress != progress:
                 self._failures[rank] = _Failures(progress)
             failures = self._failures[rank]
-            registers = [path.lanes.on.tobytes(), *(path.registers[index].tobytes() for index in block.live)]
+            registers = self._state(rank)
             if failures.count < limit and registers != failures.registers:
                 failures.count, failures.registers = failures.count + 1, registers
                 return rank, path.lanes

@@ -18,7 +18,8 @@ from autograder.devices.simulator.machine import Step
 from autograder.devices.simulator.operands import Instruction
 from autograder.devices.simulator.overflows import guard_divided_products
 from autograder.devices.simulator.parser import Module, parse
-from autograder.devices.simulator.slicing import Criterion, communicates, slice_blocks
+from autograder.devices.simulator.polls import Polls, find_polls, may_be_global
+from autograder.devices.simulator.slicing import Criterion, slice_blocks
 from autograder.devices.simulator.uninitialised import doubtful_registers
 from autograder.devices.simulator.values import DTYPES, POISON, Value, integer, scalar
 from autograder.devices.simulator.waiting import Wait
@@ -46,7 +47,9 @@ class BasicBlock:
     is_warp_barrier: bool
     warp_barriers: frozenset[int]  # the ranks of those from here on
     loop_line: int | None  # set when it closes a turn of a loop
-    polls: bool
+    polls: bool  # its loop has a volatile load or an atomic
+    waits: bool  # and ends on what that finds
+    publishes: bool  # it may store to global memory
     live: tuple[int, ...]
     instructions: Counter[int]  # by line
     cost: int
@@ -68,9 +71,14 @@ class Program:
     has_thread_copies: bool  # cp.async
     has_tensor_memory: bool
     most_live_registers: int
-    blocks_interact: bool
+    polls: Polls
     doubtful_registers: dict[int, int]  # that may have no first value, each with a line
     linked: Linker
+
+    @property
+    def blocks_interact(self) -> bool:
+        """Whether a block may act on what another block of the same launch has done."""
+        return bool(self.polls.used)
 
     def first_registers(self, batch: Batch) -> list[Value]:
         registers, arrays = list(self.registers), self.layout.shared_arrays(0)
@@ -97,7 +105,8 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
     """Decode a kernel for a card of this architecture: all of it or, with a criterion, that slice."""
     linked = link(ptx, entry, part)
     nodes = ranked_blocks(linked.instructions, linked.labels)
-    blocks_interact = communicates(nodes)
+    instructions = [each for node in nodes for each in (*node.body, node.ending) if each]
+    polls = find_polls(instructions, has_waiting_loop=any(node.waits for node in nodes))
     if criterion:
         slice_blocks(nodes, criterion, is_triton=part == "python")
         if criterion == "stores":
@@ -126,7 +135,7 @@ def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criteri
         any(each.key in ("cp.async.ca", "cp.async.cg") for each in linked.instructions),
         any(each.key == "tcgen05.alloc" for node in nodes for each in node.body),
         builder.most_live_registers,
-        blocks_interact,
+        polls,
         doubtful,
         linked,
     )
@@ -177,6 +186,8 @@ class _Builder:
             warp_barriers=frozenset(self._ranks[barrier] for barrier in node.warp_barriers),
             loop_line=node.loop_line,
             polls=node.polls,
+            waits=node.waits,
+            publishes=any(may_be_global(each) and (each.name == "st" or ".exch" in each.opcode) for each in node.body),
             live=tuple(node.live),
             instructions=Counter(instruction.line for instruction in [*node.body, *([ending] if ending else [])]),
             cost=cost,

@@ -15,10 +15,10 @@ from autograder.devices.simulator.device import run_steps
 from autograder.devices.simulator.footprint import Footprint, Marks, UnknownFootprintError
 from autograder.devices.simulator.launch import Grid, Session, Watch
 from autograder.devices.simulator.layout import WIDEST_ACCESS
-from autograder.devices.simulator.scheduler import OutOfWorkError
 from autograder.devices.simulator.slicing import Criterion
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.undefined import UndefinedValues
+from autograder.devices.simulator.waiting import OutOfWorkError
 from autograder.findings import AnswerError
 from autograder.plan import Buffer, Fill, Launch, Plan, Target
 

@@ -15,26 +15,27 @@ from autograder.devices.simulator.paths import Path, Paths
 from autograder.devices.simulator.program import BasicBlock, Program
 from autograder.devices.simulator.uninitialised import start_undefined
 from autograder.devices.simulator.values import Value
+from autograder.devices.simulator.waiting import OutOfWorkError
 
 _SPLIT: Cost = (10_000, 1)
+_PATIENCE = 64  # turns of a waiting loop with the same lanes, after which other threads get to run
 _DEAD = cast(Value, None)  # what a register holds once nothing will read it
 
 
-class OutOfWorkError(Exception):
-    def __init__(self, line: int) -> None:
-        super().__init__(line)
-        self.line = line  # of the loop that was still turning
-
-
 class Scheduler:
-    def __init__(self, program: Program, machine: Machine, budget: float) -> None:
+    def __init__(self, program: Program, machine: Machine, budget: float, holds_back: bool = False) -> None:
+        """With `holds_back`, the first cluster to reach a global store stays there until the others need it.
+
+        In lockstep every flag is set before anyone looks, so a missing wait would never show.
+        """
+        self._holds_back = holds_back and machine.batch.rows > machine.batch.cluster_size
         self._blocks = program.blocks
         self._machine = machine
         self._budget = budget
         self._paths = Paths(program.blocks, machine)  # all but the one that is running
         self._warps = [0] * len(program.blocks)  # that ran each basic block
         self._last_turn: dict[int, float] = {}  # the work done when each loop last turned
-        self._last_state: dict[int, tuple[Lanes, list[Value]]] = {}  # of each polling loop, when it last turned
+        self._last_state: dict[int, tuple[Lanes, list[Value], int]] = {}  # of each polling loop, with its turns
         machine.registers = program.first_registers(machine.batch)
         start_undefined(machine.registers, program.doubtful_registers, machine.undefined)
 
@@ -43,6 +44,8 @@ class Scheduler:
         try:
             rank: int | None = 0
             while rank is not None:
+                if self._holds_back and self._blocks[rank].publishes:
+                    self._holds_back, rank = False, self._paths.hold_back(rank)
                 self._execute(self._blocks[rank])
                 rank = self._advance(self._blocks[rank])
         finally:
@@ -58,6 +61,7 @@ class Scheduler:
         registers, listeners = machine.registers, machine.observers.on_instruction
         work: float = block.cost
         for step, measured, per_element, dying, instruction in block.operations:
+            machine.instruction = instruction
             step(machine)
             if per_element:
                 work += per_element * registers[measured].size
@@ -80,11 +84,11 @@ class Scheduler:
     def _advance(self, block: BasicBlock) -> int | None:
         """Send the lanes on from a basic block, and return the rank to run next, with the machine set up for it."""
         machine, ways = self._machine, self._ways(block)
-        if len(ways) == 1 and not self._paths:
+        spins_at = block.rank if block.polls and self._is_spinning(block) else None
+        if len(ways) == 1 and not self._paths and spins_at is None:
             wait = self._blocks[ways[0][0]].wait
             if wait is None or wait.is_block_barrier:
                 return ways[0][0]
-        spins_at = block.rank if block.polls and self._is_spinning(block) else None
         for number, (rank, lanes) in enumerate(ways):
             if wait := self._blocks[rank].wait:
                 machine.lanes = lanes
@@ -102,14 +106,16 @@ class Scheduler:
         return self._paths.take(block.rank)
 
     def _is_spinning(self, latch: BasicBlock) -> bool:
-        """Return whether a turn of a loop changed nothing, so that it waits for other threads, as a spin lock does."""
+        """Return whether a loop seems to wait for other threads: a turn changed nothing, or it has long polled."""
         machine = self._machine
         state = [machine.registers[index] for index in latch.live]
-        lanes, before = self._last_state.get(latch.rank, (None, state))
-        self._last_state[latch.rank] = (machine.lanes, state)
-        return lanes is machine.lanes and all(
-            new is old or new.tobytes() == old.tobytes() for new, old in zip(state, before, strict=True)
-        )
+        lanes, before, turns = self._last_state.get(latch.rank, (machine.lanes, state, -1))
+        is_same = lanes is machine.lanes or (lanes.size == machine.lanes.size and (lanes.on == machine.lanes.on).all())
+        turns = turns + 1 if is_same else 0
+        self._last_state[latch.rank] = (machine.lanes, state, turns)
+        if not turns or (latch.waits and turns >= _PATIENCE):
+            return bool(turns)
+        return all(new is old or new.tobytes() == old.tobytes() for new, old in zip(state, before, strict=True))
 
     def _ways(self, block: BasicBlock) -> list[tuple[int, Lanes]]:
         """Return the basic blocks that the active lanes go to next, each with its lanes."""

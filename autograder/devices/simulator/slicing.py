@@ -103,20 +103,6 @@ def _is_bulk_copy(instruction: Instruction) -> bool:
     return instruction.spec.pipe == "tma" and instruction.writes_memory
 
 
-def communicates(nodes: list[Node]) -> bool:
-    """Return whether a block may act on what another block of the same launch has done."""
-    instructions = [each for _, each in _instructions(nodes)]
-    polling = (each for each in instructions if each.polls and _space(each) in ("global", "generic"))
-    polled = {register for each in polling for register in each.registers()[1]}
-    return bool(polled) and any(not polled.isdisjoint(_sources(each)) for each in instructions)
-
-
-def _sources(instruction: Instruction) -> list[int]:
-    """Return the registers that an instruction reads, without the results that its guard may leave as they were."""
-    reads, writes = instruction.registers()
-    return reads[: len(reads) - len(writes)] if instruction.guard else reads
-
-
 def _instructions(nodes: list[Node]) -> Iterator[tuple[Place, Instruction]]:
     for node in nodes:
         yield from (((node, index), instruction) for index, instruction in enumerate(node.body))
@@ -286,7 +272,7 @@ class _Closure:
 
         `stores` are all that a load depends on in memory, where that is known.
         """
-        needed: list[int | str] = [*_sources(instruction), *(() if stores else _private_spaces_read(instruction))]
+        needed: list[int | str] = [*instruction.sources, *(() if stores else _private_spaces_read(instruction))]
         if any(address.coordinates for address in instruction.addresses):
             needed += [_MAPS, "shared"] if self._maps_change else [_MAPS]
         if _is_phase_wait(instruction) and not self._trusts_waits:

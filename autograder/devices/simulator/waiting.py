@@ -12,6 +12,20 @@ from autograder.findings import AnswerError, Site, fault
 _WAITS_SHOWN = 4
 
 
+class OutOfWorkError(Exception):
+    def __init__(self, line: int) -> None:
+        super().__init__(line)
+        self.line = line  # of the loop that was still turning
+
+
+class StalledError(OutOfWorkError):
+    """The threads that are left poll memory that none of them changes, so no budget would be enough."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site.line)
+        self.site = site
+
+
 @dataclass(frozen=True)
 class Stall:
     """Why one thread cannot go on."""

@@ -79,7 +79,8 @@ def test_both_lines_and_threads_are_named():
         "if (i > *flag) atomicMax(flag, i);",
         "if (a[i] > 0) out[atomicAdd(flag, 1)] = a[i];",
         "if (t == 0) { while (atomicCAS(flag, 0, 1)); __threadfence(); *out += b; __threadfence(); *flag = 0; }",
-        "if (t == 0) { while (*(volatile int*)flag < b); *out += b; __threadfence(); *(volatile int*)flag = b + 1; }",
+        """if (t == 0) { while (*(volatile int*)flag < b); __threadfence();
+           *out += b; __threadfence(); *(volatile int*)flag = b + 1; }""",
         """__shared__ bool last; out[i] = a[i]; __threadfence(); __syncthreads();
            if (t == 0) last = atomicAdd(flag, 1) == 2;
            __syncthreads();

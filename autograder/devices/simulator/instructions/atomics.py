@@ -83,7 +83,7 @@ def _atomic(decoder: Decoder) -> Step:
     sources, dtype = [[reader(item, kind) for item in column] for column in columns], DTYPES[kind]
     writers = [writer(item, kind) for item in (items(result) if result else [None] * len(sources))]
     locate = locator(decoder, address, space, dtype.itemsize, dtype.itemsize * len(sources), "updates", semantics)
-    atomic = _Atomic(operation, kind, decoder.result_is_used)
+    atomic, bits = _Atomic(operation, kind, decoder.result_is_used), np.dtype(f"u{dtype.itemsize}")
 
     def step(machine: Machine) -> None:
         accesses, values = (
@@ -95,7 +95,10 @@ def _atomic(decoder: Decoder) -> Step:
             for access in accesses:
                 if len(sources) > 1:
                     access = replace(access, offset=access.offset + element * dtype.itemsize, width=dtype.itemsize)
+                before = access.load(bits) if machine.is_idle else None
                 old = atomic.perform(machine, access, operands)
+                if before and (access.differs(before) & access.lanes.on).any():
+                    machine.is_idle = False
                 if atomic.returns_old:
                     olds[access.lanes.indices] = old
             write(machine.registers, olds)

@@ -8,59 +8,75 @@ from autograder import kernels
 
 
 @triton.jit
-def scale_offsets(batch, row, group, row_count, K: tl.constexpr, BLOCKED: tl.constexpr):
+def scale_offsets(batch, row, group, row_count, k, BLOCKED: tl.constexpr):
     """Where an operand of `row_count` rows keeps the scale of a row's group of 16. Blocks broadcast."""
     if BLOCKED:
-        tile = (batch * tl.cdiv(row_count, 128) + row // 128) * (K // 64) + group // 4
+        tile = (batch * tl.cdiv(row_count, 128) + row // 128) * (k // 64) + group // 4
         offsets = 512 * tile + 16 * (row % 32) + 4 * (row % 128 // 32) + group % 4
     else:
-        offsets = (batch * row_count + row) * (K // 16) + group
+        offsets = (batch * row_count + row) * (k // 16) + group
     return offsets
 
 
 @triton.jit
 def e2m1(codes):
+    # STEP: turn codes from 0 to 15 into FP16.
     bits = codes.to(tl.uint16)
     return (((bits & 8) << 12) | ((bits & 7) << 9)).to(tl.float16, bitcast=True) * 16384.0
+    # END STEP
 
 
 @triton.jit
 def e4m3(codes):
+    # STEP: turn scale bytes into FP16.
     return (codes.to(tl.uint16) << 7).to(tl.float16, bitcast=True) * 256.0
+    # END STEP
 
 
 @triton.jit
 def decode(packed, scales):
     """The even and the odd values of a block of bytes, exact in FP16."""
+    # STEP: return the low nibbles' values and the high ones', each times `scales`.
     return e2m1(packed & 0xF) * scales, e2m1(packed >> 4) * scales
+    # END STEP
 
 
 @triton.jit
 def for_each_byte(scales):
     """Repeat each scale for the 8 bytes of its group."""
+    # STEP: (rows, groups) in, and (rows, 8 * groups) out.
     rows: tl.constexpr = scales.shape[0]
     groups: tl.constexpr = scales.shape[1]
     return scales[:, :, None].broadcast_to(rows, groups, 8).reshape(rows, groups * 8)
+    # END STEP
 
 
-@triton.jit
-def decode_kernel(a_ptr, sfa_ptr, out_ptr, m, K: tl.constexpr,
-                  BYTES: tl.constexpr, BLOCK_K: tl.constexpr, BLOCKED: tl.constexpr):  # fmt: skip
+@triton.jit(do_not_specialize=["m"])
+def decode_kernel(a_ptr, sfa_ptr, out_ptr, m, k,
+                  ROWS: tl.constexpr, BLOCK_K: tl.constexpr, BLOCKED: tl.constexpr):  # fmt: skip
     """Each step's BLOCK_K values are stored with the even ones first, then the odd ones."""
-    batch = tl.program_id(1)
-    index = tl.program_id(0) * BYTES + tl.arange(0, BYTES)
-    row, pair, inside = index // (K // 2), index % (K // 2), index < m * (K // 2)
-    packed = tl.load(a_ptr + batch * m * (K // 2) + index, mask=inside)
-    scales = e4m3(tl.load(sfa_ptr + scale_offsets(batch, row, pair // 8, m, K, BLOCKED), mask=inside))
+    k = k // 256 * 256  # which tells the compiler that rows are aligned
+    batch = tl.program_id(2)
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    pair = tl.program_id(1) * 128 + tl.arange(0, 128)[None, :]  # 128 bytes are 256 values
+    inside = row < m
+    # STEP: load and decode these bytes, as `even` and `odd`.
+    packed = tl.load(a_ptr + (batch * m + row) * (k // 2) + pair, mask=inside)
+    scales = e4m3(tl.load(sfa_ptr + scale_offsets(batch, row, pair // 8, m, k, BLOCKED), mask=inside))
     even, odd = decode(packed, scales)
-    even_ptrs = out_ptr + (batch * m + row) * K + pair // (BLOCK_K // 2) * BLOCK_K + pair % (BLOCK_K // 2)
+    # END STEP
+    # STEP: store them where the main kernel's step will find them.
+    even_ptrs = out_ptr + (batch * m + row) * k + pair // (BLOCK_K // 2) * BLOCK_K + pair % (BLOCK_K // 2)
     tl.store(even_ptrs, even, mask=inside)
     tl.store(even_ptrs + BLOCK_K // 2, odd, mask=inside)
+    # END STEP
 
 
-@triton.jit
-def dual_kernel(a_ptr, b1_ptr, b2_ptr, sfb1_ptr, sfb2_ptr, c_ptr, m, n, K: tl.constexpr, BLOCK_M: tl.constexpr,
+@triton.jit(do_not_specialize=["m"])
+def dual_kernel(a_ptr, b1_ptr, b2_ptr, sfb1_ptr, sfb2_ptr, c_ptr, m, n, k, BLOCK_M: tl.constexpr,
                 BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCKED: tl.constexpr):  # fmt: skip
+    k = k // 256 * 256  # which tells the compiler that rows are aligned
+    tl.assume(k > 0)
     batch = tl.program_id(2)
     rows = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
     cols = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N)
@@ -68,23 +84,29 @@ def dual_kernel(a_ptr, b1_ptr, b2_ptr, sfb1_ptr, sfb2_ptr, c_ptr, m, n, K: tl.co
     # The left operand has 8 rows of b1, the same 8 of b2, and so on. A thread holds sums that are 8 rows apart,
     # so it ends with both the gate and the up of its outputs. Rows beyond an edge repeat the last.
     stacked = tl.arange(0, 2 * BLOCK_N)[:, None]
+    # STEP: make `b_ptrs` and `sfb_ptrs` for the stacked rows, and `a_ptrs` for a tile of a.T.
     from_b2 = stacked // 8 % 2 == 1
     b_rows = tl.minimum(tl.program_id(1) * BLOCK_N + stacked // 16 * 8 + stacked % 8, n - 1)
     pairs, groups = tl.arange(0, BLOCK_K // 2), tl.arange(0, BLOCK_K // 16)
-    b_ptrs = tl.where(from_b2, b2_ptr, b1_ptr) + (batch * n + b_rows) * (K // 2) + pairs[None, :]
-    sfb_ptrs = tl.where(from_b2, sfb2_ptr, sfb1_ptr) + scale_offsets(batch, b_rows, groups[None, :], n, K, BLOCKED)
-    a_ptrs = a_ptr + (batch * m + tl.minimum(rows, m - 1)[None, :]) * K + pairs[:, None]
+    b_ptrs = tl.where(from_b2, b2_ptr, b1_ptr) + (batch * n + b_rows) * (k // 2) + pairs[None, :]
+    sfb_ptrs = tl.where(from_b2, sfb2_ptr, sfb1_ptr) + scale_offsets(batch, b_rows, groups[None, :], n, k, BLOCKED)
+    a_ptrs = a_ptr + (batch * m + tl.minimum(rows, m - 1)[None, :]) * k + pairs[:, None]
+    # END STEP
 
     sums = tl.zeros((2 * BLOCK_N, BLOCK_M), dtype=tl.float32)  # a tile of c, transposed
-    for step in range(K // BLOCK_K):
-        scales = e4m3(tl.load(sfb_ptrs + step * scale_offsets(0, 0, BLOCK_K // 16, n, K, BLOCKED)))
+    for step in range(k // BLOCK_K):
+        # STEP: decode the weights, and multiply with them on the left.
+        scales = e4m3(tl.load(sfb_ptrs + step * scale_offsets(0, 0, BLOCK_K // 16, n, k, BLOCKED)))
         b_even, b_odd = decode(tl.load(b_ptrs + step * (BLOCK_K // 2)), for_each_byte(scales))
         sums = tl.dot(b_even, tl.load(a_ptrs + step * BLOCK_K), sums)
         sums = tl.dot(b_odd, tl.load(a_ptrs + step * BLOCK_K + BLOCK_K // 2), sums)
+        # END STEP
 
+    # STEP: part `gate` from `up`, and store the transposed tile.
     gate, up = sums.reshape(BLOCK_N // 8, 2, 8, BLOCK_M).permute(0, 2, 3, 1).reshape(BLOCK_N, BLOCK_M, 2).split()
     inside = (rows[None, :] < m) & (cols[:, None] < n)
     tl.store(c_ptr + (batch * m + rows[None, :]) * n + cols[:, None], gate * tl.sigmoid(gate) * up, mask=inside)
+    # END STEP
 
 
 def nvfp4_dual_gemm(a, b1, b2, sfa, sfb1, sfb2, c):
@@ -92,10 +114,12 @@ def nvfp4_dual_gemm(a, b1, b2, sfa, sfb1, sfb2, c):
     k, blocked = 2 * a.shape[2], sfa.ndim == 6
     if k % 256:
         raise ValueError(f"K must be a multiple of 256, and it is {k}")
+    # STEP: choose `block_m`, `block_n` and `block_k`.
     # Three stages of a's tile take 192 KB at 256 rows. An H100 has room for that, and most other cards do not.
     block_m = 256 if kernels.target.shared_limit >= 220 * 1024 else 128
     block_n, block_k = 32, 128
+    # END STEP
     decoded = torch.empty((batches, m, k), dtype=torch.float16, device=a.device)
-    decode_kernel[(triton.cdiv(m * k // 2, 1024), batches)](a, sfa, decoded, m, k, 1024, block_k, blocked)
+    decode_kernel[(triton.cdiv(m, 8), k // 256, batches)](a, sfa, decoded, m, k, 8, block_k, blocked)
     grid = (triton.cdiv(m, block_m), triton.cdiv(n, block_n), batches)
     dual_kernel[grid](decoded, b1, b2, sfb1, sfb2, c, m, n, k, block_m, block_n, block_k, blocked, num_warps=4)

@@ -17,15 +17,19 @@ def shared_bytes(strips, teams):
 
 def busiest_sm(tiling, batches, m, n):
     """An estimate of the work of the SM that gets the most blocks."""
+    # STEP: the blocks that the busiest SM gets, times the work of one.
     strips, bands, warps, _ = tiling
     tile_m, tile_n = 16 * strips, 8 * bands * warps
     waves = ceil(batches * ceil(m / tile_m) * ceil(n / tile_n) / kernels.target.sm_count)
     return waves * (tile_m + DECODE_ROWS) * tile_n
+    # END STEP
 
 
 def best_tiling(batches, m, n):
+    # STEP: of the tilings that fit the card's shared memory, return the best.
     fitting = [tiling for tiling in TILINGS if shared_bytes(tiling[0], tiling[3]) <= kernels.target.shared_limit]
     return min(fitting, key=lambda tiling: busiest_sm(tiling, batches, m, n))
+    # END STEP
     # END SOLUTION
 
 
@@ -35,6 +39,7 @@ def nvfp4_dual_gemm_cuda(a, b1, b2, sfa, sfb1, sfb2, c):
     if k % 256:
         raise ValueError(f"K must be a multiple of 256, and it is {k}")
     # BEGIN SOLUTION
+    # STEP: choose a tiling, and launch both kernels. `kernels[f"name<{x}, {y}>"]` picks an instance.
     strips, bands, warps, teams = best_tiling(batches, m, n)
     grid = (ceil(m / (16 * strips)), ceil(n / (8 * bands * warps)), batches)
     decoded = torch.empty((batches, grid[0] * 16 * strips, k), dtype=torch.float16, device=a.device)
@@ -42,4 +47,5 @@ def nvfp4_dual_gemm_cuda(a, b1, b2, sfa, sfb1, sfb2, c):
     kernel = kernels[f"dual_gemm_kernel<{strips}, {bands}, {warps}, {teams}>"]
     arguments = (decoded, b1, b2, sfb1, sfb2, c, m, n, k, blocked)
     kernel(grid, (32 * warps * teams,), arguments, shared_mem=shared_bytes(strips, teams))
+    # END STEP
     # END SOLUTION

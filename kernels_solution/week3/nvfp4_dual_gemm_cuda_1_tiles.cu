@@ -27,11 +27,14 @@ constexpr float UNSCALE = 128.0f * 128.0f;  // both operands are decoded 2^7 too
 
 // 2^7 times an E4M3 scale of 0 or more, in both halves.
 __device__ __half2 decode_scale(unsigned code) {
+    // STEP: move the bits, and multiply.
     return __hmul2(__half2half2(__ushort_as_half(code << 7)), __float2half2_rn(32768.0f));
+    // END STEP
 }
 
 // 2^-7 times a word's 8 scaled values, exactly, as pairs of FP16 in the order (0, 4), (1, 5), (2, 6), (3, 7).
 __device__ uint4 decode(unsigned word, __half2 scale) {
+    // STEP: four pairs, each by a shift, two masks and a multiplication.
     unsigned pairs[4];
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -41,11 +44,14 @@ __device__ uint4 decode(unsigned word, __half2 scale) {
         pairs[i] = *reinterpret_cast<unsigned*>(&scaled);
     }
     return make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    // END STEP
 }
 
 __device__ __half gated(float gate_sum, float up_sum) {
+    // STEP: put back UNSCALE, and apply the gate.
     float gate = UNSCALE * gate_sum, up = UNSCALE * up_sum;
     return __float2half(__fdividef(gate, 1.0f + __expf(-gate)) * up);
+    // END STEP
 }
 
 constexpr int TILE_M = 128, TILE_N = 64, TILE_K = 64;  // a block's tile of c, and the steps along k in a pass
@@ -58,25 +64,31 @@ struct Group { uint2 codes; unsigned scale; };  // 16 values, still packed
 
 // A row beyond the edge repeats the last, and feeds only sums that are never stored.
 __device__ Group load_group(const uint2* codes, const uint8_t* scales, int row, int group, int rows, int k, bool blocked) {
+    // STEP: load one group's codes and its scale, from the batch blockIdx.z.
     int batch = blockIdx.z, source = min(row, rows - 1);
     return {codes[(batch * rows + source) * (k / 16) + group], scales[scale_offset(batch, source, group, rows, k, blocked)]};
+    // END STEP
 }
 
 __device__ void store_decoded(__half* to, Group group) {
+    // STEP: decode the group, and write its 16 halves.
     __half2 scale = decode_scale(group.scale);
     reinterpret_cast<uint4*>(to)[0] = decode(group.codes.x, scale);
     reinterpret_cast<uint4*>(to)[1] = decode(group.codes.y, scale);
+    // END STEP
 }
 
 // The block decodes matrix[first : first + ROWS, start : start + TILE_K]. Neighbouring threads take neighbouring groups.
 template <int ROWS>
 __device__ void fill(__half tile[ROWS][PITCH], const uint2* codes, const uint8_t* scales, int rows, int k, bool blocked,
                      int first, int start) {
+    // STEP: a row has GROUPS groups, so the block covers THREADS / GROUPS rows at a time.
     #pragma unroll
     for (int offset = 0; offset < ROWS; offset += THREADS / GROUPS) {
         int row = offset + threadIdx.x / GROUPS, group = threadIdx.x % GROUPS;
         store_decoded(&tile[row][16 * group], load_group(codes, scales, first + row, start / 16 + group, rows, k, blocked));
     }
+    // END STEP
 }
 
 __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b2, const uint8_t* sfa, const uint8_t* sfb1,
@@ -88,11 +100,14 @@ __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b
     float gate[WARP_M / 16][WARP_N / 8][4] = {}, up[WARP_M / 16][WARP_N / 8][4] = {};
 
     for (int start = 0; start < k; start += TILE_K) {
+        // STEP: fill the three tiles, and wait until they are full.
         fill<TILE_M>(a_tile, a, sfa, m, k, blocked, top, start);
         fill<TILE_N>(b1_tile, b1, sfb1, n, k, blocked, left, start);
         fill<TILE_N>(b2_tile, b2, sfb2, n, k, blocked, left, start);
         __syncthreads();  // the tiles are full
+        // END STEP
 
+        // STEP: day 16's inner loop, for `gate` and `up`. Then wait until the tiles are free.
         #pragma unroll
         for (int step = 0; step < TILE_K; step += 16) {
             unsigned a_parts[WARP_M / 16][4];
@@ -115,6 +130,7 @@ __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b
             }
         }
         __syncthreads();  // nobody is still reading them
+        // END STEP
     }
 
     #pragma unroll
@@ -123,8 +139,10 @@ __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b
         for (int j = 0; j < WARP_N / 8; ++j)
             #pragma unroll
             for (int e = 0; e < 4; ++e) {
+                // STEP: store sum e of fragment [i][j], gated, if it lies inside c.
                 int row = top + warp_top + 16 * i + lane / 4 + e / 2 * 8;
                 int col = left + warp_left + 8 * j + lane % 4 * 2 + e % 2;
                 if (row < m && col < n) c[(batch * m + row) * n + col] = gated(gate[i][j][e], up[i][j][e]);
+                // END STEP
             }
 }

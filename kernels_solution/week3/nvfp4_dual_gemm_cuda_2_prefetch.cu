@@ -27,11 +27,14 @@ constexpr float UNSCALE = 128.0f * 128.0f;  // both operands are decoded 2^7 too
 
 // 2^7 times an E4M3 scale of 0 or more, in both halves.
 __device__ __half2 decode_scale(unsigned code) {
+    // STEP: move the bits, and multiply.
     return __hmul2(__half2half2(__ushort_as_half(code << 7)), __float2half2_rn(32768.0f));
+    // END STEP
 }
 
 // 2^-7 times a word's 8 scaled values, exactly, as pairs of FP16 in the order (0, 4), (1, 5), (2, 6), (3, 7).
 __device__ uint4 decode(unsigned word, __half2 scale) {
+    // STEP: four pairs, each by a shift, two masks and a multiplication.
     unsigned pairs[4];
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -41,11 +44,14 @@ __device__ uint4 decode(unsigned word, __half2 scale) {
         pairs[i] = *reinterpret_cast<unsigned*>(&scaled);
     }
     return make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    // END STEP
 }
 
 __device__ __half gated(float gate_sum, float up_sum) {
+    // STEP: put back UNSCALE, and apply the gate.
     float gate = UNSCALE * gate_sum, up = UNSCALE * up_sum;
     return __float2half(__fdividef(gate, 1.0f + __expf(-gate)) * up);
+    // END STEP
 }
 
 constexpr int TILE_M = 128, TILE_N = 64, TILE_K = 64;  // a block's tile of c, and the steps along k in a pass
@@ -58,14 +64,18 @@ struct Group { uint2 codes; unsigned scale; };  // 16 values, still packed
 
 // A row beyond the edge repeats the last, and feeds only sums that are never stored.
 __device__ Group load_group(const uint2* codes, const uint8_t* scales, int row, int group, int rows, int k, bool blocked) {
+    // STEP: load one group's codes and its scale, from the batch blockIdx.z.
     int batch = blockIdx.z, source = min(row, rows - 1);
     return {codes[(batch * rows + source) * (k / 16) + group], scales[scale_offset(batch, source, group, rows, k, blocked)]};
+    // END STEP
 }
 
 __device__ void store_decoded(__half* to, Group group) {
+    // STEP: decode the group, and write its 16 halves.
     __half2 scale = decode_scale(group.scale);
     reinterpret_cast<uint4*>(to)[0] = decode(group.codes.x, scale);
     reinterpret_cast<uint4*>(to)[1] = decode(group.codes.y, scale);
+    // END STEP
 }
 
 constexpr int SWEEP = THREADS / GROUPS;  // the rows that the block covers with one group for each thread
@@ -82,22 +92,27 @@ __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b
     int my_row = threadIdx.x / GROUPS, my_group = threadIdx.x % GROUPS;
     Group next[4];
     auto load_pass = [&](int start) {
+        // STEP: load this thread's four groups of the pass that begins at `start`.
         int group = start / 16 + my_group;
         next[0] = load_group(a, sfa, top + my_row, group, m, k, blocked);
         next[1] = load_group(a, sfa, top + SWEEP + my_row, group, m, k, blocked);
         next[2] = load_group(b1, sfb1, left + my_row, group, n, k, blocked);
         next[3] = load_group(b2, sfb2, left + my_row, group, n, k, blocked);
+        // END STEP
     };
 
     load_pass(0);
     for (int start = 0; start < k; start += TILE_K) {
+        // STEP: decode `next` into the tiles, ask for the next pass if there is one, and wait for the tiles.
         store_decoded(&a_tile[my_row][16 * my_group], next[0]);
         store_decoded(&a_tile[SWEEP + my_row][16 * my_group], next[1]);
         store_decoded(&b1_tile[my_row][16 * my_group], next[2]);
         store_decoded(&b2_tile[my_row][16 * my_group], next[3]);
         if (start + TILE_K < k) load_pass(start + TILE_K);  // nothing waits for these loads until the next pass
         __syncthreads();                                    // the tiles are full
+        // END STEP
 
+        // STEP: day 16's inner loop, for `gate` and `up`. Then wait until the tiles are free.
         #pragma unroll
         for (int step = 0; step < TILE_K; step += 16) {
             unsigned a_parts[WARP_M / 16][4];
@@ -120,6 +135,7 @@ __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b
             }
         }
         __syncthreads();  // nobody is still reading them
+        // END STEP
     }
 
     #pragma unroll
@@ -128,8 +144,10 @@ __global__ void dual_gemm_kernel(const uint2* a, const uint2* b1, const uint2* b
         for (int j = 0; j < WARP_N / 8; ++j)
             #pragma unroll
             for (int e = 0; e < 4; ++e) {
+                // STEP: store sum e of fragment [i][j], gated, if it lies inside c.
                 int row = top + warp_top + 16 * i + lane / 4 + e / 2 * 8;
                 int col = left + warp_left + 8 * j + lane % 4 * 2 + e % 2;
                 if (row < m && col < n) c[(batch * m + row) * n + col] = gated(gate[i][j][e], up[i][j][e]);
+                // END STEP
             }
 }

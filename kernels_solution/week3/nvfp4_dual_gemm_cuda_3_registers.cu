@@ -20,11 +20,14 @@ constexpr float UNSCALE = 128.0f * 128.0f;  // both operands are decoded 2^7 too
 
 // 2^7 times an E4M3 scale of 0 or more, in both halves.
 __device__ __half2 decode_scale(unsigned code) {
+    // STEP: move the bits, and multiply.
     return __hmul2(__half2half2(__ushort_as_half(code << 7)), __float2half2_rn(32768.0f));
+    // END STEP
 }
 
 // 2^-7 times a word's 8 scaled values, exactly, as pairs of FP16 in the order (0, 2), (4, 6), (1, 3), (5, 7).
 __device__ uint4 decode(unsigned word, __half2 scale) {
+    // STEP: make four top bytes at a time, spread them with __byte_perm, and multiply.
     unsigned even = (word << 4 & 0x80808080) | (word << 1 & 0x0e0e0e0e);  // each code as the top byte of an FP16
     unsigned odd = (word & 0x80808080) | (word >> 3 & 0x0e0e0e0e);
     unsigned pairs[4] = {__byte_perm(even, 0, 0x1404), __byte_perm(even, 0, 0x3424),  // with a zero byte under it
@@ -35,11 +38,14 @@ __device__ uint4 decode(unsigned word, __half2 scale) {
         pairs[i] = *reinterpret_cast<unsigned*>(&scaled);
     }
     return make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    // END STEP
 }
 
 __device__ __half gated(float gate_sum, float up_sum) {
+    // STEP: put back UNSCALE, and apply the gate.
     float gate = UNSCALE * gate_sum, up = UNSCALE * up_sum;
     return __float2half(__fdividef(gate, 1.0f + __expf(-gate)) * up);
+    // END STEP
 }
 
 // The order of the terms of a sum is free, if both operands agree on it. So of every TILE_K values in a row, lane l takes
@@ -50,12 +56,16 @@ constexpr int STRIP = 8 * 32;  // fragments in 16 rows x TILE_K of decoded a: 8 
 struct Chunk { uint4 codes; unsigned scales; };  // 32 values, still packed, and their two scale bytes
 
 __device__ Chunk load_chunk(const uint4* codes, const uint8_t* scales) {
+    // STEP: one 16-byte load and one of 2 bytes.
     return {*codes, *reinterpret_cast<const uint16_t*>(scales)};
+    // END STEP
 }
 
 __device__ uint4 decode_word(Chunk chunk, int w) {
+    // STEP: decode word w of the four, with its group's scale.
     unsigned words[4] = {chunk.codes.x, chunk.codes.y, chunk.codes.z, chunk.codes.w};
     return decode(words[w], decode_scale(w < 2 ? chunk.scales & 0xff : chunk.scales >> 8));
+    // END STEP
 }
 
 // A warp decodes a strip, and writes finished fragments: out[batch][tile of rows][tile of k][strip][step][lane].
@@ -65,15 +75,19 @@ __global__ void decode_a_kernel(const uint4* a, const uint8_t* sfa, uint4* out, 
     Chunk chunks[2];
     #pragma unroll
     for (int half = 0; half < 2; ++half) {
+        // STEP: load the chunk of row lane / 4 of this half of the strip. Clamp the row.
         int row = min(16 * (blockIdx.y * strips + strip) + 8 * half + lane / 4, m - 1);  // beyond the edge, repeat the last
         chunks[half] = load_chunk(a + (batch * m + row) * (k / 32) + column, sfa + scale_offset(batch, row, 2 * column, m, k, blocked));
+        // END STEP
     }
     out += (((batch * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * strips + strip) * STRIP + lane;
     #pragma unroll
     for (int w = 0; w < 4; ++w) {
+        // STEP: decode word w of both chunks, and write the fragments of steps 2w and 2w + 1.
         uint4 upper = decode_word(chunks[0], w), lower = decode_word(chunks[1], w);
         out[32 * (2 * w)] = make_uint4(upper.x, lower.x, upper.y, lower.y);
         out[32 * (2 * w + 1)] = make_uint4(upper.z, lower.z, upper.w, lower.w);
+        // END STEP
     }
 }
 
@@ -94,13 +108,16 @@ dual_gemm_kernel(const uint4* a, const uint4* b1, const uint4* b2, const uint8_t
     unsigned codes_at[BANDS], scales_at[BANDS], scales_step = scale_offset(0, 0, TILE_K / 16, n, k, blocked);
     #pragma unroll
     for (int j = 0; j < BANDS; ++j) {
+        // STEP: find this lane's first chunk in band j, and its scales.
         int row = min(left + 8 * j + lane / 4, n - 1), column = lane % 4;
         codes_at[j] = (batch * n + row) * (k / 32) + column;
         scales_at[j] = scale_offset(batch, row, 2 * column, n, k, blocked);
+        // END STEP
     }
 
     Chunk next[BANDS][2];
     auto start_fetching = [&](int pass) {  // the weights into registers, and a into shared memory
+        // STEP: load `next`, and move the offsets on.
         #pragma unroll
         for (int j = 0; j < BANDS; ++j) {
             next[j][0] = load_chunk(b1 + codes_at[j], sfb1 + scales_at[j]);
@@ -108,11 +125,14 @@ dual_gemm_kernel(const uint4* a, const uint4* b1, const uint4* b2, const uint8_t
             codes_at[j] += TILE_K / 32;
             scales_at[j] += scales_step;
         }
+        // END STEP
+        // STEP: start to copy a stage of a, 16 bytes a thread at a time, and move `a` on.
         uint4* to = stages + pass % 2 * STAGE + threadIdx.x;
         #pragma unroll
         for (int i = 0; i < STAGE; i += THREADS) __pipeline_memcpy_async(to + i, a + i, 16);
         __pipeline_commit();
         a += STAGE;
+        // END STEP
     };
 
     float sums[STRIPS][BANDS][2][4] = {};  // [2]: the gate, and the up
@@ -122,9 +142,11 @@ dual_gemm_kernel(const uint4* a, const uint4* b1, const uint4* b2, const uint8_t
         Chunk now[BANDS][2];
         #pragma unroll
         for (int j = 0; j < BANDS; ++j) now[j][0] = next[j][0], now[j][1] = next[j][1];
+        // STEP: wait for this stage, and start fetching the next if there is one.
         __pipeline_wait_prior(0);  // this thread's pieces have landed
         __syncthreads();           // so have everyone's, and nobody is still reading the other stage
         if (pass + 1 < passes) start_fetching(pass + 1);
+        // END STEP
 
         const uint4* fragments = stages + pass % 2 * STAGE + lane;
         #pragma unroll
@@ -134,11 +156,14 @@ dual_gemm_kernel(const uint4* a, const uint4* b1, const uint4* b2, const uint8_t
             for (int j = 0; j < BANDS; ++j)
                 #pragma unroll
                 for (int side = 0; side < 2; ++side) {
+                    // STEP: decode the two pairs that this step needs, into weights[j][side].
                     uint4 pairs = decode_word(now[j][side], step / 2);  // the compiler drops the half that is not used
                     weights[j][side] = step % 2 == 0 ? make_uint2(pairs.x, pairs.y) : make_uint2(pairs.z, pairs.w);
+                    // END STEP
                 }
             #pragma unroll
             for (int i = 0; i < STRIPS; ++i) {
+                // STEP: load strip i's fragment, and multiply it by both sides of each band.
                 uint4 fragment = fragments[i * STRIP + 32 * step];
                 unsigned a_part[4] = {fragment.x, fragment.y, fragment.z, fragment.w};
                 #pragma unroll
@@ -146,6 +171,7 @@ dual_gemm_kernel(const uint4* a, const uint4* b1, const uint4* b2, const uint8_t
                     mma(sums[i][j][0], a_part, weights[j][0].x, weights[j][0].y);
                     mma(sums[i][j][1], a_part, weights[j][1].x, weights[j][1].y);
                 }
+                // END STEP
             }
         }
     }
@@ -156,8 +182,10 @@ dual_gemm_kernel(const uint4* a, const uint4* b1, const uint4* b2, const uint8_t
         for (int j = 0; j < BANDS; ++j)
             #pragma unroll
             for (int e = 0; e < 4; ++e) {
+                // STEP: store sum e of fragment [i][j], gated, if it lies inside c.
                 int row = top + 16 * i + lane / 4 + e / 2 * 8, col = left + 8 * j + lane % 4 * 2 + e % 2;
                 __half result = gated(sums[i][j][0][e], sums[i][j][1][e]);
                 if (row < m && col < n) c[(batch * m + row) * n + col] = result;
+                // END STEP
             }
 }

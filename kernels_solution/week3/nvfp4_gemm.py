@@ -16,25 +16,27 @@ def e4m3(codes):
 
 
 @triton.jit
-def load_tile(packed_ptr, scales_ptr, batch, rows, row_count, step, K: tl.constexpr, BLOCK_K: tl.constexpr):
+def load_tile(packed_ptr, scales_ptr, batch, rows, row_count, step, k, BLOCK_K: tl.constexpr):
     """The even and the odd values of this step's tile, exact in FP16."""
     rows = batch * row_count + tl.minimum(rows, row_count - 1)[:, None]  # rows beyond the edge repeat the last
     pairs = step * (BLOCK_K // 2) + tl.arange(0, BLOCK_K // 2)[None, :]
-    packed = tl.load(packed_ptr + rows * (K // 2) + pairs)
-    scales = e4m3(tl.load(scales_ptr + rows * (K // 16) + pairs // 8))
+    packed = tl.load(packed_ptr + rows * (k // 2) + pairs)
+    scales = e4m3(tl.load(scales_ptr + rows * (k // 16) + pairs // 8))
     return e2m1(packed & 0xF) * scales, e2m1(packed >> 4) * scales
 
 
-@triton.jit
-def gemm_kernel(a_ptr, b_ptr, sfa_ptr, sfb_ptr, c_ptr, m, n, K: tl.constexpr,
+@triton.jit(do_not_specialize=["m"])
+def gemm_kernel(a_ptr, b_ptr, sfa_ptr, sfb_ptr, c_ptr, m, n, k,
                 BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr):  # fmt: skip
+    k = k // 256 * 256  # which tells the compiler that rows are aligned
+    tl.assume(k > 0)
     batch = tl.program_id(2)
     rows = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
     cols = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N)
     total = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
-    for step in range(K // BLOCK_K):
-        a_even, a_odd = load_tile(a_ptr, sfa_ptr, batch, rows, m, step, K, BLOCK_K)
-        b_even, b_odd = load_tile(b_ptr, sfb_ptr, batch, cols, n, step, K, BLOCK_K)
+    for step in range(k // BLOCK_K):
+        a_even, a_odd = load_tile(a_ptr, sfa_ptr, batch, rows, m, step, k, BLOCK_K)
+        b_even, b_odd = load_tile(b_ptr, sfb_ptr, batch, cols, n, step, k, BLOCK_K)
         total = tl.dot(a_even, b_even.T, total)
         total = tl.dot(a_odd, b_odd.T, total)
     inside = (rows[:, None] < m) & (cols[None, :] < n)

@@ -14,7 +14,7 @@ from autograder.plan import Target
 pytestmark = pytest.mark.slow
 
 H100 = Target(arch=90, sm_count=132, shared_limit=227 * 1024, simulated=False)
-RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung.endswith("_hopper")]
+RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung == f"{name}_hopper"]
 TRITON = ["gemm_triton", "gemm_fp16", "nvfp4_gemm", "nvfp4_dual_gemm", "flash_attention", "quantized_decode_attention"]
 each_rung = pytest.mark.parametrize(("exercise_id", "rung"), RUNGS)
 

@@ -127,9 +127,13 @@ def bands(down: int, across: int, band: int, running: int) -> None:
 def pair() -> None:
     """Draw the loads that fill one stage in each block of a pair."""
     axes = plots.canvas(3.0, bare=True)
-    sources = (("a, rows 0 to 127", plots.BLUE), ("b, rows 0 to 127", plots.ORANGE))
-    sources += (("b, rows 128 to 255", plots.PURPLE), ("a, rows 128 to 255", plots.BLUE))
-    for index, (name, colour) in enumerate(sources):
+    sources = {
+        "a, rows 0 to 127": plots.BLUE,
+        "b, rows 0 to 127": plots.ORANGE,
+        "b, rows 128 to 255": plots.PURPLE,
+        "a, rows 128 to 255": plots.BLUE,
+    }
+    for index, (name, colour) in enumerate(sources.items()):
         rank = index // 2
         box(axes, (1 + 6 * index, 0, 5.6, 2), colour, f"{name}\nasked for by rank {rank}", TINT, fontsize=8)
         for block, slot in ((0, index), (1, index)) if name.startswith("b") else ((rank, 0),):

@@ -1,7 +1,7 @@
 """The shapes that an exercise allows. The judge chooses its large and random cases among them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autograder.exercises.cases import Case
@@ -51,10 +51,15 @@ class Shapes:
     sizes: Mapping[str, Size | tuple[Any, ...]]
     values: tuple[str, ...] = ("normal",)  # families that keep an error visible in a long sum
     extremes: tuple[str, ...] = ()  # families that strain precision or range, and are legal on any of these shapes
+    whole: str = ""  # see `whole_on`
 
     @property
     def ranges(self) -> dict[str, Size]:
         return {name: size for name, size in self.sizes.items() if isinstance(size, Size)}
+
+    def whole_on(self, family: str) -> "Shapes":
+        """Have the largest shape simulated whole, on a family of its own. It is for outputs that need most blocks."""
+        return replace(self, whole=family)
 
     def case(self, values: str, own: Mapping[str, Any]) -> Case:
         """Return the case with these `own` sizes, which are the values before `times` and `at_least` are applied."""

@@ -142,6 +142,13 @@ def large_points(exercise: KernelExercise) -> list[Point]:
     return [*points, *timed_points(exercise)]
 
 
+def whole_points(exercise: KernelExercise) -> Iterator[Point]:
+    """The largest ragged shapes, for exercises that ask for those to be simulated whole."""
+    for shapes in (each for each in exercise.shapes if each.whole):
+        largest = {name: _ragged(size, size.large) for name, size in shapes.ranges.items()}
+        yield replace(_point(shapes, 0, largest), values=shapes.whole)
+
+
 def size_chains(exercise: KernelExercise) -> Iterator[list[Point]]:
     """Shapes whose sizes lie a step under powers of two, largest first: each long size alone, and then all at once."""
     for shapes in exercise.shapes[:1]:

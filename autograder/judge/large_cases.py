@@ -13,6 +13,7 @@ from functools import partial
 from autograder.answer import Answer
 from autograder.cards import Card
 from autograder.devices.gpu import Gpu
+from autograder.devices.simulator import Simulator
 from autograder.devices.simulator.forecast import Covered, design
 from autograder.exercises.model import KernelExercise
 from autograder.findings import ENDLESS_LOOP, AnswerError, Finding
@@ -20,6 +21,7 @@ from autograder.judge import choosing, sampled
 from autograder.judge.boundaries import Path, boundaries
 from autograder.judge.choosing import Point
 from autograder.judge.diagnosis.evidence import explained
+from autograder.judge.diagnosis.kernels import with_shown_mistake
 from autograder.judge.diagnosis.launching import unwritten_pattern
 from autograder.judge.diagnosis.related_lines import with_related_lines
 from autograder.judge.extreme_values import Passed, extreme_rounds
@@ -75,6 +77,7 @@ class LargeCases:
             or self._search(boundaries(self._exercise, self._paths))
             or self._search(self._mixed_points(), _MIXED_BUDGET)
             or self._search(self._extreme_points())
+            or self._search(choosing.whole_points(self._exercise))
         )
 
     def _search(self, points: Iterable[Point], budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
@@ -127,6 +130,10 @@ class LargeCases:
     def explained(self, point: Point, failure: Failure) -> Failure:
         """With its inputs and its likely cause. The experiments that find a cause mislead on a case that is large."""
         trial = self._trial(point)
+        if point.shapes.whole and failure.finding.kind == "wrong_value" and failure.output:
+            device = self._gpu or Simulator(counting=False, card=self._card, crowded=True)
+            plan = self._plans(trial, device.target)[0]
+            failure = with_shown_mistake(failure, self._exercise.mistakes, trial.whole(), plan, device)
         if bytes_moved(trial.layout.arguments) <= _DIAGNOSED_BYTES:
             again = first_failure_in(
                 self._sandbox, self._gpu, self._card, self._exercise, self._answer, [trial.whole()]
@@ -173,6 +180,10 @@ class LargeCases:
                 raise FailedError(point, failure)
 
     def _simulate(self, point: Point, budget: float) -> None:
+        if point.values == point.shapes.whole:
+            for probe in self._probes(point):
+                probe.run_crowded()
+            return
         ladder = Ladder(point, self._probes)
         for variant in range(len(ladder.probes(0))):
             try:
@@ -199,7 +210,7 @@ class LargeCases:
                 break
             rung = lower
         # A loop need not turn often again, but a path must be taken again: this shape may be where it is wrong.
-        needed = full.lines | (full.forecast.coverage - self._covered)
+        needed = full.lines if full.trial.point.shapes.whole else full.lines | (full.forecast.coverage - self._covered)
         while rung and not needed <= ladder.probe(rung, variant).forecast.coverage:
             if ladder.probe(rung - 1, variant).cost(budget) > LAST_BUDGET:
                 break

@@ -62,6 +62,8 @@ class Probe:
     @cached_property
     def survey(self) -> Survey | None:
         """None where slices cannot tell what the plan stores. Raises FailedError if it misses some output."""
+        if self.trial.point.shapes.whole:  # no few blocks give an output, and the largest shape will run whole
+            return None
         try:
             if self.lender:
                 return self.surveyor.borrowed(self.lender)
@@ -105,6 +107,14 @@ class Probe:
     @property
     def _geometry(self) -> object:
         return self.trial.layout.outputs, [(launch.kernel.ptx, launch.grid) for launch in self.plan.launches]
+
+    def run_crowded(self) -> None:
+        """Run the shape whole, whatever it costs, and with a full card's blocks at once unless that costs too much."""
+        whole = self.trial.whole()
+        failure = whole.run(self.plan, Simulator(counting=False, card=self.card, crowded=True))
+        if failure and failure.finding.is_a_limit:
+            failure = whole.run(self.plan, Simulator(counting=False, card=self.card))
+        self.fail(failure)
 
     def glance(self) -> None:
         """For a shape that costs too much to run: check its loads, begin a block, and run its cheap launches."""

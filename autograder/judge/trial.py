@@ -76,7 +76,7 @@ class Trial:
         # An element that looks unwritten may have been written with that very NaN.
         if failure.finding.kind == "unwritten_output" if failure else self._is_small and poison_matters:
             failure = self._run(plan, device, self._random_bits)[0] or failure
-        if failure and failure.output_map is not None and self._needs_zeros(plan, device):
+        if failure and failure.output_map is not None and self._needs_zeros(plan, device, failure.output_map):
             return Failure(_STARTS_FROM_LEFTOVERS, failure.case, printed=failure.printed)
         return failure
 
@@ -105,9 +105,9 @@ class Trial:
     def _random_bits(self, size: int) -> Bytes:
         return self._rng.integers(256, size=size, dtype=np.uint8)
 
-    def _needs_zeros(self, plan: Plan, device: Device) -> bool:
+    def _needs_zeros(self, plan: Plan, device: Device, output_map: np.ndarray) -> bool:
         some_zero = any((expected.value == 0).any() for expected in self.expected.values())  # unwritten would pass
-        return not some_zero and self._run(plan, device, _zeros)[0] is None
+        return (not some_zero or WRONG in output_map) and self._run(plan, device, _zeros)[0] is None
 
     def _poison(self, plan: Plan, fill: Poison) -> dict[str, Bytes]:
         scratch = {name: fill(buffer.nbytes) for name, buffer in plan.buffers.items() if buffer.scratch}

@@ -20,7 +20,14 @@ from autograder.judge.bench import rungs
 from autograder.lessons.catalog import all_lessons, find_lesson, import_file
 from autograder.lessons.quiz import find_quiz
 
-FIELDS_OWN_WORDS = {"occupancy", "roofline", "thread_index", "warp_reduce", "mma_tile"}  # that are also ids
+FIELDS_OWN_WORDS = {
+    "histogram",
+    "occupancy",
+    "roofline",
+    "thread_index",
+    "warp_reduce",
+    "mma_tile",
+}  # that are also ids
 FOR_NOTEBOOKS = {"notebook", "notebook.hidden", "notebook.solved", "report", "findings", "submission.ranking"}
 LESSON_FILES = [*files_in(COURSE.lessons, "week*/**/*.py"), *files_in(COURSE.lessons, "common/**/*.py")]
 

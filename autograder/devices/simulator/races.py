@@ -166,18 +166,19 @@ class RaceDetector(Observer):
     ) -> None:
         """Find every lane that has read one of these places in no fixed order with the lane that now writes it."""
         batch = self._batch
-        writers = np.full((batch.rows, self._reads.places), -1)
+        writers = np.full((2, batch.rows, self._reads.places), -1)  # the last and the first, as each may have read too
         rows, places, lanes = Lanes(batch, writing).select(
             owners(access), place, batch.row * batch.width + batch.thread
         )
-        writers[rows, places] = lanes
+        _, firsts = np.unique(rows * self._reads.places + places, return_index=True)
+        writers[0, rows, places], writers[1, rows[firsts], places[firsts]] = lanes, lanes[firsts]
         for touch in self._recent_reads:
             for read in self._reads.granules(touch.access):
-                writer = writers[owners(touch.access), read]
+                writer = writers[:, owners(touch.access), read]
                 ordered = self._order.precedes(
                     batch.agent, scalar(np.int64(touch.time)), np.divmod(writer, batch.width)
                 )
-                if (racing := touch.access.lanes.on & (writer >= 0) & ~ordered).any():
+                if (racing := touch.access.lanes.on & ((writer >= 0) & ~ordered).any(axis=0)).any():
                     self._undefined.note_race(touch.access, racing, race)
                 self._charge(writer.size)
 
@@ -234,7 +235,8 @@ class RaceDetector(Observer):
             advice = (
                 "Both are on one line. If they are in different turns of a loop, end each turn with a barrier. If "
                 "they are in the same turn, read into a variable, wait at a barrier, write, and wait again. "
-                "The barrier is __syncwarp() if only one warp takes part, and otherwise __syncthreads()."
+                "The barrier is __syncwarp() if only one warp takes part, and otherwise __syncthreads(). "
+                "If several threads add to one element, use atomicAdd."
             )
         if other // WARP == own // WARP and "reads" in (verb, other_verb):
             advice = advice.removesuffix(".") + " (even the threads of one warp need not run in step)."

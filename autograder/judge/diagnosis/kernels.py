@@ -13,6 +13,7 @@ from autograder.answer import Answer
 from autograder.devices.base import Device, Memory
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise
+from autograder.findings import AnswerError
 from autograder.judge.diagnosis import experiments, launching
 from autograder.judge.diagnosis.evidence import Cause, Sample, attempt, explained, first, with_certain_cause
 from autograder.judge.diagnosis.failing_kernel import FailingKernel, InconclusiveError
@@ -153,6 +154,19 @@ def diagnosed_from_output(failure: Failure, trial: Trial, outputs: Memory) -> Fa
         )
         cause = output_pattern([Sample(trial.given, got, right, expected.bound)])
     return replace(failure, finding=explained(failure.finding, cause))
+
+
+def with_shown_mistake(
+    failure: Failure, mistakes: Sequence[Mistake], trial: Trial, plan: Plan, device: Device
+) -> Failure:
+    """Return the failure with the first of the mistakes that its output shows, from one more run."""
+    with suppress(AnswerError):
+        got = trial.outputs_of(plan, device, trial.given)[0][failure.output].astype(np.float64)
+        right = trial.expected[failure.output].value.astype(np.float64).reshape(got.shape)
+        for mistake in mistakes if (got != right).any() else ():
+            if mistake.shows and attempt(mistake.shows, got, right, **trial.given):
+                return replace(failure, finding=explained(failure.finding, Cause(mistake.cause, mistake.advice)))
+    return failure
 
 
 def _try_detector(detector: Detector, kernel: FailingKernel) -> Cause | None:

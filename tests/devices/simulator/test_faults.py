@@ -98,6 +98,7 @@ VOLATILE = "volatile float* v = s; "
         "if (t == 0) s[0] = 0; __syncthreads(); atomicAdd(s, 1); a[t] = s[0];",
         "((char*)s)[t] = t; a[t] = s[t / 4];",
         "s[t] = t; float4 q = ((float4*)s)[t / 4]; a[t] = q.x + q.w;",
+        "s[t] = 0; __syncthreads(); s[t == 8 ? 6 * n : t] += 1; __syncthreads(); a[t] = s[t];",  # one lost update
     ],
 )
 def test_races(body):

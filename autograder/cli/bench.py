@@ -14,7 +14,7 @@ from autograder.course import Course, CourseError
 from autograder.exercises import all_exercises, find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.findings import AnswerError
-from autograder.judge.bench import benchmark, provenance, roofs_of
+from autograder.judge.bench import benchmark, card_needed, provenance, roofs_of
 from autograder.judge.judge import Judge
 from autograder.report.bench import HEADINGS, bench_rows
 
@@ -35,6 +35,12 @@ def bench(
         gpu, measured = judge.gpu, {}
         assert gpu is not None
         for exercise in track(timed, "Timing", console=Console(stderr=True), transient=True):
+            if needed := card_needed(exercise, gpu.target):
+                lack = f"{exercise.id} needs {needed}, and this is the {gpu.name}."
+                if named:
+                    raise CourseError(lack)
+                typer.echo(f"{lack} It is left out.", err=True)
+                continue
             try:
                 measured[exercise.id] = benchmark(judge.sandbox, gpu, Course.find(), exercise)
             except AnswerError as error:

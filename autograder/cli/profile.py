@@ -24,6 +24,7 @@ from autograder.exercises import find_exercise
 from autograder.exercises.cases import Case
 from autograder.exercises.model import KernelExercise
 from autograder.findings import AnswerError
+from autograder.judge.bench import card_needed
 from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.judge.verdict import Failure
@@ -58,8 +59,8 @@ def profile(
         executor = _start_gpu()
         card = executor.card()
         for exercise, timed, answer in jobs:
-            if card.target.arch < exercise.min_arch:
-                raise CourseError(f"{exercise.id} needs an sm_{exercise.min_arch} card, and the {card.name} is older.")
+            if needed := card_needed(exercise, card.target):
+                raise CourseError(f"{exercise.id} needs {needed}, and this is the {card.name}.")
             try:
                 trial = Trial(exercise, timed, [0])
             except ValueError as error:  # NumPy's, for sizes that the exercise's contract rules out

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from autograder.answer import Answer
-from autograder.cards import HOPPER
+from autograder.cards import HOPPER, card_named
 from autograder.course import Course
 from autograder.devices.gpu import Gpu
 from autograder.exercises import all_exercises, find_exercise
@@ -64,6 +64,18 @@ def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
 def runs_on(rung: str, target: Target) -> bool:
     """Return whether a solution runs on the target. One named ID_hopper uses wgmma, which only Hopper has."""
     return not rung.endswith("_hopper") or target.arch == HOPPER
+
+
+def card_needed(exercise: KernelExercise, target: Target) -> str:
+    """Return the card that an exercise needs if the target lacks its instructions, or else "".
+
+    From Hopper on, a newer card does not have all that an older one has, so the lesson's own card is needed.
+    """
+    lesson = lesson_of(exercise.notebook)
+    card = card_named(lesson.manifest.card) if lesson and lesson.manifest.card else None
+    if card and card.arch >= HOPPER and card.arch != target.arch:
+        return f"an sm_{card.arch} card, such as the {card.name}"
+    return f"an sm_{exercise.min_arch} card or a newer one" if target.arch < exercise.min_arch else ""
 
 
 def benchmark(sandbox: Sandbox, gpu: Gpu, course: Course, exercise: KernelExercise) -> Benchmark:

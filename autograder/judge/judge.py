@@ -56,6 +56,10 @@ class Judge:
         gpu, card = self._installed_gpu, self._chosen_card
         return None if gpu and card and gpu.target.arch != card.arch else gpu
 
+    def idle_gpu(self, exercise: Exercise | None = None) -> str:
+        """Return the name of this machine's GPU if the simulator stands in for it, or else ""."""
+        return self._installed_gpu.name if not self._gpu_for(exercise) and self._installed_gpu else ""
+
     def card(self, exercise: Exercise | None = None) -> Card:
         """Return the card that the simulator plays: the GPU if that runs the exercise, or else the chosen one."""
         gpu = self._gpu_for(exercise)
@@ -152,6 +156,7 @@ class Judge:
             answer=answer,
             device=device.kind,
             device_name=device.name,
+            idle_gpu=self.idle_gpu(exercise) if isinstance(exercise, KernelExercise) else "",
             card=self.card(exercise),
             seed=seed,
             cases_passed=outcome[0],

@@ -48,6 +48,7 @@ class Verdict:
     answer: Answer
     device: str  # "gpu" or "sim"
     device_name: str
+    idle_gpu: str = ""  # the machine's own, if the simulator stood in for it
     card: Card = field(default_factory=card_named)  # that the simulator played, alone or beside the GPU
     seed: int
     hidden: tuple[Case, ...] = ()  # the hidden tests' cases, which another card may have to run

@@ -28,9 +28,7 @@ def measure(key: str, experiment: Callable[[], Any]) -> Measured:
     gpu = workspace().judge.gpu
     if gpu is None:
         record = results.recorded_experiment(key)
-        print(
-            f"No GPU here, so this experiment was not run. Its figures were recorded on an {record.measured_on.card}."
-        )
+        print(f"The simulator does not run this experiment. Its figures were recorded on an {record.measured_on.card}.")
         return Measured(record.values, f"{record.measured_on.card} (recorded)")
     with gpu.lock:
         record = results.Experiment(measured_on=provenance(gpu), values=experiment())

@@ -43,13 +43,16 @@ def setup(chapter: int | str | None = None, min_arch: int | None = None, card: s
     shell.events.register("post_run_cell", name_the_remedy)
     shell.set_custom_exc((KeyboardInterrupt,), show_interrupt)
     serve_kernels(NotebookHost())
+    idle_gpu = state.judge.idle_gpu()
     if (gpu := state.judge.gpu) and gpu.target.arch < (min_arch or KernelExercise.min_arch):
+        idle_gpu = gpu.name
         state.judge.close()
         state.judge = Judge("sim", card=card)
     if gpu := state.judge.gpu:
         device = f"Kernels run on your {gpu.name}."
     else:
-        device = f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}."
+        device = f"This notebook is for a card with other instructions than your {idle_gpu}. " * bool(idle_gpu)
+        device += f"Kernels run on the simulator, on your CPU, which plays the {state.judge.card().name}."
         device += " Your kernels' times are estimates. Other timings name their GPU." if has_timings else ""
     reading = find_chapter(chapter) if chapter else None
     page = render("welcome.html", device=device, chapter=reading, link=reading and reading.link())

@@ -80,6 +80,7 @@ def correctness_report(verdict: Verdict, graded: bool = False, saved: Path | Non
     parts = [f"{verdict.marks:g} of {verdict.exercise.marks} marks"] if graded else []
     if verdict.exercise.language != "python" and report.status != "waiting":
         parts.append(f"run on the {verdict.device_name}" + f" ({verdict.card.name})" * (verdict.device == "sim"))
+        parts += [f"these kernels are not for your {verdict.idle_gpu}"] * bool(verdict.idle_gpu)
     parts += [f"seed {verdict.seed}"] if graded or verdict.seed else []
     return replace(report, footer=" · ".join(parts + ([f"inputs saved in {saved}"] if saved else [])))
 

@@ -21,6 +21,17 @@ class Listing:
     title: str
     rows: tuple[tuple[bool, str], ...]  # whether each is a line of the source, and its text
 
+    def only(self, *words: str) -> "Listing":
+        """Return the instructions that hold any of these words, under their source lines."""
+        rows, source, shown = list[tuple[bool, str]](), "", ""
+        for is_source, text in self.rows:
+            if is_source:
+                source = text
+            elif any(word in text for word in words):
+                rows += [(True, source)] * (source != shown) + [(False, text)]
+                shown = source
+        return Listing(f"{self.title}, only {', '.join(words)}", tuple(rows))
+
     def __repr__(self) -> str:
         return as_text(Report("waiting", self.title, "\n".join(text for _, text in self.rows)))
 

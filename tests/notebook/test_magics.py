@@ -54,6 +54,7 @@ ROUND = [
     ("%%cuda t --ptx\ntemplate <int N> __global__ void t(int* x) { *x = N; }", 'kernels["t<...>"].ptx()'),
     ("vector_add.ptx(a, a, out)", "st.global.f32"),
     ("vector_add.sass(a, a, out)", "STG.E"),
+    ("[text.split()[0] for _, text in vector_add.sass(a, a, out).only('STG').rows]", "['//', 'STG.E']"),
     ("seconds = vector_add.time(a, a, out)", "µs on an H100 (estimated)"),
     ("print(1e-6 < seconds < 2e-6, 1e-6 < kernels.add.time(1, 32, (a, a, out, 2)) < 2e-6)", "True True"),
     ("%%cuda\n__global__ void q(int* x) {\nint n = x[0] // 2;\nint m = n; }", "`//` starts a comment"),

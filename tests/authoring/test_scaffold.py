@@ -17,7 +17,7 @@ from autograder.classroom.demo import fill_in
 from autograder.course import Course, CourseError
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scaffold")]
-NOTEBOOK = "week6/01_clamping.ipynb"
+NOTEBOOK = "week8/01_clamping.ipynb"
 
 
 def command(course, line, exit_code=0):
@@ -30,7 +30,7 @@ def command(course, line, exit_code=0):
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     course = small_course(tmp_path_factory.mktemp("scaffold"))
-    command(course, "kernel-course new lesson 01_clamping --week 6")
+    command(course, "kernel-course new lesson 01_clamping --week 8")
     command(course, "kernel-course new exercise clamp_triton --lesson 01_clamping --language triton")
     command(course, "kernel-course new exercise clamp_list --lesson day01_setup --language python")
     command(course, "kernel-course build")
@@ -48,7 +48,7 @@ def test_the_goal_comes_from_the_lessons_file(made):
 
 def test_check_plays_the_lessons_card(made, tmp_path):
     course = Course(shutil.copytree(made.root, tmp_path / "course"))
-    (course.lessons / "week6/n01_clamping/lesson.toml").write_text(
+    (course.lessons / "week8/n01_clamping/lesson.toml").write_text(
         'title = ""\nnotebook = "01_clamping"\ncard = "h100"'
     )
     report = json.loads(command(course, "kernel-course check clamping --device sim --shape n=33 --json"))
@@ -62,7 +62,7 @@ def test_a_wrong_answer_that_passes_fails_the_proof(made, tmp_path):
 
 
 def test_a_student_sees_the_figure_and_the_quiz_with_the_handouts_checker(made, tmp_path, monkeypatch):
-    command(made, f"kernel-course class handout week6 --to {tmp_path / 'handout.zip'}")
+    command(made, f"kernel-course class handout week8 --to {tmp_path / 'handout.zip'}")
     shutil.unpack_archive(tmp_path / "handout.zip", tmp_path)
     with zipfile.ZipFile(next(tmp_path.glob("kernel-course/*.whl"))) as wheel:
         wheel.extractall(tmp_path / "installed")
@@ -80,21 +80,21 @@ def test_a_student_sees_the_figure_and_the_quiz_with_the_handouts_checker(made, 
 def test_workers_grade_the_new_lesson(made, tmp_path, monkeypatch):
     course = Course(shutil.copytree(made.root, tmp_path / "course"))
     monkeypatch.chdir(course.root)
-    command(course, "nbgrader generate_assignment week6 --force")
-    shutil.copytree(course.root / "release/week6", course.root / "submitted/complete/week6")
+    command(course, "nbgrader generate_assignment week8 --force")
+    shutil.copytree(course.root / "release/week8", course.root / "submitted/complete/week8")
     fill_in(course.root / "submitted/complete" / NOTEBOOK, course.solution)
-    command(course, "kernel-course class grade week6 --device sim")
-    assert "4/4" in command(course, "kernel-course class status week6")
+    command(course, "kernel-course class grade week8 --device sim")
+    assert "4/4" in command(course, "kernel-course class status week8")
 
 
 @pytest.mark.parametrize(
     ("week", "name", "exercise", "words"),
     [
-        ("week6", "../outside", "fine", "small letters"),
+        ("week8", "../outside", "fine", "small letters"),
         ("final", "fine", "fine", "like week6"),
-        ("week6", "day03", "fine", "already has a day03"),
-        ("week6", "fine", "vector_add", "already has an exercise"),
-        ("week6", "fine", "class", "cannot be an exercise's id"),
+        ("week8", "day03", "fine", "already has a day03"),
+        ("week8", "fine", "vector_add", "already has an exercise"),
+        ("week8", "fine", "class", "cannot be an exercise's id"),
     ],
 )
 def test_a_name_that_cannot_be_used_is_refused_and_nothing_is_written(tmp_path, week, name, exercise, words):

@@ -199,6 +199,24 @@ def test_scale_offsets_are_the_exercises(facts):
         assert layout[int(shown["offset"])] == shown["plain"]
 
 
+@long_sweep
+@pytest.mark.parametrize("swizzle", [32, 64, 128])
+def test_swizzles_are_the_exercises(facts, swizzle):
+    settings = every(swizzle=[f"{swizzle} bytes"], first=[0, 3], row=[0, 2, 5, 15], piece=[0, swizzle // 16 - 1])
+    for setting, shown in zip(settings, facts("swizzle-explorer", settings), strict=True):
+        start = 128 * setting["first"]
+        offset = reference("swizzle_offset")(setting["row"], 16 * setting["piece"], swizzle, start)
+        assert 128 * shown["line"] + 16 * shown["place"] == start + offset, setting
+
+
+@pytest.mark.parametrize(("expected", "ending"), [(1, "A race"), (2, "All 6 tiles"), (3, "A deadlock")])
+def test_a_ring_ends_as_its_count_of_arrivals_decides(show, expected, ending):
+    page = show("mbarrier-pipeline")
+    page.get_by_text("Just show me").click()
+    page.evaluate(TRY, [{"expected": expected, "step": 24}])
+    assert ending in page.inner_text(".kci")
+
+
 @pytest.mark.parametrize(("scheme", "bits"), [("INT4, symmetric", 4), ("INT8, symmetric", 8)])
 def test_quantization_is_the_exercises(facts, scheme, bits):
     x = np.random.default_rng(1).standard_normal((20, 16)).astype(np.float32) ** 3
@@ -234,6 +252,13 @@ def test_softmax_breaks_where_numpys_does(facts, name, dtype):
         ("qk-calculator", {"query": "0 0 0 0"}, {"score": 0, "weight": 1 / 3, "output": 20}),
         ("online-softmax-sim", {"logits": "1000, 1001, 0", "size": 1}, {"rescales": 1, "total": 1 + np.exp(-1)}),
         ("kv-cache-calculator", {"keys": "FP8", "values": "NVFP4"}, {"perToken": 51_200, "fit": 166}),
+        ("swizzle-explorer", {"swizzle": "none, rows of 128"}, {"place": 1, "line": 5, "turns": 8}),
+        ("mbarrier-pipeline", {"step": 1}, {"phase": 0, "arrivals": 0, "bytes": 4096}),
+        ("mbarrier-pipeline", {"step": 3}, {"phase": 1, "arrivals": 1, "bytes": 0}),
+        ("mbarrier-pipeline", {"step": 24}, {"phase": 3, "arrivals": 2, "bytes": 0}),
+        ("tensor-memory-map", {}, {"column": 128 + 4 + 2, "lane": 6, "byte": 2, "used": 144, "allocated": 256}),
+        ("tensor-memory-map", {"wanted": "a sum", "products": 2}, {"column": 100, "lane": 70, "allocated": 512}),
+        ("tensor-memory-map", {"wanted": "a scale of B", "width": 256, "row": 200}, {"column": 264 + 8 + 6, "lane": 8}),
     ],
 )
 def test_a_case_worked_by_hand(facts, name, setting, expected):

@@ -48,7 +48,7 @@ def test_each_interactive_is_in_one_chapter_and_in_a_notebook(pages):
     shown = sorted(place["id"] for page in pages.values() for place in page.select(".kc-interactive"))
     code = "".join(cell.source for path in COURSE.notebooks("release") for cell in nbformat.read(path, 4).cells)
     assert shown == interactives.names() == sorted(set(re.findall(r'explore\("(.+?)"\)', code)))
-    assert len(shown) == 19 and not any(page.iframe for page in pages.values())
+    assert len(shown) == 22 and not any(page.iframe for page in pages.values())
 
 
 def test_the_plan_has_every_notebook(site, pages):

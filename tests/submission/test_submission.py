@@ -109,6 +109,12 @@ def test_exported_cuda_compiles_for_the_boards_cards(name, kernel, arch, load):
     assert module._nvrtc_compile(module._CUDA_SOURCE, module._CUDA_HEADERS, kernel, arch)[0]
 
 
+def test_an_included_header_of_wrappers_goes_into_the_file(load):
+    cuda = "#include <hopper.cuh>\n__global__ void k(unsigned* out) { *out = cluster_rank(); }"
+    module = load("vector_add", Answer(python="from autograder import kernels", cuda=cuda), VECTOR_ADD)
+    assert module._nvrtc_compile(module._CUDA_SOURCE, module._CUDA_HEADERS, "k", 90)[0]
+
+
 def test_an_exported_file_compiles_in_a_process_without_the_course(tmp_path):
     (tmp_path / "entry.py").write_text(export("vector_add", HALF_ADD, VECTOR_ADD, "H100"))
     script = f"""if True:

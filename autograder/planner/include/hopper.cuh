@@ -84,8 +84,10 @@ WRAPPER uint64_t descriptor_128(const void* start) {
 // No instruction. It keeps the compiler from moving work on the sums past this point.
 template <int SUMS>
 WRAPPER void pin(float (&sums)[SUMS]) {
+#ifndef __CUDACC_DEBUG__  // the debugger's build moves nothing, and would stop at each turn
     #pragma unroll
     for (int i = 0; i < SUMS; ++i) asm volatile("" : "+f"(sums[i]) :: "memory");
+#endif
 }
 
 // Comes before the first wgmma, and again whenever other instructions have touched the sums.

@@ -212,7 +212,8 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
 def _compiler_failure(kernel: JITFunction, target: Target) -> AnswerError:
     """Return the finding for a kernel on which one of the compiler's passes gives up, and names no line."""
     site = Site(part="python", line=kernel.starting_line_number, note="in this kernel")
-    need = "a Blackwell card" if target.arch < BLACKWELL else "4 or 8 warps, and a tile of at least 128 rows"
+    on_blackwell = "4 or 8 warps, a tile of at least 128 rows and, in a loop, the sums so far as its last argument"
+    need = "a Blackwell card" if target.arch < BLACKWELL else on_blackwell
     for function in reversed(_functions_beside(kernel)) if target.arch <= BLACKWELL else ():
         for line, text in enumerate(function.raw_src, function.starting_line_number):
             if "dot_scaled(" in text.partition("#")[0]:

@@ -184,12 +184,14 @@ class Mbarrier:
         sites, advice = [wait], "Check that some thread arrives once for each wait"
         if line := machine.state(Mbarriers).uncommitted_on[cluster].max():
             sites.append(batch.site(line, "no tcgen05.commit follows this"))
+        if has_mmas := machine.state(Mbarriers).has_mmas:
             advice = "An MMA arrives at an mbarrier only through tcgen05.commit. Check that one follows for each wait"
+        are_few = 2 * machine.lanes.size < machine.alive.size  # the few are the producers, and the many an epilogue
         return Stall(
             tuple(sites),
             f"{advice}, and the parity. {PARITY_ADVICE} "
             "A producer's first wait for a free stage needs parity 1, which passes at once.",
-            suspicion=int(2 * machine.lanes.size < machine.alive.size),  # the few are the producers
+            suspicion=1 if are_few else 3 * bool(has_mmas and not self.phase[row]),
         )
 
     def _by_row(self, access: Access, amount: Value) -> Value:
@@ -253,6 +255,7 @@ class Mbarriers:
         self._machine = machine
         self._barriers: dict[int, Mbarrier] = {}  # by address
         self.uncommitted_on = np.zeros(machine.batch.rows, object)  # the line of an MMA that no commit has followed
+        self.has_mmas = False  # some thread has started a tcgen05 operation that a commit must end
 
     def __iter__(self) -> Iterator[Mbarrier]:
         return iter(self._barriers.values())

@@ -29,6 +29,8 @@ def causes(traced: TracedElement) -> Iterator[Cause | None]:
     A wrong partner or a code that becomes 0 also leaves terms out, so those come before that.
     """
     yield _tried(exponentials.softmax_mistake, traced)
+    if routing.from_tensor_memory(traced):
+        return  # the trace ends there, so every input would seem to be left out
     comparison = _tried(routing.Comparison, traced)
     exchanged = _tried(comparison.exchanged) if comparison else None
     yield _tried(routing.misplaced, traced, exchanged.sites if exchanged else ()) or exchanged
@@ -76,7 +78,8 @@ class Tracing:
 
     def symptom(self) -> Cause | None:
         """Return the lines that are worth a look where there is no cause."""
-        found = self._found or self._first(arithmetic.not_finite, arithmetic.spoilt, arithmetic.suspects)
+        tests = (arithmetic.not_finite, arithmetic.spoilt, arithmetic.suspects, routing.from_tensor_memory)
+        found = self._found or self._first(*tests)
         return found and _shortened(replace(found, name="" if found is self._found else found.name))
 
     def _lines_for(self, known: Cause) -> Cause | None:

@@ -170,3 +170,17 @@ def loads_of(traced: TracedElement, arrays: Sequence[str]) -> Cause | None:
         load = traced.path(Unit(name, *next(iter(traced.used[name].items()))))[0]
         return Cause("", "", sites=tuple(traced.sites(load.step, f"loads `{name}`", INDEX_LINES, name)))
     return None
+
+
+def from_tensor_memory(traced: TracedElement) -> Cause | None:
+    """If the element was loaded from tensor memory, return the lines of the MMAs and of that load."""
+    loads = [node.step for node in traced.nodes if node.step.instruction.opcode.startswith("tcgen05.ld")]
+    if not loads:
+        return None
+    mmas = {step.line: step for step in loads[0].trace.steps if step.instruction.opcode.startswith("tcgen05.mma")}
+    sites = [site for step in mmas.values() for site in traced.sites(step, "makes the sums")]
+    advice = (
+        f"{traced.name} comes from tensor memory. The debugger's fragments show what each MMA really read. If that is "
+        "not what you meant, look at the descriptors, the loads and any copies of scales; if it is, at the epilogue."
+    )
+    return Cause("", advice, sites=(*sites, *traced.sites(loads[0], "loads them")))

@@ -96,7 +96,8 @@ class Issuers:
     def extents(self, tile: Tile, descriptor: int) -> tuple[Extent, ...]:
         """Return the tile in the shared memory of each of those blocks."""
         if descriptor >> _SWIZZLE_AT == 1:
-            raise self.unsupported("a matrix descriptor whose swizzle has atoms of 32 bytes")
+            advice = "That is the code 1 in bits 61 to 63. The usual 128-byte swizzle has the code 2 there."
+            raise self.unsupported("a matrix descriptor whose swizzle has atoms of 32 bytes", advice)
         if descriptor >> _SWIZZLE_AT & 1:
             raise self.invalid(
                 f"A {self.name} gets a matrix descriptor with a swizzle mode that does not exist.",
@@ -128,17 +129,18 @@ class Issuers:
         operation.advice, operation.pipeline = _HOW_TO_WAIT, pipelines[self.thread][self.lanes.indices[0]]
         machine.state(TensorMemory).start(operation)
         machine.state(Mbarriers).uncommitted_on[self.lanes.indices[0]] = self.line
+        machine.state(Mbarriers).has_mmas = True
         return operation
 
     def invalid(self, message: str, note: str, advice: str) -> AnswerError:
         return fault("device_fault", message, self.machine.site(self.line, self.lanes.first, note), advice=advice)
 
-    def unsupported(self, lacking: str) -> AnswerError:
+    def unsupported(self, lacking: str, advice: str = "") -> AnswerError:
         return fault(
             "unsupported",
             f"The simulator cannot run {lacking}.",
             self.machine.site(self.line, self.lanes.first, f"starts this {self.name}"),
-            advice="Your kernel may well be right: check it on a GPU, or write this line another way.",
+            advice=advice or "Your kernel may well be right: check it on a GPU, or write this line another way.",
         )
 
     def column_of(self, address: int, role: str, lanes: Sequence[int] = (0,)) -> int:

@@ -2,6 +2,7 @@
 
     python benchmarks/run_submissions.py [ID or RUNG...]
 
+By default it leaves out the solutions that need a B200.
 Each file runs in a process that cannot import the course or CuPy, on tensors with the contest's types, shapes, strides
 and value ranges, for every shape that the contest tests. The oracle is float64, and rtol = atol = 1e-3.
 A GEMV is then timed as its contest did it, beside the recorded time of its kernel alone.
@@ -58,7 +59,7 @@ def gemv_problem(device: str, m: int, k: int, batches: int) -> Problem:
     return (*packed, *plain, *permuted, c), (a @ b[:, :1].mT).permute(1, 2, 0)
 
 
-def dual_gemm_problem(device: str, m: int, n: int, k: int, batches: int) -> Problem:
+def dual_gemm_problem(device: str, m: int, n: int, k: int, batches: int = 1) -> Problem:
     import torch
 
     def operand(rows: int) -> tuple[Any, Any, Any, Any]:
@@ -154,15 +155,18 @@ def _reply(child: subprocess.Popen[str], deadline: float, shape: tuple[int, ...]
 def main(solutions: list[str]) -> int:
     from concurrent.futures import ThreadPoolExecutor
 
+    from autograder.cards import BLACKWELL
     from autograder.course import Course
     from autograder.devices.gpu.client import card_lock
+    from autograder.exercises import find_exercise
     from autograder.exercises.cases import Case
     from autograder.results import recorded_bench
     from autograder.submission.boards import all_boards
     from autograder.submission.export import export
 
     boards = {name: each[-1 if name == "vector_add" else 0] for name, each in all_boards().items()}  # it takes FP32
-    names, started = solutions or list(boards), time.monotonic()
+    portable = [name for name in boards if getattr(find_exercise(name), "min_arch", 0) < BLACKWELL]
+    names, started = solutions or portable, time.monotonic()
     exercises = {name: max(filter(name.startswith, boards), key=len) for name in names}
 
     def start(name: str) -> subprocess.Popen[str]:

@@ -108,3 +108,10 @@ def test_dot_scaled_on_too_few_rows_is_told_what_the_b200_needs(simulating):
         finding = simulating.correctness(DUAL, Answer(python=python)).failure.finding
     assert "tl.dot_scaled(" in python.split("\n")[finding.line - 1]
     assert "at least 128 rows" in finding.sites[0].note
+
+
+def test_an_answer_with_no_baseline_is_marked_by_its_counts_and_never_timed(simulating):
+    lab = find_exercise("gemm_blackwell")
+    with simulating.on_card("b200"):
+        speed = simulating.speed(as_if_right(simulating, COURSE.solution(lab.id), lab))
+    assert (speed.share, speed.timing, speed.estimated, speed.bound) == (1, None, None, None)

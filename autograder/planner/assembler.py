@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
+from autograder.cards import HOPPER
 from autograder.findings import Finding, Site
 from autograder.plan import FILE_NAMES, Part
 
 _VERSION = ".version 8.7"  # the newest PTX that the ptxas of every supported Triton reads
+_ROOMY_BLOCK = re.compile(r"^\.reqntid (128|256)\b", re.MULTILINE)  # its threads have registers for any wgmma
 _COMPLAINT = re.compile(r", line (\d+); (?:error|fatal)\s*: (.*)")
 _TOO_FEW_REGISTERS = re.compile(r"Insufficient registers \((\d+)\) to compile instruction at line (\d+)")
 _LOCATION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
@@ -29,9 +31,13 @@ def triton_tool(name: str) -> Path:
 
 
 def is_well_formed(ptx: str, arch: int) -> bool:
-    """Check PTX without assembling it, in milliseconds. False may also mean that it is too new for Triton's ptxas."""
+    """Check PTX without assembling it, in milliseconds. False may also mean that only assembling it can tell."""
+    may_lack_registers = "maxnreg" in ptx or ("wgmma" in ptx and not _ROOMY_BLOCK.search(ptx))
+    if may_lack_registers or arch > HOPPER:
+        return False
     text = re.sub(r"^\.version .*", _VERSION, ptx, count=1, flags=re.MULTILINE)
-    command = [str(triton_tool("ptxas")), f"--gpu-name=compute_{suffixed(arch)}", "-"]
+    ptxas = "ptxas-blackwell" if arch == HOPPER else "ptxas"  # the older one refuses compute_90a
+    command = [str(triton_tool(ptxas)), f"--gpu-name=compute_{suffixed(arch)}", "-"]
     return not subprocess.run(command, input=text.encode(), capture_output=True).returncode
 
 

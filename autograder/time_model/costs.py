@@ -26,6 +26,9 @@ class Role(Enum):
     PRODUCT_WAIT = auto()
 
 
+COPIES = (Role.COPY, Role.BULK_COPY)
+
+
 @dataclass(frozen=True)
 class Cost:
     demand: Value

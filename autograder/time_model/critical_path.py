@@ -13,16 +13,15 @@ import numpy as np
 
 from autograder.devices.simulator.values import Value
 from autograder.time_model import rates
-from autograder.time_model.costs import Cost, Role
+from autograder.time_model.costs import COPIES, Cost, Role
 from autograder.time_model.machine_code import NO_SCOREBOARD, Operation
 from autograder.time_model.matching import Loop, Stretch
-from autograder.time_model.units import NOTHING, ON_SM, SCHEDULERS, Unit, contended, on_schedulers, pressure
+from autograder.time_model.units import NOTHING, ON_SM, SCHEDULERS, Overlap, Unit, contended, on_schedulers, pressure
 
 # The turns of a loop that are walked to fill its pipeline, and those that then stand for the rest.
 _PLAIN_TURNS, _PIPELINED_TURNS = (1, 2), (4, 6)
 _NOTHING = np.array([NOTHING, NOTHING])
-_COPIES = (Role.COPY, Role.BULK_COPY)
-_ACCESSES = (Role.ON_CHIP, Role.GLOBAL_LOAD, *_COPIES)
+_ACCESSES = (Role.ON_CHIP, Role.GLOBAL_LOAD, *COPIES)
 _WAITS = (Role.COPY_WAIT, Role.PHASE_WAIT, Role.PRODUCT_WAIT)
 _NUMBERS = [[number for number in range(6) if mask >> number & 1] for mask in range(64)]  # of the scoreboards in a mask
 
@@ -31,6 +30,7 @@ _NUMBERS = [[number for number in range(6) if mask >> number & 1] for mask in ra
 class Path:
     cycles: dict[Stretch, float]  # of one run
     blame: dict[int, float]  # the cycles for which a mean block waits for each line of PTX
+    stages: int  # of the ring that its bulk copies fill, or 0
 
 
 @dataclass
@@ -78,7 +78,7 @@ def critical_path(
         walker.walk(part, kernel, 1)
     walker.settle()
     cycles = {stretch: steps.cycles / max(steps.runs, 1e-300) for stretch, steps in walker.steps.items()}
-    return Path(cycles, walker.blame)
+    return Path(cycles, walker.blame, walker.stages)
 
 
 class _Walker:
@@ -89,6 +89,7 @@ class _Walker:
         self.steps: dict[Stretch, _Steps] = {}
         self._known_roles: dict[Loop, set[Role]] = {}
         self.blame = defaultdict[int, float](float)
+        self.stages = 0
         self._now = self._settled = 0.0
         self._asked = _NOTHING  # the demands since `_settled`: of this warp, and of the block
         self._latest: tuple[_Steps, float] | None = None  # the stretch that is being walked, and its weight
@@ -114,7 +115,7 @@ class _Walker:
         """Let the block's other warps catch up."""
         if self._latest and self._asked is not _NOTHING:
             elapsed = self._now - self._settled
-            extra = contended(elapsed, pressure(self._asked[0]), pressure(self._asked[1])) - elapsed
+            extra = contended(elapsed, pressure(self._asked[0]), pressure(self._asked[1]), Overlap()) - elapsed
             self._now += extra
             self._latest[0].cycles += extra * self._latest[1]
         self._settled, self._asked = self._now, _NOTHING
@@ -132,11 +133,13 @@ class _Walker:
     def _loop(self, loop: Loop, weight: float) -> None:
         turns, roles = max(self._mean(loop.turns) / max(self._mean(loop.entries), 1e-12), 1), self._roles(loop)
         own = [self.steps.get(part) or self._prepare(part, loop) for part in loop.body if isinstance(part, Stretch)]
-        is_plain = not roles.intersection(_COPIES) and all(steps.chance > 0.9 for steps in own)
+        is_plain = not roles.intersection(COPIES) and all(steps.chance > 0.9 for steps in own)
         first, typical = _PLAIN_TURNS if is_plain else _PIPELINED_TURNS
         walked = min(round(turns), first + typical)
         first, outer_bytes = min(first, walked - 1), self._turn_bytes
         self._turn_bytes = self._bulk_bytes(loop) or outer_bytes
+        if self._bulk_bytes(loop):  # an unrolled turn fills several stages, and arrives once for each
+            self.stages = max(self.stages, int(self._shared_bytes * self._arrivals(loop) // self._turn_bytes))
         times = (turns - first) / (walked - first)  # that each typical turn counts
         if walked > 1 and Role.BARRIER not in roles:
             self.settle()
@@ -181,6 +184,10 @@ class _Walker:
             for cost in self._costs[part]
             if cost.role is Role.BULK_COPY
         )
+
+    def _arrivals(self, loop: Loop) -> int:
+        own = (part for part in loop.body if isinstance(part, Stretch))
+        return max(sum(each.opcode.startswith("SYNCS.ARRIVE") for part in own for each in part.operations), 1)
 
     def _prepare(self, stretch: Stretch, around: Loop) -> _Steps:
         costs, items, stalls = self._costs[stretch], [], 0.0
@@ -262,7 +269,7 @@ class _Walker:
                 self._copies.latest = result if result.ready > self._copies.latest.ready else self._copies.latest
             elif role is Role.BULK_COPY:
                 self._bulk.append((result, cost.nbytes * steps.warps))
-            if role in _COPIES:
+            if role in COPIES:
                 return
         if operation.sets != NO_SCOREBOARD and result.ready >= self._scoreboards[operation.sets].ready:
             self._scoreboards[operation.sets] = result

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from autograder.plan import Part
 from autograder.time_model.resources import Usage
 
-VERSION = 2  # raised with each change that moves an estimate, so that `build` estimates the references again
+VERSION = 3  # raised with each change that moves an estimate, so that `build` estimates the references again
 ALLOWANCE = 0.05  # the median error on answers that the model had not seen, which marks allow for
 LINES_KEPT = 3
 _SMALLEST_SHARE = 0.05

@@ -3,7 +3,9 @@
 A demand is an array with the cycles that each unit is busy, counted on one SM.
 """
 
+from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import Self
 
 import numpy as np
 
@@ -11,9 +13,11 @@ from autograder.devices.simulator.values import Value
 from autograder.time_model import limits
 
 SCHEDULERS = 4  # of an SM
-# Times combine as a norm, which is their maximum if its exponent is large and their sum if that is 1. These four
+# Times combine as a norm, which is their maximum if its exponent is large and their sum if that is 1. These
 # constants come from no single microbenchmark, but from comparing the model with several hundred timed kernels.
 OVERLAP = 4  # the exponent among the stages
+_USUAL_WARPS, _WITH_WARPS = 16, 0.3  # on an SM, it grows as this power of their number: more keep every stage fed
+_UNDER_LOADS, _UNDER_COPIES = 3.3, 6.6  # between an SM's work and memory's, which asynchronous copies keep busy
 _HIDING = 3  # and between a block's time alone and what the others add
 _FIRST_HIDING = 1.5  # the same on the SM in a first wave, whose warps start together and then finish one by one
 _QUEUEING = 0.15  # the share by which waits grow when other warps keep a stage busy
@@ -56,7 +60,7 @@ ON_SM = UNITS < Unit.L2_READ
 STAGES = (
     ((Unit.FMA,), (Unit.ISSUE,)),  # FMAs can fill every cycle
     ((Unit.MULTIPLIER,), (Unit.ALU,), (Unit.SPECIAL,), (Unit.FP64,), (Unit.TENSOR,)),
-    ((Unit.L1, Unit.SHARED, Unit.LOCAL), (Unit.CONSTANT,)),
+    ((Unit.L1, Unit.SHARED, Unit.LOCAL, Unit.PORT_OUT), (Unit.CONSTANT,)),  # stores hold the L1 as they leave
     (
         (Unit.PORT_IN,),
         (Unit.PORT_OUT,),
@@ -87,12 +91,30 @@ def on_schedulers(asked: Value, warps: float) -> Value:
     return np.where(_PRIVATE, asked * (SCHEDULERS * np.ceil(warps / SCHEDULERS - 1e-6) / warps), asked)
 
 
-def contended(alone: float, own: Value, everyone: Value, is_first: bool = False) -> float:
+@dataclass(frozen=True)
+class Overlap:
+    """How well the stages work at the same time."""
+
+    on_sm: float = OVERLAP
+    with_memory: float = OVERLAP
+
+    @classmethod
+    def of(cls, warps: int, has_copies: bool) -> Self:
+        on_sm = OVERLAP * (max(warps, SCHEDULERS) / _USUAL_WARPS) ** _WITH_WARPS
+        return cls(on_sm, _UNDER_COPIES if has_copies else _UNDER_LOADS)
+
+    def cycles(self, stages: Value) -> float:
+        """Return how long the stages take together. The last is memory."""
+        on_sm = (stages[:-1] ** self.on_sm).sum() ** (1 / self.on_sm)
+        return float((on_sm**self.with_memory + stages[-1] ** self.with_memory) ** (1 / self.with_memory))
+
+
+def contended(alone: float, own: Value, everyone: Value, overlap: Overlap, is_first: bool = False) -> float:
     """Return how long work takes that took `alone` with its `own` pressure, once that has grown to `everyone`'s."""
-    busy = float((everyone**OVERLAP).sum() ** (1 / OVERLAP))
+    busy = overlap.cycles(everyone)
     if not busy:
         return alone
-    counted = min(float((own**OVERLAP).sum() ** (1 / OVERLAP)), busy)
+    counted = min(overlap.cycles(own), busy)
     alone = max(alone, float(own.max()))
     alone += _QUEUEING * min(busy, alone) * (1 - counted / busy)
     exponent = _HIDING - (_HIDING - _FIRST_HIDING) * is_first * (1 - (everyone[-1] / busy) ** 3)

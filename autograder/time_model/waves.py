@@ -7,9 +7,10 @@ import numpy as np
 from autograder.devices.simulator.values import WARP, Value
 from autograder.time_model import rates
 from autograder.time_model.block_work import BlockWork
+from autograder.time_model.costs import COPIES
 from autograder.time_model.critical_path import critical_path
 from autograder.time_model.matching import Loop, Stretch
-from autograder.time_model.units import ON_SM, Unit, contended, on_schedulers, pressure
+from autograder.time_model.units import ON_SM, Overlap, Unit, contended, on_schedulers, pressure
 
 _SPECIALISED = 0.85  # a block is, if its longest warp takes less than this share of the sum of its phases
 _DRAM = [Unit.DRAM_READ, Unit.DRAM_WRITE]
@@ -28,12 +29,16 @@ class Waves:
         self.work, usage, blocks, wave = work, work.usage, work.trace.sample.blocks, work.residence.wave
         self.clock = rates.TENSOR_CLOCK if work.has_products else rates.CLOCK
         self.warps, self._shares, self._scale = ceil(usage.threads / WARP), blocks / usage.blocks, self._card_scale()
+        self._has_copies = any(cost.role in COPIES for costs in work.costs.values() for cost in costs)
         self.path = critical_path(work.kernel, work.costs, blocks, usage.shared_bytes, dram_delay)
         phases = [self._phase(stretches) for stretches in _phases(work.kernel)]
         times = sum((time for time, _ in phases), np.zeros((len(blocks), self.warps))).max(axis=1)
         self.alone = float((times * self._shares).sum())  # a mean block's cycles with an SM to itself
         share = self.alone / max(sum(self._mean(time) for time, _ in phases), 1e-9)
         if share < _SPECIALISED:  # its warps have different jobs, and so its loops run side by side
+            if self.path.stages == 1:  # but for a producer and its consumers, which take turns at the one stage
+                times = sum((time.max(axis=1) for time, _ in phases), np.zeros(len(blocks)))
+                self.alone = float((times * self._shares).sum())
             phases, share = [(times[:, None], work.demand)], 1
         # The first wave starts together, so its blocks go through their phases in step. Later ones have drifted apart.
         self.first = [(self._wave(share * self._mean(time), asked, wave, True), asked) for time, asked in phases]
@@ -78,7 +83,8 @@ class Waves:
             ON_SM, on_schedulers(asked * together, together * self.warps), asked * self._scale * blocks / sms
         )
         own = np.minimum(pressure(on_schedulers(asked * ON_SM, self.warps)), pressure(everyone))
-        return contended(alone, own, pressure(everyone), is_first)
+        overlap = Overlap.of(together * self.warps, self._has_copies)
+        return contended(alone, own, pressure(everyone), overlap, is_first)
 
 
 def _phases(kernel: Loop) -> list[list[Stretch]]:

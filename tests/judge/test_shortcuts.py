@@ -17,6 +17,7 @@ from autograder.judge import passes
 from autograder.judge.large_cases import LargeCases
 from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
+from autograder.planner import assembler
 from autograder.planner.protocol import TensorSpec
 from autograder.planner.sandbox import Sandbox
 from autograder.shared_cache import CACHE_VARIABLE
@@ -103,6 +104,7 @@ def test_triton_is_checked_by_ptxas_for_the_simulator_and_assembled_only_for_a_c
         planned("not.b32", target).plans[0][0].launches[0].kernel
         for target in (TARGET, TARGET.model_copy(update={"simulated": False}))
     )
+    assert assembler.is_well_formed(simulated.ptx, TARGET.arch)
     assert simulated.ptx == real.ptx and simulated.cubin == b"" and real.cubin.startswith(b"\x7fELF")
 
 

@@ -8,7 +8,7 @@ from autograder.exercises.cases import Draw, case
 from autograder.exercises.mistakes import Explained, Mistake
 from autograder.exercises.model import PythonExercise
 from autograder.exercises.results import difference
-from course.common import attention
+from course.common import attention, held_memory
 
 from . import tiles
 
@@ -78,13 +78,8 @@ def tiled_problem(record: dict[str, Any], expected: Pair, **arguments: Any) -> s
         comparable = isinstance(out, np.ndarray) and out.shape == expected[0].shape
         if comparable and (mistake := _tiling_mistake(out, expected[0], **arguments)):
             return Explained(mistake[0], f"{problem} {mistake[1]}")
-    if not problem and record["held_bytes"] > tiles.MEMORY_LIMIT + tiles.MARGIN_BYTES:
-        return Explained(
-            "keeps_the_tiles",
-            f"The result is right, but the function held {record['held_bytes'] >> 10:,} KB at once, and the limit is "
-            f"{tiles.MEMORY_LIMIT >> 10} KB. Keep nothing that grows with the number of tiles: no keys, values or "
-            "scores.",
-        )
+    if not problem and (excess := held_memory.excess(record["held_bytes"])):
+        return Explained("keeps_the_tiles", excess)
     return problem
 
 

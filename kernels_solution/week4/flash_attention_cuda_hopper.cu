@@ -1,137 +1,81 @@
-// FlashAttention for Hopper. One thread feeds tiles to a ring in shared memory, and two warpgroups multiply them.
-#include <cuda_fp16.h>
+// FlashAttention for Hopper. One thread feeds tiles to rings in shared memory, and warpgroups multiply them.
+#include <hopper.cuh>
 
-constexpr int TILE = 128;          // queries in a job, and keys in a pass
-constexpr int SLOTS = 4;           // tiles in the ring
-constexpr int PANEL = TILE * 128;  // a tile is stored as panels of 64 dimensions, with 128 bytes to a row
-constexpr int WARPGROUP = 128;     // the four warps that share a wgmma. Each warpgroup has 64 of the queries.
+constexpr int WARPGROUP = 128;  // the four warps that share a wgmma. Each warpgroup has 64 queries.
+constexpr unsigned ALL_LANES = 0xffffffff;
 
-// ---- The TMA, which copies a panel with one instruction ----
+// ---- Tiles, which the TMA copies ----
 
-struct TensorMap { uint4 bytes[8]; };
-
-#define SET(field, type, operands, ...) \
-    asm volatile("tensormap.replace.tile." field ".global.b1024." type " [%0], " operands ";" \
-                 :: "l"(map), ##__VA_ARGS__ : "memory")
-#define SET_AXIS(axis, size, box) \
-    SET("global_dim", "b32", #axis ", %1", "r"(size)); \
-    SET("box_dim", "b32", #axis ", %1", "r"(box)); \
-    SET("element_stride", "b32", #axis ", 1")
-
-// Describes array[heads][rows][dim] to the TMA, as tl.make_tensor_descriptor does. Rows beyond the end read as zeros.
-__device__ void describe(TensorMap* map, const __half* array, int heads, int rows, int dim) {
-    *map = {};
-    SET("global_address", "b64", "%1", "l"(array));
-    SET("elemtype", "b32", "6");      // FP16
-    SET("rank", "b32", "2");          // the number of axes, less one
-    SET("swizzle_mode", "b32", "3");  // the 16-byte piece p of row r lands at p ^ r % 8, which avoids bank conflicts
-    SET_AXIS(0, dim, 64);
-    SET_AXIS(1, rows, TILE);
-    SET_AXIS(2, heads, 1);
-    SET("global_stride", "b64", "0, %1", "l"(2ll * dim));  // in bytes
-    SET("global_stride", "b64", "1, %1", "l"(2ll * dim * rows));
-    // The TMA reads memory by a path of its own, so it needs a fence to see these writes.
-    asm volatile("fence.proxy.tensormap::generic.release.gpu;"
-                 "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" :: "l"(map) : "memory");
-}
+// Panels of 64 dimensions, with 128 bytes to a row. The 16-byte piece p of row r lies at p ^ r % 8, which avoids bank
+// conflicts, and that pattern repeats every 1,024 bytes.
+template <int ROWS, int DIM>
+struct alignas(1024) Tile {
+    __half panels[DIM / 64][ROWS][64];
+};
 
 // Tiles are numbered as they are sent, and tile t lies in slot t % SLOTS. A slot has two mbarriers: `full` opens
-// when its bytes have landed, and `empty` when all eight warps have finished with them.
-template <int DIM>
+// when its bytes have landed, and `empty` when every warp that reads it has finished.
+template <int ROWS, int DIM, int SLOTS>
 struct Ring {
-    __half tiles[SLOTS][TILE * DIM];
-    uint64_t full[SLOTS], empty[SLOTS];
+    Tile<ROWS, DIM> tiles[SLOTS];
+    Mbarrier full[SLOTS], empty[SLOTS];
 
-    __device__ static unsigned address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
-    __device__ static void wait(uint64_t* barrier, unsigned lap) {
-        asm volatile("{ .reg .pred open; again: mbarrier.try_wait.parity.shared.b64 open, [%0], %1; @!open bra again; }"
-                     :: "r"(address(barrier)), "r"(lap % 2) : "memory");
+    __device__ void set_up(int warps) {
+        for (int slot = 0; slot < SLOTS; ++slot) full[slot].init(1), empty[slot].init(warps);
     }
 
-    __device__ void set_up(int slot) {
-        asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.init.shared.b64 [%1], 8; fence.proxy.async;"
-                     :: "r"(address(full + slot)), "r"(address(empty + slot)) : "memory");
-    }
-
-    __device__ void send(unsigned t, const TensorMap* map, int head, int row) {
-        wait(empty + t % SLOTS, t / SLOTS - 1);  // a new barrier counts as open for the lap before the first
-        unsigned tile = address(tiles[t % SLOTS]), landed = address(full + t % SLOTS);
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-                     :: "r"(landed), "n"(TILE * DIM * 2) : "memory");
+    // Rows beyond the end of the head arrive as zeros.
+    __device__ void send(unsigned t, const CUtensorMap* map, int head, int row) {
+        empty[t % SLOTS].wait(t / SLOTS - 1);
+        full[t % SLOTS].arrive_expect(sizeof(tiles[0]));
         for (int panel = 0; panel < DIM / 64; ++panel)
-            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                         " [%0], [%1, {%2, %3, %4}], [%5];"
-                         :: "r"(tile + panel * PANEL), "l"(map), "r"(64 * panel), "r"(row), "r"(head), "r"(landed)
-                         : "memory");
+            tma_load(tiles[t % SLOTS].panels[panel], map, 64 * panel, row, head, &full[t % SLOTS]);
     }
 
-    // Waits for tile t, and returns its address.
-    __device__ unsigned receive(unsigned t) {
-        wait(full + t % SLOTS, t / SLOTS);
-        return address(tiles[t % SLOTS]);
+    __device__ const Tile<ROWS, DIM>& receive(unsigned t) {
+        full[t % SLOTS].wait(t / SLOTS);
+        return tiles[t % SLOTS];
     }
 
     __device__ void release(unsigned t) {
-        if (threadIdx.x % 32 == 0)
-            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(address(empty + t % SLOTS)) : "memory");
+        if (threadIdx.x % 32 == 0) empty[t % SLOTS].arrive();
     }
 };
 
-// ---- wgmma, which multiplies in the background ----
-// A warp's share of `a` and of the sums is laid out as for mma.sync: the fragments of flash_attention_cuda, end to end.
+// ---- The two products, which wgmma works out in the background ----
+// A warp's share of the weights and the sums is laid out as the fragments of flash_attention_cuda, end to end.
 
-#define SUMS_4(i) "+f"(sum[i]), "+f"(sum[i + 1]), "+f"(sum[i + 2]), "+f"(sum[i + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
-#define FIRST_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
-                 "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define NEXT_32 "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47," \
-                "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-
-// sum = a b, or sum += a b. `a` is 64 x 16, in registers, and `b` describes 16 x 128 or 16 x 64 in shared memory.
-template <bool TRANSPOSED, int SUMS>
-__device__ void wgmma(float (&sum)[SUMS], const unsigned a[4], uint64_t b, bool add) {
-    if constexpr (SUMS == 64)
-        asm volatile("{ .reg .pred add; setp.ne.b32 add, %69, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16"
-                     " {" FIRST_32 "," NEXT_32 "}, {%64,%65,%66,%67}, %68, add, 1, 1, %70; }"
-                     : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48)
-                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)), "n"(int(TRANSPOSED)));
-    else
-        asm volatile("{ .reg .pred add; setp.ne.b32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16"
-                     " {" FIRST_32 "}, {%32,%33,%34,%35}, %36, add, 1, 1, %38; }"
-                     : SUMS_16(0), SUMS_16(16)
-                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(add)), "n"(int(TRANSPOSED)));
+// Starts scores = queries keysᵀ, for the 64 queries from `row` on. A descriptor counts in units of 16 bytes.
+template <int QUERIES, int KEYS, int DIM>
+__device__ void start_scores(float (&scores)[KEYS / 2], const Tile<QUERIES, DIM>& q, int row, const Tile<KEYS, DIM>& k) {
+    uint64_t a = descriptor_128(q.panels[0][row]), b = descriptor_128(&k);
+    wgmma_fence(scores);
+    #pragma unroll
+    for (int i = 0; i < DIM / 16; ++i)
+        wgmma(scores, a + (i / 4 * sizeof(q.panels[0]) + i % 4 * 32) / 16,
+              b + (i / 4 * sizeof(k.panels[0]) + i % 4 * 32) / 16, i > 0);
+    wgmma_commit();
 }
 
-// No instruction. It keeps the compiler from moving work on these registers past this point.
-template <int SUMS>
-__device__ void pin(float (&sum)[SUMS]) {
+// Starts sums += weights values. This form of wgmma takes `a` from registers, and its last 1 says that `b` lies the
+// other way. So it steps down the tile, and its descriptor also holds the distance to the next panel.
+template <int KEYS, int DIM>
+__device__ void start_total(float (&sums)[DIM / 2], const unsigned (&weights)[KEYS / 4], const Tile<KEYS, DIM>& v) {
+    uint64_t b = descriptor_128(&v) & ~(0x3fffull << 16) | sizeof(v.panels[0]) / 16 << 16;
+    wgmma_fence(sums);
     #pragma unroll
-    for (int i = 0; i < SUMS; ++i) asm volatile("" : "+f"(sum[i]) :: "memory");
-}
-
-enum Tile { KEYS, VALUES };
-
-// Starts sum = a keysᵀ, which steps along the tile's rows, or sum += a values, which steps down its columns.
-template <Tile KIND, int SUMS, int PARTS>
-__device__ void start_product(float (&sum)[SUMS], const unsigned (&a)[PARTS], unsigned tile) {
-    // The address, the distances to the next panel and to the next 8 rows, all in units of 16 bytes, and the swizzle.
-    uint64_t b = tile / 16 | uint64_t(PANEL / 16) << 16 | uint64_t(8 * 128 / 16) << 32 | 1ull << 62;
-    pin(sum);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    #pragma unroll
-    for (int i = 0; i < PARTS / 4; ++i) {
-        int offset = KIND == KEYS ? i / 4 * PANEL + i % 4 * 32 : i * 16 * 128;
-        wgmma<KIND == VALUES>(sum, a + 4 * i, b + offset / 16, KIND == VALUES || i > 0);
+    for (int i = 0; i < KEYS / 4; i += 4, b += 16 * 128 / 16) {
+        const unsigned* a = weights + i;
+        if constexpr (DIM == 64)
+            asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16"
+                         " {" WGMMA_TO_31 "}, {%32,%33,%34,%35}, %36, 1, 1, 1, 1;"
+                         : WGMMA_32(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+        else
+            asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16"
+                         " {" WGMMA_TO_63 "}, {%64,%65,%66,%67}, %68, 1, 1, 1, 1;"
+                         : WGMMA_32(0), WGMMA_32(32) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
     }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-// Waits for the product that makes `sum`. The LATER products that were started after it may run on.
-template <int LATER, int SUMS>
-__device__ void finish_product(float (&sum)[SUMS]) {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(LATER) : "memory");
-    pin(sum);
+    wgmma_commit();
 }
 
 // ---- The online softmax ----
@@ -148,35 +92,58 @@ __device__ float power_of_2(float x) {
 }
 
 // A lane works for two queries. Element i of an accumulator is for query i / 2 % 2, and for column
-// i / 4 * 8 + i % 2 counted from the lane's first. m counts in powers of 2, as `scale` does.
+// i / 4 * 8 + i % 2 counted from the lane's first. This is the largest of query r's, over its four lanes.
+template <int SCORES>
+__device__ float row_maximum(const float (&scores)[SCORES], int r) {
+    float high = scores[2 * r];
+    #pragma unroll
+    for (int i = 2 * r; i < SCORES; i += 4) high = fmaxf(fmaxf(high, scores[i]), scores[i + 1]);
+    for (int bit = 1; bit < 4; bit *= 2) high = fmaxf(high, __shfl_xor_sync(ALL_LANES, high, bit));
+    return high;
+}
+
+// m counts in powers of 2, as `scale` does.
 template <int DIM>
 struct Summary {
-    float m[2] = {-INFINITY, -INFINITY}, d[2] = {}, total[DIM / 2] = {};
-    float rescale[2];  // what `total` has yet to be multiplied by
+    float m[2], d[2] = {}, total[DIM / 2] = {};
+    float rescale[2];      // what `total` has yet to be multiplied by,
+    bool m_rose = false;   // if it rose for any query of the warp
 
-    // Turns scores into weights. It leaves `total` alone, since a product is still adding to it.
-    __device__ void weigh(float (&scores)[TILE / 2], float scale) {
-        float high[2] = {scores[0], scores[2]};
+    // Turns the first tile's scores into weights.
+    template <int SCORES>
+    __device__ void weigh_first(float (&scores)[SCORES], float scale) {
+        m[0] = row_maximum(scores, 0) * scale, m[1] = row_maximum(scores, 1) * scale;
         #pragma unroll
-        for (int i = 0; i < TILE / 2; ++i) high[i / 2 % 2] = fmaxf(high[i / 2 % 2], scores[i]);
+        for (int i = 0; i < SCORES; ++i) d[i / 2 % 2] += scores[i] = power_of_2(scores[i] * scale - m[i / 2 % 2]);
+    }
+
+    // The same for a later tile. It leaves `total` alone, since a product is still adding to it.
+    // Any m gives the same result while the weights fit FP16, so m stays until a weight would pass 2^8. To see whether
+    // one would, compare the floats' bits as integers: Hopper takes the largest of three of those in one instruction.
+    template <int SCORES>
+    __device__ void weigh(float (&scores)[SCORES], float scale) {
+        int highest[2] = {};
         #pragma unroll
-        for (int r = 0; r < 2; ++r) {
-            for (int bit = 1; bit < 4; bit *= 2) high[r] = fmaxf(high[r], __shfl_xor_sync(0xffffffff, high[r], bit));
-            // Any m gives the same result while the weights fit FP16. So m stays until a weight would pass 2^8.
-            float new_m = high[r] * scale > m[r] + 8 ? high[r] * scale : m[r];
-            rescale[r] = power_of_2(m[r] - new_m);
-            m[r] = new_m;
-            d[r] *= rescale[r];
+        for (int i = 0; i < SCORES; ++i) {
+            scores[i] = scores[i] * scale - m[i / 2 % 2];
+            highest[i / 2 % 2] = max(highest[i / 2 % 2], __float_as_int(scores[i]));
+        }
+        m_rose = __any_sync(ALL_LANES, max(highest[0], highest[1]) > __float_as_int(8.0f));
+        if (m_rose) {
+            #pragma unroll
+            for (int r = 0; r < 2; ++r) {
+                float new_m = m[r] + fmaxf(row_maximum(scores, r), 0), rise = new_m - m[r];
+                m[r] = new_m, rescale[r] = power_of_2(-rise), d[r] *= rescale[r];
+                #pragma unroll
+                for (int i = 2 * r; i < SCORES; i += 4) scores[i] -= rise, scores[i + 1] -= rise;
+            }
         }
         #pragma unroll
-        for (int i = 0; i < TILE / 2; ++i) {
-            scores[i] = power_of_2(scores[i] * scale - m[i / 2 % 2]);
-            d[i / 2 % 2] += scores[i];
-        }
+        for (int i = 0; i < SCORES; ++i) d[i / 2 % 2] += scores[i] = power_of_2(scores[i]);
     }
 
     __device__ void rescale_total() {
-        if (__all_sync(0xffffffff, rescale[0] == 1 && rescale[1] == 1)) return;
+        if (!m_rose) return;
         #pragma unroll
         for (int i = 0; i < DIM / 2; ++i) total[i] *= rescale[i / 2 % 2];
     }
@@ -185,7 +152,7 @@ struct Summary {
     __device__ void store(__half* out, float* lse, int upper, int n_queries) {
         #pragma unroll
         for (int r = 0; r < 2; ++r)
-            for (int bit = 1; bit < 4; bit *= 2) d[r] += __shfl_xor_sync(0xffffffff, d[r], bit);
+            for (int bit = 1; bit < 4; bit *= 2) d[r] += __shfl_xor_sync(ALL_LANES, d[r], bit);
         #pragma unroll
         for (int r = 0; r < 2; ++r) {
             int query = upper + 8 * r, member = threadIdx.x % 4;
@@ -195,7 +162,7 @@ struct Summary {
                 // Neighbouring lanes trade a pair, so that four lanes write a whole sector of 32 bytes.
                 unsigned left = pack(total[4 * j + 2 * r] * share, total[4 * j + 2 * r + 1] * share);
                 unsigned right = pack(total[4 * j + 2 * r + 4] * share, total[4 * j + 2 * r + 5] * share);
-                unsigned traded = __shfl_xor_sync(0xffffffff, member % 2 ? left : right, 1);
+                unsigned traded = __shfl_xor_sync(ALL_LANES, member % 2 ? left : right, 1);
                 uint2* four = reinterpret_cast<uint2*>(&out[query * DIM + 8 * (j + member % 2) + member / 2 * 4]);
                 if (query < n_queries) *four = member % 2 ? uint2{traded, right} : uint2{left, traded};
             }
@@ -206,101 +173,131 @@ struct Summary {
 
 // ---- The kernel ----
 
-// There is one block for each SM, and it takes job after job: TILE queries of one head. The ring carries the job's
-// queries, and then its keys and values by turns.
-template <int DIM>
-__global__ void __launch_bounds__(3 * WARPGROUP, 1)
-flash_attention_kernel(const __half* q, const __half* k, const __half* v, __half* out, float* lse, TensorMap* maps,
-                       int heads, int n_queries, int n_keys, int group, int reach, float scale) {
-    extern __shared__ __align__(1024) char memory[];  // the swizzle repeats every 1,024 bytes
-    Ring<DIM>& ring = *reinterpret_cast<Ring<DIM>*>(memory);
-    if (threadIdx.x < SLOTS) ring.set_up(threadIdx.x);
+// A job is one tile of the queries of one head, and under a causal mask the later tiles are the longer jobs. Heads are
+// taken a section at a time, whose keys and values stay in the L2. From section to section the jobs get longer and
+// shorter by turns, and end on the shortest. They are dealt to the blocks from the left and from the right by turns.
+// So each block gets about the same work, with no counter to share.
+struct Jobs {
+    int heads, tiles, section_heads;
+    int round = 0, head, tile;
+
+    __device__ bool next() {
+        int job = round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+        ++round;
+        if (job >= heads * tiles) return false;
+        int section = job / (section_heads * tiles), place = job % (section_heads * tiles);
+        int size = min(section_heads, heads - section * section_heads), later = (heads - 1) / section_heads - section;
+        head = section * section_heads + place % size;
+        tile = later % 2 ? place / size : tiles - 1 - place / size;
+        return true;
+    }
+};
+
+// There is one block for each SM, and it takes job after job. Its CONSUMERS warpgroups each take KEYS keys a pass.
+template <int DIM, int CONSUMERS, int KEYS>
+__global__ void __launch_bounds__((CONSUMERS + 1) * WARPGROUP, 1)
+flash_attention_kernel(const __grid_constant__ CUtensorMap q_map, const __grid_constant__ CUtensorMap k_map,
+                       const __grid_constant__ CUtensorMap v_map, __half* out, float* lse, int heads, int n_queries,
+                       int n_keys, int group, int reach, float scale, int section_heads) {
+    constexpr int QUERIES = 64 * CONSUMERS;
+    struct Shared {
+        Ring<QUERIES, DIM, 2> queries;
+        Ring<KEYS, DIM, 512 / KEYS> ring;  // keys and values by turns
+    };
+    extern __shared__ __align__(1024) char memory[];
+    auto& queries = reinterpret_cast<Shared*>(memory)->queries;
+    auto& ring = reinterpret_cast<Shared*>(memory)->ring;
+    if (threadIdx.x == 0) queries.set_up(4 * CONSUMERS), ring.set_up(4 * CONSUMERS), fence_proxy_async();
     __syncthreads();
 
-    int jobs_per_head = (n_queries + TILE - 1) / TILE, jobs = heads * jobs_per_head;
+    Jobs jobs{heads, (n_queries + QUERIES - 1) / QUERIES, section_heads};
+    auto keys_seen = [&](int end) { return min(min(end, n_queries) + reach, n_keys); };  // by the queries before `end`
     unsigned t = 0;  // the next tile in the ring
 
     // The shuffle tells the compiler that a warp's lanes all go the same way.
-    if (__shfl_sync(0xffffffff, threadIdx.x / WARPGROUP, 0) == 0) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");  // the producer gives its registers to the consumers
+    int role = __shfl_sync(ALL_LANES, threadIdx.x / WARPGROUP, 0);
+    if (role == 0) {
+        lower_registers<32>();  // the producer gives its registers to the consumers
         if (threadIdx.x > 0) return;
-        TensorMap *q_map = maps + 3 * blockIdx.x, *k_map = q_map + 1, *v_map = q_map + 2;
-        describe(q_map, q, heads, n_queries, DIM);
-        describe(k_map, k, heads / group, n_keys, DIM);
-        describe(v_map, v, heads / group, n_keys, DIM);
-        for (int job = blockIdx.x; job < jobs; job += gridDim.x) {
-            int head = job / jobs_per_head, top = job % jobs_per_head * TILE;
-            ring.send(t++, q_map, head, top);
-            for (int first = 0; first < min(top + TILE + reach, n_keys); first += TILE) {
-                ring.send(t++, k_map, head / group, first);
-                ring.send(t++, v_map, head / group, first);
+        for (unsigned job = 0; jobs.next(); ++job) {
+            queries.send(job, &q_map, jobs.head, jobs.tile * QUERIES);
+            for (int first = 0; first < keys_seen((jobs.tile + 1) * QUERIES); first += KEYS) {
+                ring.send(t++, &k_map, jobs.head / group, first);
+                ring.send(t++, &v_map, jobs.head / group, first);
             }
         }
     } else {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        int lane = threadIdx.x % 32, strip = (threadIdx.x - WARPGROUP) / 32 * 16;  // the warp's 16 rows of the tile
-        for (int job = blockIdx.x; job < jobs; job += gridDim.x) {
-            int head = job / jobs_per_head, top = job % jobs_per_head * TILE, upper = top + strip + lane / 4;
-            unsigned q_parts[DIM / 4], weights[TILE / 4];
-            float scores[TILE / 2];
+        raise_registers<CONSUMERS == 2 ? 232 : 112>();
+        // The warpgroups take turns to start their products, so that one's softmax runs beside another's products.
+        constexpr bool TURNS = DIM == 128 || CONSUMERS == 4;  // two with heads of 64 do better without
+        auto take_turn = [&] { if (TURNS) sync_threads(role, 2 * WARPGROUP); };
+        auto pass_turn = [&] {
+            if (TURNS) asm volatile("bar.arrive %0, %1;" :: "r"(role % CONSUMERS + 1), "n"(2 * WARPGROUP) : "memory");
+        };
+        if (role == CONSUMERS) pass_turn();
+
+        for (unsigned job = 0; jobs.next(); ++job) {
+            int row = 64 * (role - 1), top = jobs.tile * QUERIES + row;  // the warpgroup's first query
+            int upper = top + threadIdx.x % WARPGROUP / 32 * 16 + threadIdx.x % 32 / 4;  // and the lane's
+            float scores[KEYS / 2];
+            unsigned weights[KEYS / 4];
             Summary<DIM> summary;
 
-            // The queries move to registers, as fragments of a. `piece` undoes the swizzle.
-            unsigned q_row = ring.receive(t) + (strip + lane % 16) * 128;
-            #pragma unroll
-            for (int i = 0; i < DIM / 16; ++i) {
-                unsigned* part = q_parts + 4 * i;
-                unsigned piece = (i % 4 * 2 + lane / 16) ^ lane % 8;
-                asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                             : "=r"(part[0]), "=r"(part[1]), "=r"(part[2]), "=r"(part[3])
-                             : "r"(q_row + i / 4 * PANEL + piece * 16) : "memory");
-            }
-
-            auto mask_and_weigh = [&](int first) {
-                if (first + TILE > min(top + reach + 1, n_keys)) {  // only edge tiles are masked
-                    #pragma unroll
-                    for (int i = 0; i < TILE / 2; ++i) {
-                        int last = min(upper + i / 2 % 2 * 8 + reach, n_keys - 1);
-                        if (i / 4 * 8 + i % 2 > last - first - lane % 4 * 2) scores[i] = -INFINITY;
-                    }
+            auto mask = [&](int first) {
+                if (first + KEYS <= min(top + reach + 1, n_keys)) return;  // only edge tiles are masked
+                #pragma unroll
+                for (int i = 0; i < KEYS / 2; ++i) {
+                    int last = min(upper + i / 2 % 2 * 8 + reach, n_keys - 1);
+                    if (i / 4 * 8 + i % 2 > last - first - int(threadIdx.x % 4) * 2) scores[i] = -INFINITY;
                 }
-                summary.weigh(scores, scale);
             };
             auto round_weights = [&] {
                 #pragma unroll
-                for (int i = 0; i < TILE / 4; ++i) weights[i] = pack(scores[2 * i], scores[2 * i + 1]);
+                for (int i = 0; i < KEYS / 4; ++i) weights[i] = pack(scores[2 * i], scores[2 * i + 1]);
             };
 
             // The first pass has no earlier weights to multiply.
-            start_product<KEYS>(scores, q_parts, ring.receive(t + 1));
-            finish_product<0>(scores);
-            ring.release(t);
-            ring.release(t + 1);
-            mask_and_weigh(0);
+            auto& q = queries.receive(job);
+            start_scores(scores, q, row, ring.receive(t));
+            wgmma_wait<0>(scores);
+            ring.release(t++);
+            mask(0);
+            summary.weigh_first(scores, scale);
             round_weights();
-            t += 2;
 
             // Tile t holds the values of the pass before, t + 1 this pass's keys, and t + 2 its values.
             // The tensor cores multiply the old weights by their values while the warps work out the new weights.
-            for (int first = TILE; first < min(top + TILE + reach, n_keys); first += TILE, t += 2) {
-                start_product<KEYS>(scores, q_parts, ring.receive(t + 1));
+            int first = KEYS;
+            for (int stop = top < n_queries ? keys_seen(top + 64) : 0; first < stop; first += KEYS, t += 2) {
+                auto& k = ring.receive(t + 1);
+                take_turn();
+                start_scores(scores, q, row, k);
                 summary.rescale_total();
-                start_product<VALUES>(summary.total, weights, ring.receive(t));
-                finish_product<1>(scores);
+                start_total(summary.total, weights, ring.receive(t));
+                pass_turn();
+                wgmma_wait<1>(scores);
                 ring.release(t + 1);
-                mask_and_weigh(first);
+                mask(first);
+                summary.weigh(scores, scale);
                 pin(scores);
                 ring.receive(t + 2);  // waiting here keeps ptxas from moving the next line ahead of the exponentials
-                finish_product<0>(summary.total);
+                wgmma_wait<0>(summary.total);
                 ring.release(t);
                 round_weights();
             }
+            queries.release(job);
             summary.rescale_total();
-            start_product<VALUES>(summary.total, weights, ring.receive(t));
-            finish_product<0>(summary.total);
+            start_total(summary.total, weights, ring.receive(t));
+            wgmma_wait<0>(summary.total);
             ring.release(t++);
 
-            summary.store(out + head * n_queries * DIM, lse + head * n_queries, upper, n_queries);
+            // Later queries of the job may see more keys. Those passes go by with no work.
+            for (; first < keys_seen((jobs.tile + 1) * QUERIES); first += KEYS) {
+                take_turn(), pass_turn();
+                for (int i = 0; i < 2; ++i) ring.receive(t), ring.release(t++);
+            }
+            summary.store(out + jobs.head * n_queries * DIM, lse + jobs.head * n_queries, upper, n_queries);
         }
+        if (role == 1) take_turn();  // the last that was passed
     }
 }

@@ -1,11 +1,15 @@
-"""The attention oracle: its values, its short cut for the timed shape, and what its bound lets through."""
+"""The attention oracle: its values, its short cut for the timed shape and its bound. And the top rung's jobs."""
 
 import math
 
 import numpy as np
 import pytest
+from proof_files import COURSE
 
-from autograder.exercises.cases import Draw
+from autograder.cards import CARDS
+from autograder.exercises import find_exercise
+from autograder.exercises.cases import Draw, case
+from autograder.judge.kernel_cases import first_failure
 from course.week4.n02_flash_attention import exercises as flash
 
 LONG = 4096
@@ -87,3 +91,14 @@ def test_leaving_out_any_one_key_of_a_timed_head_fails():
     q, k = (given[name][0, 0].astype(np.float32) for name in "qk")
     weights = np.exp(k @ q.T / math.sqrt(128) - lse.value[0, 0])
     assert (weights > lse.bound[0, 0]).any(axis=1).all()
+
+
+@pytest.mark.slow
+def test_the_hopper_rung_does_every_job_of_several_sections_with_four_warpgroups(judge):
+    """With two SMs, a small shape has the rounds and sections of a large one. Its last warpgroup has no queries."""
+    rung = COURSE.solution("flash_attention_cuda_hopper")
+    assert "kernels.target.sm_count" in rung.python
+    rung = rung.model_copy(update={"python": rung.python.replace("kernels.target.sm_count", "2")})
+    cases = [case("rising", heads=5, kv_heads=1, queries=400, keys=430, dim=64, causal=True)]
+    exercise = find_exercise("flash_attention_cuda")
+    assert first_failure(judge.sandbox, None, CARDS["h100"], exercise, rung, cases, 0) == (1, None)

@@ -15,7 +15,15 @@ pytestmark = pytest.mark.slow
 
 H100 = Target(arch=90, sm_count=132, shared_limit=227 * 1024, simulated=False)
 RUNGS = [(name, rung) for name in all_exercises() for rung in rungs(COURSE, name) if rung == f"{name}_hopper"]
-TRITON = ["gemm_triton", "gemm_fp16", "nvfp4_gemm", "nvfp4_dual_gemm", "flash_attention", "quantized_decode_attention"]
+TRITON = [
+    "gemm_triton",
+    "gemm_fp16",
+    "nvfp4_gemm",
+    "nvfp4_dual_gemm",
+    "flash_attention",
+    "quantized_decode_attention",
+    "flash_attention_backward",
+]
 each_rung = pytest.mark.parametrize(("exercise_id", "rung"), RUNGS)
 
 

@@ -28,12 +28,12 @@ export default interactive({
   picture({ aStart, bStart, used, allocated, wanted, column, lane }) {
     const draw = (caption, first, count, each, size) => cells(caption, LANES / WARP, count, (quarter, x) => {
       const at = first + x * each, isFound = at <= column && column < at + each && (wanted !== SUM || quarter === Math.floor(lane / WARP));
-      const tone = at < aStart ? "a" : at < bStart ? "b" : at < used ? "c" : at < allocated ? "" : "idle";
+      const tone = at < aStart ? "a" : at < used ? (each === 1 && at >= bStart ? "c" : "b") : at < allocated ? "" : "idle";
       return { text: isFound ? "●" : "", tone };
     }, size);
     return [
-      draw("All of it: a cell is 32 lanes × 16 columns. Sums are blue, A's scales orange and B's green. Hatched is not allocated.", 0, COLUMNS / 16, 16, 1.3),
-      draw(`The scales alone, in columns ${aStart} to ${used - 1}: a cell is 32 lanes × 1 column.`, aStart, used - aStart, 1, 1.1),
+      draw("All of it: a cell is 32 lanes × 16 columns. Sums are blue and scales orange. Hatched is not allocated.", 0, COLUMNS / 16, 16, 1.3),
+      draw(`The scales alone, in columns ${aStart} to ${used - 1}: a cell is 32 lanes × 1 column. B's are green.`, aStart, used - aStart, 1, 1.1),
       note(wanted === SUM ? `Of a warpgroup, only warp ${Math.floor(lane / WARP)} can read that sum.` : "A scale is there four times, once in each 32 lanes."),
     ];
   },

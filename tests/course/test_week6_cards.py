@@ -25,13 +25,13 @@ def gpu(name):
 
 @pytest.fixture
 def welcome(monkeypatch, capsys):
-    def welcome(name, *lesson, **options):
+    def welcome(name, lesson):
         state = Workspace()
         state.judge._installed_gpu = gpu(name)
         monkeypatch.setattr(page, "workspace", lambda: state)
         monkeypatch.setattr(page, "get_ipython", Mock)
         monkeypatch.setattr(page, "serve_kernels", Mock())
-        page.setup(*lesson, **options)
+        page.setup(lesson)
         return capsys.readouterr().out
 
     return welcome
@@ -48,7 +48,7 @@ def test_a_notebook_says_where_it_runs_and_why(welcome, exercise_id, name):
 @pytest.mark.parametrize("name", ["T4", "H100", "RTX 5090"])
 def test_a_b200s_notebook_moves_any_other_card(welcome, name):
     moved = f"than your {name}. Kernels run on the simulator, on your CPU, which plays the B200"
-    assert moved in welcome(name, card="b200", min_arch=100)
+    assert moved in welcome(name, "04_tensor_memory")
 
 
 @pytest.mark.parametrize("exercise_id", RUNS_ON)

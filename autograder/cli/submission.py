@@ -67,7 +67,7 @@ def submission(
     if board.is_open:
         print(f"Test it there with: popcorn-cli submit --mode test {shlex.quote(str(output))}")
     else:
-        print("That board has closed. The file still runs on any machine with a GPU, torch and Triton.")
+        print("That board has closed. The file still runs on any machine with torch, Triton and a GPU that suits it.")
 
 
 def _with_checksum(text: bytes) -> bytes:

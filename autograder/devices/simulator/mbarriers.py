@@ -184,14 +184,13 @@ class Mbarrier:
         sites, advice = [wait], "Check that some thread arrives once for each wait"
         if line := machine.state(Mbarriers).uncommitted_on[cluster].max():
             sites.append(batch.site(line, "no tcgen05.commit follows this"))
-        if has_mmas := machine.state(Mbarriers).has_mmas:
+        if machine.state(Mbarriers).has_mmas:
             advice = "An MMA arrives at an mbarrier only through tcgen05.commit. Check that one follows for each wait"
-        are_few = 2 * machine.lanes.size < machine.alive.size  # the few are the producers, and the many an epilogue
         return Stall(
             tuple(sites),
             f"{advice}, and the parity. {PARITY_ADVICE} "
             "A producer's first wait for a free stage needs parity 1, which passes at once.",
-            suspicion=1 if are_few else 3 * bool(has_mmas and not self.phase[row]),
+            suspicion=int(2 * machine.lanes.size < machine.alive.size),  # the few are the producers
         )
 
     def _by_row(self, access: Access, amount: Value) -> Value:

@@ -4,7 +4,7 @@ The earliest basic block runs first, so that lanes which have parted join again.
 over. Groups are split, and warps pulled apart, only when nothing else can run.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from autograder.devices.simulator.lanes import Lanes, first_lane
@@ -218,8 +218,18 @@ class Paths:
         """Describe the waits in the first cluster that is stuck."""
         machine, batch, stalls = self._machine, self._machine.batch, []
         cluster = batch.row // batch.cluster_size == machine.alive.first[0] // batch.cluster_size
+        awaits_phase = any(wait.may_fail for rank in self._paths if (wait := self._blocks[rank].wait))
         for rank, path in sorted(self._paths.items()):
             if (wait := self._blocks[rank].wait) and (lanes := path.lanes.where(cluster)):
                 machine.lanes, machine.registers = path.lanes, path.registers
-                stalls.append(wait.explain(machine, lanes.first))
+                stall = wait.explain(machine, lanes.first)
+                is_bystander = wait.is_block_barrier and awaits_phase and not self._leads_to_an_mbarrier(rank)
+                stalls.append(replace(stall, suspicion=-1) if is_bystander else stall)
         return deadlock(stalls)
+
+    def _leads_to_an_mbarrier(self, rank: int) -> bool:
+        """Return whether threads at a basic block may yet use an mbarrier. If not, no phase is waiting for them."""
+        ahead = [rank]
+        for each in ahead:
+            ahead += set(self._blocks[each].successors).difference(ahead)
+        return any("B" in instruction.spec.roles for each in ahead for instruction in self._blocks[each].body)

@@ -86,7 +86,8 @@ def decode(bits: int, kind: str, group: int, scales: int, a_is_shared: bool) -> 
     _check_shape(product, kind, group)
     _check_operands(product, kind, a_is_shared)
     if scales and product.m // group == 64:
-        raise UnsupportedError("a block-scaled tcgen05.mma with M = 128 on a pair of blocks")
+        advice = "For a pair, M counts the rows of both blocks. If each has 128, M is 256."
+        raise UnsupportedError("a block-scaled tcgen05.mma with M = 128 on a pair of blocks", advice)
     return product
 
 

@@ -72,7 +72,7 @@ def _multiply(decoder: Decoder) -> Step:
             try:
                 product = decode(bits, kind, group, scales, a_is_shared)
             except UnsupportedError as error:
-                raise issuing.unsupported(str(error)) from None
+                raise issuing.unsupported(*error.args) from None
             except InvalidDescriptorError as error:
                 message = f"The instruction descriptor of a tcgen05.mma does not fit it: {error.args[0]}."
                 raise issuing.invalid(message, f"passes the descriptor {bits:#010x}", error.args[1]) from None

@@ -21,6 +21,7 @@ _LAZY = {
     "on_ranks": "autograder.planner.ranks:on_ranks",
     "recorded_bench": "autograder.results:recorded_bench",
     "saved_launcher": "autograder.submission.in_torch:saved_launcher",
+    "torch_launcher": "autograder.submission.in_torch:torch_launcher",
 }
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""An answer from another notebook, as a function of torch tensors."""
+"""An answer from this notebook or another, as a function of torch tensors."""
 
 from pathlib import Path
 from typing import Any
@@ -82,6 +82,11 @@ def _enqueue(plan: Plan, tensors: dict[str, Any]) -> None:
     ours.wait_stream(theirs)
     executor.enqueue(plan, {name: tensor.data_ptr() for name, tensor in (tensors | scratch).items()}, timed=False)
     theirs.wait_stream(ours)
+
+
+def torch_launcher(name: str) -> TensorLauncher:
+    """Return the launcher of this notebook's cells `name` as a function of torch tensors."""
+    return TensorLauncher(workspace().judge, name, workspace().answer(name))
 
 
 def saved_launcher(exercise_id: str, file: str | Path) -> TensorLauncher | None:

@@ -25,6 +25,14 @@ ARCHITECTURE = {  # from its config.json
     "rope_theta": 100_000,
     "tie_word_embeddings": True,
 }
+# Llama 3 8B's layers. It has 32 of them, and 8 fit on any card.
+LARGE = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 8,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+}
 # The opening of Lewis Carroll's Alice's Adventures in Wonderland (1865), which is in the public domain.
 TEXT = (Path(__file__).parent / "samples/alice.txt").read_text(encoding="utf-8").strip()
 UNTRAINED_TOKENS = 64  # of TEXT: a random model's score means nothing, so it need not be precise
@@ -105,6 +113,36 @@ class LanguageModel:
             laps.append(1e3 * (time.perf_counter() - began))
         return float(torch.tensor(laps[1:]).median())
 
+    def decoder(self, length: int) -> tuple[Callable[[], None], Any]:
+        """A function that decodes one more token, up to `length` times, and the tensor that holds the latest token.
+
+        All that changes from step to step is in tensors that stay where they are, so a CUDA graph can replay it.
+        """
+        import transformers
+
+        cache = transformers.StaticCache(self.network.config, max_cache_len=length)
+        token = self.tokens(TEXT)[:, :1].clone()
+
+        @torch.no_grad()
+        def step() -> None:
+            token.copy_(self.network(token, past_key_values=cache, use_cache=True).logits.argmax(dim=-1))
+
+        return step, token
+
+    def milliseconds_in_a_graph(self, steps: int = 63) -> float:
+        """The median decoding step by the wall clock, when its launches are replayed as one CUDA graph."""
+        step, token = self.decoder(1 + steps)
+        step()  # compiles kernels and allocates the cache, which cannot happen during a capture
+        graph, laps = torch.cuda.CUDAGraph(), []
+        with torch.cuda.graph(graph):
+            step()
+        for _ in range(steps):
+            began = time.perf_counter()
+            graph.replay()
+            token.cpu()  # waits for the GPU
+            laps.append(1e3 * (time.perf_counter() - began))
+        return float(torch.tensor(laps).median())
+
 
 def load(on_gpu: bool) -> LanguageModel | None:
     """The trained model; without a network, a random one of its architecture; without transformers, None."""
@@ -130,8 +168,19 @@ def load(on_gpu: bool) -> LanguageModel | None:
     except OSError as error:
         print(f"{NAME} could not be downloaded ({type(error).__name__}). Is there a network?")
         print("Using a RANDOM model of the same architecture: sizes and times hold, but not perplexity or text.")
-        torch.manual_seed(0)
-        config, tokenizer = transformers.LlamaConfig(**ARCHITECTURE), None
-        with torch.device(device):
-            network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
+        return _random(ARCHITECTURE, device, dtype)
     return LanguageModel(network.to(device).eval().requires_grad_(False), tokenizer)
+
+
+def large() -> LanguageModel:
+    """A model of LARGE layers on the GPU. Its weights are random, so it is good only for timing."""
+    return _random(ARCHITECTURE | LARGE, "cuda", torch.bfloat16)
+
+
+def _random(architecture: dict[str, Any], device: str, dtype: Any) -> LanguageModel:
+    import transformers
+
+    torch.manual_seed(0)
+    with torch.device(device):
+        network = transformers.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**architecture), dtype=dtype)
+    return LanguageModel(network.eval().requires_grad_(False), tokenizer=None)

@@ -2,10 +2,12 @@
 
 import runpy
 
+import nbformat
 import numpy as np
 import pytest
 import torch
 
+from autograder.answer import Answer, cell_body
 from autograder.course import Course
 from autograder.exercises.cases import Draw
 from autograder.submission import in_torch
@@ -17,6 +19,7 @@ from course.week5.n05_production_integration.linear import stand_in_gemv
 pytestmark = pytest.mark.slow
 
 KERNEL, NOTEBOOK = "nvfp4_gemv_edges", "week3/day18_validate_submit.ipynb"
+LAST = "week5/05_production_integration.ipynb"
 TINY = {"vocab_size": 256, "hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 3}
 
 
@@ -130,3 +133,49 @@ def test_without_a_network_a_random_model_takes_both_paths(layer, launcher, devi
     assert before.perplexity() == score == pytest.approx(before.perplexity(token_by_token=True), rel=0.01)
     saved = sum(old.weight.numel() for old in before.linear_layers().values()) * (16 - 4.5) / 8 - 14 * 4
     assert before.megabytes() - after.megabytes() == pytest.approx(saved / 1e6)
+
+
+@pytest.fixture(scope="module")
+def quantize_rows(judge, course):
+    cells = {cell.id: cell.source for cell in nbformat.read(course.root / "source" / LAST, as_version=4).cells}
+    answer = Answer(cuda=cell_body(cells["rows-cuda"]), python=cell_body(cells["rows-python"]))
+
+    def quantized(x):
+        packed, scales = (torch.zeros(len(x), x.shape[1] // share, dtype=torch.uint8) for share in (2, 16))
+        in_torch.TensorLauncher(judge, "quantize_rows", answer)(x.bfloat16(), packed, scales, g := torch.zeros(len(x)))
+        return nvfp4.decoded(packed.numpy(), scales.numpy()), g.numpy()
+
+    return quantized
+
+
+def awkward_rows(k):
+    """Normal values, equal ones, an outlier, zeros, and groups that rounding makes as long as it can."""
+    rows = torch.randn(5, k, generator=torch.manual_seed(k))
+    rows[1], rows[2, -1], rows[3], rows[4] = 1e-3, 1e3, 0, torch.tensor([6] + [0.26] * 15).repeat(k // 16)
+    return rows
+
+
+@pytest.mark.parametrize("k", [576, 14336])
+def test_no_product_of_the_notebooks_quantized_rows_overflows_fp16(quantize_rows, k):
+    values, _ = quantize_rows(awkward_rows(k))
+    assert np.abs(values @ values.T).max() < 65504
+
+
+@pytest.mark.parametrize("k", [576, 14336])
+def test_the_notebooks_quantized_rows_are_within_the_formats_error(quantize_rows, k):
+    x = awkward_rows(k).numpy()
+    values, g = quantize_rows(torch.tensor(x))
+    assert (np.linalg.norm(values * g[:, None] - x, axis=1) <= 0.16 * np.linalg.norm(x, axis=1)).all()
+
+
+def test_the_step_for_a_graph_decodes_what_a_growing_cache_does():
+    pytest.importorskip("transformers")
+    model = language_model._random(
+        language_model.ARCHITECTURE | TINY | {"initializer_range": 1.0}, "cpu", torch.float32
+    )
+    step, token = model.decoder(length=5)
+    first, written = chr(int(token)), []
+    for _ in range(5):
+        step()
+        written.append(int(token))
+    assert model.reply(first, 5) == f"(token numbers) {written}"

@@ -1,5 +1,7 @@
 """The last notebook: a layer's two paths, the recorded scores, and what its later cells wait for."""
 
+from typing import Any
+
 from autograder import results
 from autograder.notebook import session
 from autograder.notebook.solved import solved
@@ -49,3 +51,12 @@ def quality() -> None:
     unit = f"on {values['tokens']} tokens (lower is better)"
     plots.bars(values["perplexity"], unit, "Perplexity", muted=["as published"], axes=right)
     left.figure.suptitle("SmolLM2-135M-Instruct with the reference layer, on a CPU (recorded)", fontsize=11)
+
+
+def in_graphs(timed: Any) -> None:
+    """Plot what `measure` returned: for each model, the milliseconds for a token in each format."""
+    panels = plots.canvas(2.0, cols=len(timed.values))
+    for axes, (model, times) in zip(panels, timed.values.items(), strict=True):
+        title = f"{model}: NVFP4 has {times['16 bits'] / times['NVFP4']:.2f} times the speed"
+        plots.bars(times, "ms for each token", title, muted=["16 bits"], axes=axes)
+    panels[0].figure.suptitle(f"Decoding in a CUDA graph on an {timed.card}", fontsize=11)

@@ -36,7 +36,8 @@ def _operand(codes: Any, scales: Any) -> tuple[Any, Any, Any, Any]:
 
     scales = scales.to(torch.float8_e4m3fn)
     batches, rows, groups = scales.shape
-    tiles = scales.view(torch.uint8).view(batches, rows // 128, 4, 32, groups // 4, 4).transpose(2, 4).contiguous()
+    padded = torch.nn.functional.pad(scales.view(torch.uint8), (0, 0, 0, -rows % 128), value=0x38)  # with scales of 1
+    tiles = padded.view(batches, -1, 4, 32, groups // 4, 4).transpose(2, 4).contiguous()
     table = torch.tensor(E2M1, dtype=torch.float64, device=codes.device)
     values = table[torch.stack([codes & 15, codes >> 4], dim=-1).long()].view(batches, rows, groups, 16)
     return (
@@ -71,6 +72,22 @@ def dual_gemm_problem(device: str, m: int, n: int, k: int, batches: int = 1) -> 
     return (*packed, *plain, *permuted, c), (torch.nn.functional.silu(a @ b1.mT) * (a @ b2.mT)).permute(1, 2, 0)
 
 
+def group_gemm_problem(device: str, ms: list[int], ns: list[int], ks: list[int]) -> Problem:
+    import torch
+
+    def operand(rows: int, k: int) -> tuple[Any, Any, Any, Any]:
+        codes = torch.randint(255, (1, rows, k // 2), dtype=torch.uint8, device=device) & 0xBB
+        return _operand(codes, torch.randint(1, 3, (1, rows, k // 16), device=device).float())
+
+    groups, expected = [], []
+    for m, n, k in zip(ms, ns, ks, strict=True):
+        packed, plain, permuted, (a, b) = zip(operand(m, k), operand(n, k), strict=True)
+        c = torch.randn(1, m, n, dtype=torch.float16, device=device).permute(1, 2, 0)
+        groups.append(((*packed, c), tuple(scales.cpu() for scales in plain), permuted, (m, n, k, 1)))
+        expected.append((a @ b.mT).permute(1, 2, 0))
+    return tuple(map(list, zip(*groups, strict=True))), expected
+
+
 def vector_add_problem(device: str, n: int) -> Problem:
     import torch
 
@@ -81,6 +98,7 @@ def vector_add_problem(device: str, n: int) -> Problem:
 PROBLEMS: dict[str, Callable[..., Problem]] = {
     "nvfp4_gemv": gemv_problem,
     "nvfp4_dual_gemm": dual_gemm_problem,
+    "nvfp4_group_gemm": group_gemm_problem,
     "vectoradd_v2": vector_add_problem,
 }
 
@@ -88,6 +106,10 @@ PROBLEMS: dict[str, Callable[..., Problem]] = {
 def outcome(got: Any, expected: Any) -> str:
     import torch
 
+    if isinstance(expected, list):  # a tensor for each group
+        if (shapes := [each.shape for each in got]) != [each.shape for each in expected]:
+            return f"FAIL: returned tensors of the shapes {shapes}"
+        got, expected = (torch.cat([each.flatten() for each in tensors]) for tensors in (got, expected))
     if got.dtype != torch.float16 or got.shape != expected.shape:
         return f"FAIL: returned {got.dtype} of shape {tuple(got.shape)}"
     used = (got.double() - expected).abs() / (TOLERANCE + TOLERANCE * expected.abs())
@@ -180,7 +202,7 @@ def main(solutions: list[str]) -> int:
         shape = (math.isqrt(*sizes),) if len(sizes) == 1 else sizes  # the vectors are N x N
         reply = _reply(children[name], deadline, shape, bool(alone)) if loaded[name] == "ready" else loaded[name]
         beside = f", against {alone * 1e6:.1f} alone" if alone else ""
-        sys.stdout.write(f"{name:22}{' x '.join(map(str, shape)):26}{reply}{beside}\n")
+        sys.stdout.write(f"{name:22}{' x '.join(map(str, shape)):25} {reply}{beside}\n")
         return reply.startswith("pass")
 
     def run(name: str) -> list[bool]:

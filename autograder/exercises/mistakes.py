@@ -7,7 +7,7 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Mistake:
-    """Give `gives` or `shows`. Mistakes that any exercise can have are in judge/diagnosis/, and need no entry."""
+    """Give `gives`, `shows` or `leaves`. Mistakes that any exercise can have are in judge/diagnosis/."""
 
     cause: str  # its name in a finding and in the proofs, such as "relu_for_silu"
     advice: str  # what the answer does, and what to look at; never the answer
@@ -16,6 +16,8 @@ class Mistake:
     # (result, expected, **arguments) -> whether the result bears its mark: for when `gives` would give the answer away.
     # A kernel's `result` and `expected` are the float64 values of the output that is wrong.
     shows: Callable[..., Any] | None = None
+    # (which elements are never written, what the output should hold) -> whether it is this that left them so
+    leaves: Callable[..., Any] | None = None
 
 
 class Explained(str):

@@ -37,7 +37,8 @@ def test_every_case_is_among_the_shapes(exercise):
         for x in choosing.realigned(point, name, 1)
     ]
     chosen = [point.case for point in points + [x for point in points for x in choosing.just_above(point)]]
-    for case in [case for case in cases if "lengths" not in case.sizes] + chosen:
+    cases = [case for case in cases if not any(isinstance(size, tuple) for size in case.sizes.values())]  # ragged ones
+    for case in cases + chosen:
         assert choosing.locate(exercise, case.sizes).case.sizes.items() >= case.sizes.items()
 
 
@@ -66,7 +67,9 @@ def test_extreme_values_leave_room_in_the_output_on_the_shortest_and_longest_sum
             trial = TiledTrial(exercise, choosing.Point(shapes, own, values), [1]).whole()
             for name, expected in trial.expected.items():
                 reach = np.abs(expected.value) + expected.bound
-                assert (reach[np.isfinite(reach)] <= np.finfo(trial.outputs[name].dtype).max).all(), (values, own)
+                dtype = trial.outputs[name].dtype
+                most = (np.finfo if dtype.kind == "f" else np.iinfo)(dtype).max
+                assert (reach[np.isfinite(reach)] <= most).all(), (values, own)
 
 
 @each_kernel

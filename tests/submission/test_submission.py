@@ -23,12 +23,18 @@ from autograder.submission.boards import all_boards
 from autograder.submission.compiling import failure_on_card
 from autograder.submission.export import AVAILABLE, export
 from autograder.submission.ranking import Entry, rank, table, timed
+from autograder.timing import listed
 from course.common.nvfp4 import decoded
 from course.week1.day03_vector_add.boards import VECTOR_ADD, VECTOR_ADD_IN_FP32
 
 BOARDS = {name: boards[0] for name, boards in all_boards().items()}
 CONTEST = SimpleNamespace(**runpy.run_path(str(COURSE.root / "benchmarks/run_submissions.py")))
-SMALL = {"nvfp4_gemv": (128, 256, 2), "nvfp4_dual_gemm": (128, 128, 256, 2), "vectoradd_v2": (127,)}
+SMALL = {
+    "nvfp4_gemv": (128, 256, 2),
+    "nvfp4_dual_gemm": (128, 128, 256, 2),
+    "nvfp4_group_gemm": ((136, 40), (128, 256), (256, 512)),
+    "vectoradd_v2": (127,),
+}
 HALF_ADD = COURSE.solution("vector_add_one_each").model_copy(
     update={"cuda": "#include <cuda_fp16.h>\n" + COURSE.solution("vector_add_one_each").cuda.replace("float", "__half")}
 )
@@ -50,9 +56,10 @@ def test_an_exported_reference_is_right_on_the_contests_tensors(name, load, judg
     answer, board = COURSE.solution(name), VECTOR_ADD_IN_FP32 if name == "vector_add" else BOARDS[name]
     module = load(name, answer, board)
 
-    def simulated_triton(*tensors):
-        assert all(tensor.is_contiguous() for tensor in tensors)
-        arrays = {f"x{index}": tensor.numpy() for index, tensor in enumerate(tensors)}
+    def simulated_triton(*args):
+        tensors = listed({f"x{index}": each for index, each in enumerate(args)})
+        assert all(tensor.is_contiguous() for tensor in tensors.values())
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
         plan = judge.sandbox.plan(answer, name, TARGET, [describe(arrays.items())]).plans[0][0]
         with in_place(plan, arrays) as memory:
             Simulator().run(plan, memory)
@@ -60,7 +67,8 @@ def test_an_exported_reference_is_right_on_the_contests_tensors(name, load, judg
     if not answer.cuda:
         setattr(module, name, simulated_triton)
     data, expected = CONTEST.PROBLEMS[board.name]("cpu", *SMALL[board.name])
-    assert CONTEST.outcome(data[-1], expected).startswith("FAIL")
+    unwritten = [c for _, _, c in data[0]] if isinstance(expected, list) else data[-1]
+    assert CONTEST.outcome(unwritten, expected).startswith("FAIL")
     assert CONTEST.outcome(module.custom_kernel(data), expected).startswith("pass")
 
 

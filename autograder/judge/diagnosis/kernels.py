@@ -24,7 +24,7 @@ from autograder.judge.diagnosis.rewrites import Source, rewritten
 from autograder.judge.diagnosis.source import indexed_as_in_numpy
 from autograder.judge.diagnosis.traced.diagnosis import Tracing
 from autograder.judge.trial import Trial
-from autograder.judge.verdict import Failure
+from autograder.judge.verdict import UNWRITTEN, Failure
 from autograder.plan import Plan
 from autograder.timing import bytes_moved
 
@@ -95,6 +95,9 @@ def _of_a_fault(kernel: FailingKernel, failure: Failure, answer: Answer) -> Caus
         return _try_detector(launching.swapped_pointers, kernel)
     if failure.finding.kind != "unwritten_output" or output_map is None:
         return None
+    for mistake in kernel.exercise.mistakes:
+        if mistake.leaves and mistake.leaves(output_map == UNWRITTEN, kernel.trial.expected[failure.output].value):
+            return Cause(mistake.cause, mistake.advice)
     cause = _try_detector(partial(launching.why_unwritten, output_map=output_map), kernel) if rerunnable else None
     cause = cause or launching.unwritten_pattern(output_map) or Cause("", "")
     if not rerunnable or cause.name in ("grid_swapped", "grid_too_small"):
@@ -179,8 +182,9 @@ def _try_detector(detector: Detector, kernel: FailingKernel) -> Cause | None:
 def _if_matches(kernel: FailingKernel, mistake: Mistake) -> Cause | None:
     if mistake.gives is not None:
         matches = all(sample.agrees_with(kernel.predict(sample.inputs, mistake.gives)) for sample in kernel.samples)
+    elif mistake.shows is None:
+        return None
     else:
-        assert mistake.shows is not None
         failing = (sample for sample in kernel.samples if sample.wrong.any())
         matches = all(attempt(mistake.shows, sample.got, sample.expected, **sample.inputs) for sample in failing)
     return Cause(mistake.cause, mistake.advice) if matches and kernel.failing else None

@@ -60,6 +60,15 @@ def gemv_problem(device: str, m: int, k: int, batches: int) -> Problem:
     return (*packed, *plain, *permuted, c), (a @ b[:, :1].mT).permute(1, 2, 0)
 
 
+def _unpadded(data: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return a GEMV's tensors with row 0 alone of b and sfb, which the adapter then hands on as they are."""
+    import torch
+
+    a, b, sfa, sfb, *others = data
+    b, sfb = (x.view(torch.uint8).permute(2, 0, 1)[:, :1].contiguous().permute(1, 2, 0) for x in (b, sfb))
+    return a, b, sfa, sfb, *others
+
+
 def dual_gemm_problem(device: str, m: int, n: int, k: int, batches: int = 1) -> Problem:
     import torch
 
@@ -155,7 +164,8 @@ def serve(path: str, board: str) -> None:
             data, expected = PROBLEMS[board]("cuda", *shape)
             reply = outcome(module.custom_kernel(data), expected)
             if is_timed:
-                reply += f"; {contest_seconds(partial(module.custom_kernel, data)) * 1e6:.1f} µs"
+                padded, plain = (contest_seconds(partial(module.custom_kernel, x)) for x in (data, _unpadded(data)))
+                reply += f"; {padded * 1e6:.1f} µs, or {plain * 1e6:.1f} with no padding to step over"
         except Exception as error:
             traceback.print_exc()
             reply = f"FAIL: {error!r:.300}"
@@ -201,7 +211,7 @@ def main(solutions: list[str]) -> int:
         sizes = tuple(case.sizes.values())
         shape = (math.isqrt(*sizes),) if len(sizes) == 1 else sizes  # the vectors are N x N
         reply = _reply(children[name], deadline, shape, bool(alone)) if loaded[name] == "ready" else loaded[name]
-        beside = f", against {alone * 1e6:.1f} alone" if alone else ""
+        beside = f"; recorded alone, {alone * 1e6:.1f}" if alone else ""
         sys.stdout.write(f"{name:22}{' x '.join(map(str, shape)):25} {reply}{beside}\n")
         return reply.startswith("pass")
 

@@ -16,6 +16,7 @@ from autograder.devices.base import NAN_BYTE, as_bytes
 from autograder.devices.gpu.executor import card, enqueue, kernel_faults_as_findings, stream, upload_addresses, wait
 from autograder.plan import Plan
 from autograder.timing import (
+    BARE_READ,
     Argument,
     Bare,
     Baseline,
@@ -56,8 +57,10 @@ def _benchmark(job: BenchmarkJob) -> Measurements:
     sets = _input_sets(job.arguments)
     outputs = [name for name, value in job.arguments.items() if isinstance(value, Output)]
     replays = {name: _prepare(candidate, job.arguments, sets) for name, candidate in job.candidates.items()}
+    empty_the_l2 = _l2_emptier(len(sets) * bytes_moved(job.arguments))
 
     def time_once(name: str) -> float:
+        empty_the_l2()
         # Poisoned outputs before each run: a kernel cannot skip work that an earlier run did.
         for buffers in sets:
             for output in outputs:
@@ -77,6 +80,17 @@ def _benchmark(job: BenchmarkJob) -> Measurements:
             if left == 0 and name in job.inspected:
                 times.outputs[name] = {output: sets[-1][output].get() for output in outputs}
     return times
+
+
+def _l2_emptier(walked_bytes: int) -> Replay:
+    """Return a read of other memory, for inputs that outgrow the L2.
+
+    Loads that are marked evict-first displace only each other. A kernel of those would otherwise find the last sets
+    still cached from the candidate before it.
+    """
+    if walked_bytes <= card().l2_bytes:
+        return lambda: None
+    return _bare(BARE_READ, {"other memory": cupy.zeros(3 * card().l2_bytes, np.uint8)})
 
 
 def replay_seconds(replay: Replay) -> float:

@@ -44,16 +44,20 @@ class Point:
 
     def halved(self, serial_first: bool = True) -> "Point | None":
         """The shape with its longest size halved, and as ragged as before. None if it is as small as can be."""
-        halves = {name: _half(size, self.own[name]) for name, size in self.shapes.ranges.items()}
-        names = [name for name, half in halves.items() if half < self.own[name]]
-        sums = [name for name in names if not self.shapes.ranges[name].period and halves[name] >= _SHORTEST_SUM]
-        longest = max((serial_first and sums) or names, key=self.own.__getitem__, default=None)
-        return self.resized(**{longest: halves[longest]}) if longest else None
+        ranges, halves = self.shapes.ranges, self._halves()
+        sums = {name: half for name, half in halves.items() if not ranges[name].period and half >= _SHORTEST_SUM}
+        return self._with_longest((serial_first and sums) or halves)
 
     def narrowed(self) -> "Point | None":
         """The shape with its longest parallel size halved. None if none can be."""
-        halves = {name: _half(size, self.own[name]) for name, size in self.shapes.ranges.items() if size.period}
-        longest = max((x for x in halves if halves[x] < self.own[x]), key=self.own.__getitem__, default=None)
+        return self._with_longest({name: x for name, x in self._halves().items() if self.shapes.ranges[name].period})
+
+    def _halves(self) -> dict[str, int]:
+        halves = {name: _half(size, self.own[name]) for name, size in self.shapes.ranges.items()}
+        return {name: half for name, half in halves.items() if half < self.own[name]}
+
+    def _with_longest(self, halves: Mapping[str, int]) -> "Point | None":
+        longest = max(halves, key=self.own.__getitem__, default=None)
         return self.resized(**{longest: halves[longest]}) if longest else None
 
     def ladder(self, serial_first: bool = True) -> list["Point"]:

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from autograder.exercises.cases import case
+from autograder.exercises.cases import Case, case
 from autograder.exercises.metrics import Budget, Metric
 from autograder.exercises.mistakes import Mistake
 from autograder.exercises.model import KernelExercise, Speed
 from course.common.fp16_gemm import CUBLAS_FP16, arguments, gemm_shapes, product
 from course.common.gemm import GEMM_FLOPS, GEMM_TIMED
-from course.common.overlap import OVERLAP
 
 NOTEBOOK = "week3/day16_tensor_cores"
 COUNTED = case("integer", m=4096, n=4096, k=512)
+# As many FMAs as 4096^3 in 128 tiles, so that no SM has a second block to run while the first waits for its copies.
+FEW_TILES = case("integer", m=1024, n=2048, k=32768)
 USEFUL_FMAS = COUNTED.weight
 LARGEST_MMA = 16 * 16 * 16  # FMAs in one instruction
 
@@ -42,10 +43,10 @@ B_MISPAIRED = Mistake(
 )
 
 
-def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...]) -> Speed:
+def beside_cublas(marks: int, target: float, techniques: tuple[Budget, ...], timed: Case = GEMM_TIMED) -> Speed:
     return Speed(
         marks=marks,
-        case=GEMM_TIMED,
+        case=timed,
         baseline=CUBLAS_FP16,
         target=target,
         techniques=techniques,
@@ -93,8 +94,9 @@ EXERCISES = (
         cases=(case(m=1, n=1, k=64), case("identity", m=32, n=64, k=64), case(m=131, n=150, k=192)),
         speed=beside_cublas(
             marks=4,
-            target=0.25,
-            techniques=(TENSOR_CORES.at_least(90), OVERLAP.at_least(50)),
+            target=0.23,
+            techniques=(TENSOR_CORES.at_least(90),),
+            timed=FEW_TILES,
         ),
         mistakes=(A_ACROSS_FIRST, B_MISPAIRED),
         hints=(

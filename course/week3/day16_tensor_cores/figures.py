@@ -75,6 +75,21 @@ def row_banks(*pitches: int) -> None:
         axes.set_title(f"Rows {pitch} halves apart", fontsize=10)
 
 
+def swizzle(piece: int) -> None:
+    """Where each row keeps its 8 pieces, in order and swizzled, with one piece of every row in colour."""
+    layouts = (("In order: place = piece", 0, plots.RED), ("Swizzled: place = piece ^ row", 1, plots.GREEN))
+    for axes, (title, is_swizzled, colour) in zip(plots.canvas(2.9, cols=2, bare=True), layouts, strict=True):
+        for row, held in np.ndindex(8, 8):
+            place = held ^ row * is_swizzled
+            box(axes, (1.5 * place, row, 1.5, 1), colour if held == piece else plots.PALE, held, fontsize=8)
+        for index in range(8):
+            label(axes, -0.8, index + 0.5, f"row {index}", fontsize=7, color=plots.GREY)
+            label(axes, 1.5 * index + 0.75, 8.5, f"{4 * index}–{4 * index + 3}", fontsize=7)
+        label(axes, 6, 9.3, "banks. A box is 16 bytes, and its number is the piece.", fontsize=8)
+        axes.set(xlim=(-1.6, 12.2), ylim=(9.8, -0.2))
+        axes.set_title(title, fontsize=10)
+
+
 def timeline(copy: float, multiply: float, passes: int = 4) -> None:
     """A model of one block's passes, with one buffer and with two. The times are in any unit."""
     axes = plots.canvas(2.5)

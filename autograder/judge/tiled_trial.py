@@ -94,5 +94,5 @@ class TiledTrial:
 def _repeated(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if array.shape == shape:
         return array
-    repeats = [-(-length // own) for length, own in zip(shape, array.shape, strict=True)]
+    repeats = [-(-length // max(own, 1)) for length, own in zip(shape, array.shape, strict=True)]
     return np.ascontiguousarray(np.tile(array, repeats)[tuple(map(slice, shape))])

@@ -6,9 +6,9 @@ from autograder import kernels
 
 
 @triton.jit
-def scale_offsets(row, block, k):
-    """Where the blocked layout keeps the scale of a row's `block`-th 16 values. Blocks of indices broadcast."""
-    return 512 * (row // 128 * (k // 64) + block // 4) + 16 * (row % 32) + 4 * (row % 128 // 32) + block % 4
+def scale_offsets(row, column, k):
+    """Where the blocked layout keeps a scale. Value j of a row has the one in column j // 16. Blocks broadcast."""
+    return 512 * (row // 128 * (k // 64) + column // 4) + 16 * (row % 32) + 4 * (row % 128 // 32) + column % 4
 
 
 # BEGIN SOLUTION
@@ -84,8 +84,8 @@ def decode(packed, scales):
 def for_each_byte(scales):
     """Repeat each scale for the 8 bytes of its 16 values."""
     rows: tl.constexpr = scales.shape[0]
-    blocks: tl.constexpr = scales.shape[1]
-    return scales[:, :, None].broadcast_to(rows, blocks, 8).reshape(rows, blocks * 8)
+    columns: tl.constexpr = scales.shape[1]
+    return scales[:, :, None].broadcast_to(rows, columns, 8).reshape(rows, columns * 8)
     # END STEP
 
 

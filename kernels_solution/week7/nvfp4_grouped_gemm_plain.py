@@ -8,9 +8,9 @@ MOST_GROUPS = tl.constexpr(32)
 
 
 @triton.jit
-def scale_offsets(row, block, k):
-    """Where the blocked layout keeps the scale of a row's `block`-th 16 values. Blocks of indices broadcast."""
-    return 512 * (row // 128 * (k // 64) + block // 4) + 16 * (row % 32) + 4 * (row % 128 // 32) + block % 4
+def scale_offsets(row, column, k):
+    """Where the blocked layout keeps a scale. Value j of a row has the one in column j // 16. Blocks broadcast."""
+    return 512 * (row // 128 * (k // 64) + column // 4) + 16 * (row % 32) + 4 * (row % 128 // 32) + column % 4
 
 
 @triton.jit

@@ -28,10 +28,12 @@ __device__ float block_sum(float value) {
     return warp_sum(lane < blockDim.x / 32 ? sums[lane] : 0.0f);
 }
 
-__device__ unsigned e2m1_code(float value) {
-    float size = fabsf(value);
-    unsigned code = __float2int_rn(fminf(fminf(2 * size, size + 2), fminf(size / 2 + 4, 7)));
-    return value < 0 ? code | 8 : code;
+// Shifts a word up by 4 bits, and puts the E2M1 code of value * factor below. The factor is positive.
+__device__ unsigned with_code(unsigned word, float value, float factor) {
+    float size = fabsf(value) * factor;
+    unsigned magnitude = __float2int_rn(fminf(fminf(2 * size, size + 2), fminf(size / 2 + 4, 7)));
+    // One instruction shifts the word up by a bit, and brings in the float's top bit, which is its sign.
+    return 8 * __funnelshift_l(__float_as_uint(value), word, 1) + magnitude;
 }
 // END SOLUTION
 
@@ -55,15 +57,16 @@ __global__ void rmsnorm_nvfp4_kernel(const __half* x, const __half* weight, floa
             }
         }
     }
-    float factor = rsqrtf(block_sum(squares) / k + eps) / global_scale;
+    // __fdividef takes two instructions, and may be off in the last two bits.
+    float factor = __fdividef(rsqrtf(__fdividef(block_sum(squares), k) + eps), global_scale);
     if (!inside) return;
 
-    __nv_fp8_e4m3 scale(fmaxf(amax * factor / 6, 0.015625f));  // the conversion saturates at 448
+    __nv_fp8_e4m3 scale(fmaxf(amax * factor * (1.0f / 6), 0.015625f));  // the conversion saturates at 448
     scales[scale_offset(row, group, k)] = scale;
-    factor /= float(scale);
+    factor = __fdividef(factor, float(scale));
     unsigned words[2] = {0, 0};
     #pragma unroll
-    for (int j = 0; j < 16; ++j) words[j / 8] |= e2m1_code(y[j] * factor) << 4 * (j % 8);
+    for (int j = 15; j >= 0; --j) words[j / 8] = with_code(words[j / 8], y[j], factor);  // the first ends lowest
     reinterpret_cast<uint2*>(packed + (size_t)row * (k / 2))[group] = make_uint2(words[0], words[1]);
     // END SOLUTION
 }

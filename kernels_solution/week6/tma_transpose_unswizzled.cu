@@ -12,8 +12,9 @@ __device__ void load_box(float* tile, const CUtensorMap* map, int x, int y, Mbar
 
 // Starts to copy `tile` out to the box at column x of row y.
 __device__ void store_box(const CUtensorMap* map, int x, int y, const float* tile) {
+    unsigned source = shared_address(tile);  // the destination comes first, so now the map does
     asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
-                 :: "l"(map), "r"(x), "r"(y), "r"(shared_address(tile)) : "memory");
+                 :: "l"(map), "r"(x), "r"(y), "r"(source) : "memory");
 }
 
 __global__ void tma_transpose_kernel(const __grid_constant__ CUtensorMap x, const __grid_constant__ CUtensorMap out) {

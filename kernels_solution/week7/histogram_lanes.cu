@@ -1,4 +1,4 @@
-constexpr int THREADS = 1024, LOADS = 2;  // the launcher must agree
+constexpr int THREADS = 1024;  // the launcher must agree
 constexpr int BINS = 256;
 
 __global__ void __launch_bounds__(THREADS) histogram_kernel(const unsigned char* codes, int* counts, int n) {
@@ -8,18 +8,11 @@ __global__ void __launch_bounds__(THREADS) histogram_kernel(const unsigned char*
     __syncthreads();  // every bin is clear before anyone counts
 
     int first = blockIdx.x * THREADS + threadIdx.x, threads_in_grid = gridDim.x * THREADS;
-    for (int start = first; start < n / 16; start += LOADS * threads_in_grid) {
-        uint4 loaded[LOADS];
+    for (int i = first; i < n / 16; i += threads_in_grid) {
+        uint4 loaded = reinterpret_cast<const uint4*>(codes)[i];
+        unsigned words[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
         #pragma unroll
-        for (int load = 0, i = start; load < LOADS; ++load, i += threads_in_grid) {
-            if (i < n / 16) loaded[load] = reinterpret_cast<const uint4*>(codes)[i];
-        }
-        #pragma unroll
-        for (int load = 0, i = start; load < LOADS && i < n / 16; ++load, i += threads_in_grid) {
-            unsigned words[4] = {loaded[load].x, loaded[load].y, loaded[load].z, loaded[load].w};
-            #pragma unroll
-            for (int byte = 0; byte < 16; ++byte) atomicAdd(&bins[words[byte / 4] >> 8 * (byte % 4) & 0xff][lane], 1);
-        }
+        for (int byte = 0; byte < 16; ++byte) atomicAdd(&bins[words[byte / 4] >> 8 * (byte % 4) & 0xff][lane], 1);
     }
     if (first < n % 16) atomicAdd(&bins[codes[n - 1 - first]][lane], 1);  // the codes after the last whole 16
 

@@ -31,6 +31,7 @@ class Counts:
     tensor_core_instructions: int = 0  # once per warp
     overlapped_copy_bytes: int = 0  # copied asynchronously, with a tensor-core instruction before the copy's wait
     stages_in_flight: int = 0  # the most mbarriers with loads still under way, as a thread that starts one knows
+    waits_in_turn: int = 0  # how often some polling threads were let go and others were not; not scaled to the grid
     tcgen05_multiply_adds: int = 0  # M x N x K for each tcgen05.mma
     tcgen05_operand_bytes: int = 0  # that those read from shared memory; an A from the collector is not read again
     fp4_multiply_adds: int = 0  # of the tensor cores, on E2M1 operands with block scales

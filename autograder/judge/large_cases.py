@@ -49,6 +49,7 @@ _FEW_KERNELS = 5  # with more, a shape that is planned and never tried may cost 
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
 _DIAGNOSED_BYTES = 1 << 16
+_HALVINGS_AT_ONCE = 4  # since each attempt that fails has used a whole budget
 _WORTH_TRIMMING = 2e9
 _WORTH_SHRINKING = 0.75  # of the cost before
 
@@ -181,8 +182,7 @@ class LargeCases:
 
     def _simulate(self, point: Point, budget: float) -> None:
         if point.values == point.shapes.whole:
-            for probe in self._probes(point):
-                probe.run_crowded()
+            self._simulate_whole(point)
             return
         ladder = Ladder(point, self._probes)
         for variant in range(len(ladder.probes(0))):
@@ -198,6 +198,16 @@ class LargeCases:
             except AnswerError as error:
                 if not error.finding.is_a_limit:
                     raise FailedError(ladder.latest, Failure(error.finding, printed=error.printed)) from None
+
+    def _simulate_whole(self, point: Point) -> None:
+        """Run every block of the shape or, if that passes the simulator's budget, of a far smaller one."""
+        for each in point.ladder()[::_HALVINGS_AT_ONCE]:
+            try:
+                if all(probe.run_whole() for probe in self._probes(each)):
+                    return
+            except AnswerError as error:
+                raise FailedError(each, Failure(error.finding, printed=error.printed)) from None
+            self.run_in_part.add(str(point.case))
 
     def _affordable(self, ladder: Ladder, variant: int, budget: float) -> Probe:
         """The probe of the shape itself or, if that costs too much, of a smaller one that covers as much."""

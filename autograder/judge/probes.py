@@ -108,13 +108,14 @@ class Probe:
     def _geometry(self) -> object:
         return self.trial.layout.outputs, [(launch.kernel.ptx, launch.grid) for launch in self.plan.launches]
 
-    def run_crowded(self) -> None:
-        """Run the shape whole, whatever it costs, and with a full card's blocks at once unless that costs too much."""
+    def run_whole(self) -> bool:
+        """Run every block, with a full card's at once if that is affordable. Return whether the budget was enough."""
         whole = self.trial.whole()
-        failure = whole.run(self.plan, Simulator(counting=False, card=self.card, crowded=True))
-        if failure and failure.finding.is_a_limit:
-            failure = whole.run(self.plan, Simulator(counting=False, card=self.card))
-        self.fail(failure)
+        for crowded in (True, False) if self.forecast.reads_flags else (False,):
+            self.fail(failure := whole.run(self.plan, Simulator(counting=False, card=self.card, crowded=crowded)))
+            if failure is None:
+                return True
+        return False
 
     def glance(self) -> None:
         """For a shape that costs too much to run: check its loads, begin a block, and run its cheap launches."""

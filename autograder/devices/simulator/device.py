@@ -30,7 +30,7 @@ PLAN_BUDGET = 60e9
 COUNT_BUDGET = 1.5e9
 _CROWDED_BUDGET = 3 * BATCH_BUDGET
 
-_SAMPLED_BLOCKS = 8
+_SAMPLED_BLOCKS, _FEW_BLOCKS = 8, 64
 # The first blocks of a grid may have all the work, so a forecast waits for several batches. After a costly
 # start it waits only until one more batch has used up its share of what is left.
 _BATCHES_BEFORE_FORECAST = 8
@@ -90,6 +90,7 @@ class Simulator:
         session = Session.on(
             plan, {name: Storage(pattern, repeats=True) for name, pattern in data.items()}, self.target, True
         )
+        session.holds_back = False  # which would add its waits to the counts
         complete = True
         for step in plan.steps:
             if isinstance(step, Fill):
@@ -97,8 +98,9 @@ class Simulator:
                 continue
             grid = Grid(step, session)
             blocks, weights = sample(grid.size)
-            if grid.program.polls.reads_flags:  # a block may wait for those just before it
-                blocks = np.arange(len(blocks))
+            if grid.program.polls.reads_flags:  # a block may wait for those before it, or take any tile that is left
+                weights = np.ones(grid.size, np.int64) if grid.size <= _FEW_BLOCKS else weights
+                blocks = np.arange(len(weights))
             try:
                 grid.run(blocks, weights, COUNT_BUDGET, checked=False)
             except OutOfWorkError:

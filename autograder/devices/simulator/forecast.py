@@ -50,6 +50,7 @@ class Forecast:
     coverage: frozenset[Covered]
     costs: tuple[_Cost, ...]  # of each launch
     grids: tuple[int, ...]
+    reads_flags: bool  # some launch's blocks do, of each other
 
     def cost(self, blocks: Sequence[int] | None = None) -> float:
         """Return the work of simulating so many blocks of each launch, or all of them."""
@@ -60,11 +61,13 @@ class Forecast:
 def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str], target: Target) -> Forecast:
     """Forecast a plan. Raise AnswerError for a loop that is sure never to end; other faults only cut it short."""
     session, coverage, costs = Session.on(plan, storages, target), set[Covered](), []
+    reads_flags = False
     for step in plan.steps:
         if isinstance(step, Fill):
             session.fill(step)
             continue
         whole, trace = Grid(step, session), _trace(step, session, inputs)
+        reads_flags |= whole.program.polls.reads_flags
         kernel = hash(design(step))
         lines, block_costs = _basic_blocks(step.kernel.ptx, step.kernel.entry, step.kernel.part, target.arch)
         coverage |= {(kernel, *line) for rank in trace.visits for line in lines[rank]}
@@ -73,7 +76,7 @@ def forecast(plan: Plan, storages: Mapping[str, Storage], inputs: Collection[str
         scale = 1 if trace.is_finished else _UNFINISHED
         of_a_block = by_lane * round_up(prod(step.block), WARP) + by_block
         costs.append(_Cost(scale * fixed, scale * of_a_block * prod(step.cluster), whole.batch_size))
-    return Forecast(frozenset(coverage), tuple(costs), tuple(map(launch_size, plan.launches)))
+    return Forecast(frozenset(coverage), tuple(costs), tuple(map(launch_size, plan.launches)), reads_flags)
 
 
 @lru_cache(maxsize=64)

@@ -78,6 +78,7 @@ class Session:
     output: Output = field(default_factory=Output)
     work: float = 0
     counting: bool = True  # of loads and stores, with their sectors and bank conflicts
+    holds_back: bool = True  # one block of a launch whose blocks read each other's flags; see `Scheduler`
     crowded: bool = False  # where blocks read each other's flags, the first batch is all that the card can hold
     observers: Sequence[Watch] = ()  # besides the checks and the counters
     undefined: UndefinedValues = field(default_factory=UndefinedValues)
@@ -174,11 +175,11 @@ class Grid:
         order = HappensBefore(batch, self._time)
         machine = Machine(batch, memory, order, session.counts, session.output, session.undefined)
         machine.work = _BATCH_COST
-        holds_back = self.program.polls.reads_flags and not self._is_slice and clusters[0] == 0
+        holds_back = session.holds_back and clusters[0] == 0 and not self._is_slice
         machine.observe(self._observers(machine, checked))
         try:
             with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-                Scheduler(self.program, machine, budget, holds_back).run()
+                Scheduler(self.program, machine, budget, holds_back and self.program.polls.reads_flags).run()
         finally:
             machine.close()
         self._time = order.now

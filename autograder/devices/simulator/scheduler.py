@@ -36,6 +36,7 @@ class Scheduler:
         self._warps = [0] * len(program.blocks)  # that ran each basic block
         self._last_turn: dict[int, float] = {}  # the work done when each loop last turned
         self._last_state: dict[int, tuple[Lanes, list[Value], int]] = {}  # of each polling loop, with its turns
+        self._waiting = 0  # the lanes that last polled in vain
         machine.registers = program.first_registers(machine.batch)
         start_undefined(machine.registers, program.doubtful_registers, machine.undefined)
 
@@ -85,6 +86,9 @@ class Scheduler:
         """Send the lanes on from a basic block, and return the rank to run next, with the machine set up for it."""
         machine, ways = self._machine, self._ways(block)
         spins_at = block.rank if block.polls and self._is_spinning(block) else None
+        if spins_at is not None and block.waits:
+            machine.counts[block.loop_line or 0].waits_in_turn += machine.lanes.size < self._waiting
+            self._waiting = machine.lanes.size
         if len(ways) == 1 and not self._paths and spins_at is None:
             wait = self._blocks[ways[0][0]].wait
             if wait is None or wait.is_block_barrier:

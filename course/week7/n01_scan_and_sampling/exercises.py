@@ -23,6 +23,11 @@ GLOBAL_ATOMICS = Metric(
     lambda work: per(work.counters.global_atomics, work.least_bytes / 1000),
     "Count in shared memory, and give each block many more codes than it has bins to hand in.",
 )
+WAITS_IN_TURN = Metric(
+    "tiles that wait in turn",
+    lambda work: work.counters.waits_in_turn,
+    "The tiles wait for each other in a chain. Publish each tile's own sum before it waits for anything.",
+)
 
 
 def histogram_arguments(draw: Draw, n: int) -> dict[str, Argument]:
@@ -144,8 +149,14 @@ EXERCISES = (
             case=case(n=MOST_LENGTHS),
             baseline=BARE_COPY,
             target=0.6,
-            techniques=(TRAFFIC.at_most(1.2), LOAD_SECTORS.at_most(9), STORE_SECTORS.at_most(9)),
+            techniques=(
+                TRAFFIC.at_most(1.2),
+                WAITS_IN_TURN.at_most(2),
+                LOAD_SECTORS.at_most(9),
+                STORE_SECTORS.at_most(9),
+            ),
             beside=SCANS,
+            counted=case(n=2**18),  # few enough tiles to run them all, however the blocks share them out
         ),
         mistakes=(
             Mistake(

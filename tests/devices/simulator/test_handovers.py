@@ -224,6 +224,12 @@ def test_a_look_back_can_be_counted():
     assert Simulator().count(plan, {}).complete
 
 
+@pytest.mark.parametrize(("source", "waits"), [((PACKED,), 0), ((LOOK_BACK,), 0), ((REF,), BLOCKS - 2)])
+def test_only_a_chain_waits_in_turn(source, waits):
+    plan = plan_for(cuda_kernel(kernel(*source)), BLOCKS, THREADS, arrays())
+    assert Simulator().count(plan, {}).waits_in_turn == waits
+
+
 @triton.jit
 def locked_sum(out, lock, TAKE: tl.constexpr, GIVE: tl.constexpr, BARRIER: tl.constexpr, SCOPE: tl.constexpr):
     i = tl.arange(0, 128)

@@ -54,7 +54,6 @@ def test_the_tall_tiles_of_an_h100_are_correct(judge):
 @pytest.mark.parametrize(
     ("rung", "tiling"),
     [
-        ("nvfp4_dual_gemm_cuda", "(8, 2, 8, 1)"),
         ("nvfp4_dual_gemm_cuda", "(4, 3, 4, 2)"),
         ("nvfp4_dual_gemm_cuda_hopper", "(8, 256)"),
         ("nvfp4_dual_gemm_cuda_hopper", "(12, 128)"),

@@ -18,6 +18,7 @@ from course.common.dual_gemm import (
     silu,
 )
 
+from .rungs import CUDA_RUNGS, CUDA_TIERS
 from .unfused import DECODE_CUBLAS_GATE, FP16_CUBLAS_GATE
 
 NOTEBOOK = "week3/day17_dual_gemm"
@@ -30,7 +31,6 @@ INSTRUCTIONS_PER_MMA = Metric(
     "Multiply with `mma`, decode several values with each instruction, and enlarge the tile of c, so that each decoded "
     "value serves more products.",
 )
-TIERS = (("bronze", 0.2), ("silver", 0.6), ("gold", 1.0))
 
 # The notebook's decoder leaves each operand 2^7 too small. SiLU is not linear, so c is off by no constant factor.
 FACTOR_MISTAKES = (
@@ -68,12 +68,13 @@ EXERCISES = (
             further=DUAL_TIMED[1:],
             baseline=DECODE_CUBLAS_GATE,
             beside=(FP16_CUBLAS_GATE,),
-            target=TIERS[0][1],
-            tiers=TIERS,
+            target=CUDA_TIERS["bronze"],
+            tiers=tuple(CUDA_TIERS.items()),
             on_blackwell=(INSTRUCTIONS_PER_MMA.at_most(20), BANK_CONFLICTS.at_most(3), ENOUGH_BLOCKS),
             counted=DUAL_COUNTED,
             flops=DUAL_FLOPS,
         ),
+        rungs=CUDA_RUNGS,
         mistakes=(*FACTOR_MISTAKES, *DUAL_MISTAKES),
         hints=(
             "Start from your `gemm_pipelined`, with one set of tiles and no `cp.async`. Its `start_copy` becomes a "

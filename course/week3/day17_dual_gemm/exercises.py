@@ -1,7 +1,6 @@
 """NVFP4 on tensor cores: one GEMM, then the contest's gated pair of them, c = silu(a b1^T) * (a b2^T)."""
 
 from autograder.exercises.cases import case
-from autograder.exercises.metrics import Metric
 from autograder.exercises.model import KernelExercise, Speed
 from course.common.dual_gemm import (
     DUAL_CASES,
@@ -20,19 +19,13 @@ from course.common.dual_gemm import (
 
 from . import cuda_lab
 from .cuda_lab import NOTEBOOK
+from .rungs import TRITON_RUNGS, TRITON_TIERS, instructions, loads
 from .unfused import DECODE_CUBLAS_GATE, FP16_CUBLAS_GATE
 
-INSTRUCTIONS = Metric(
-    "warp instructions per 1,000 multiply-adds",
-    lambda work: work.counters.instructions / (2 * DUAL_COUNTED.weight / 1000),
-    "Give `tl.dot` FP16 blocks, and enlarge the tile of c, so that each decoded value serves more multiply-adds.",
+INSTRUCTIONS = instructions(
+    "Give `tl.dot` FP16 blocks, and enlarge the tile of c, so that each decoded value serves more multiply-adds."
 )
-LOADS = Metric(
-    "load requests per million multiply-adds",
-    lambda work: work.counters.global_load_requests / (2 * DUAL_COUNTED.weight / 1e6),
-    "Load each byte of codes once, in a block of neighbouring bytes, and take both of its nibbles from that.",
-)
-TIERS = (("bronze", 0.12), ("silver", 0.55), ("gold", 1.2))
+LOADS = loads("Load each byte of codes once, in a block of neighbouring bytes, and take both of its nibbles from that.")
 
 
 EXERCISES = (
@@ -72,12 +65,13 @@ EXERCISES = (
             further=DUAL_TIMED[1:],
             baseline=DECODE_CUBLAS_GATE,
             beside=(FP16_CUBLAS_GATE,),
-            target=TIERS[0][1],
-            tiers=TIERS,
+            target=TRITON_TIERS["bronze"],
+            tiers=tuple(TRITON_TIERS.items()),
             on_blackwell=(INSTRUCTIONS.at_most(30), LOADS.at_most(450), ENOUGH_BLOCKS),
             counted=DUAL_COUNTED,
             flops=DUAL_FLOPS,
         ),
+        rungs=TRITON_RUNGS,
         mistakes=DUAL_MISTAKES,
         hints=(
             "Copy your `nvfp4_gemm` and its helpers into this cell. Get the plain layout right first: the blocked "

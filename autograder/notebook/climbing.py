@@ -29,13 +29,15 @@ def climb(exercise_id: str, rung: int) -> None:
         raise ValueError(f"{exercise_id} has rungs 1 to {len(exercise.rungs)}")
     climbed = _climbed[exercise_id]
     answer = workspace().answer(exercise_id)
-    if same := [number for number in climbed if climbed[number].correctness.answer == answer and number < rung]:
-        print(f"Your answer is still that of rung {same[0]}. Edit it, run it, then run this cell again.")
-    elif verdict := _measured(exercise):
-        climbed[rung] = verdict
-        show(rung_report(exercise, rung, rung_progress(workspace().judge.sandbox, verdict, exercise.rungs[rung - 1])))
-    else:
-        climbed.pop(rung, None)
+    climbed.pop(rung, None)
+    unchanged = next((below for below in climbed if below < rung and climbed[below].correctness.answer == answer), None)
+    if verdict := climbed[unchanged] if unchanged else _measured(exercise):
+        progress = rung_progress(workspace().judge.sandbox, verdict, exercise.rungs[rung - 1])
+        if unchanged and not progress.is_reached:
+            print(f"Your answer is still that of rung {unchanged}. Edit it, run it, then run this cell again.")
+        else:  # an answer that is run through every rung's cell ends at the highest that it reaches
+            climbed[rung] = climbed.pop(unchanged) if unchanged else verdict
+        show(rung_report(exercise, rung, progress))
     _draw_yours(exercise, {number: climbed[number] for number in sorted(climbed) if number <= rung})
     _draw_reference(exercise, rung)
 

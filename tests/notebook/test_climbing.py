@@ -16,6 +16,7 @@ RUNGS = (
     Rung("vector_add", "a start", speed=0.1),
     Rung("vector_add", "too fast", speed=5, advice="Try harder."),
     Rung("vector_add", "few threads", techniques=(THREADS.at_most(1),)),
+    Rung("vector_add", "within reach", speed=0.2),
 )
 
 
@@ -42,6 +43,11 @@ def test_it_says_what_to_do_next(climb, rung, words):
 def test_an_unchanged_answer_is_not_measured_as_the_next_rung(climb):
     climb(1)
     assert "still that of rung 1" in climb(2)
+
+
+def test_an_unchanged_answer_is_credited_with_a_later_rung_that_it_reaches(climb):
+    climb(1)
+    assert "Rung 4, within reach: reached" in climb(4)
 
 
 def test_a_wrong_answer_is_shown_its_failure(climb):

@@ -128,7 +128,7 @@ class Accesses:
             cycles = float(wavefronts(offsets, width, pairs=name == "LDS").mean())
         self.conflicts[operation.opcode, operation.ptx_line] = max(cycles - least, 0)
         latency = rates.SHARED_LATENCY + (rates.WAVEFRONT_LATENCY - 1) * (cycles - 1)
-        if name == "ATOMS" and events:
+        if name == "ATOMS" and events and "POPC" not in operation.opcode:  # adding 1, lanes with one address go as one
             retries = float(np.mean([repeats(each.offsets).mean() for each in events])) - 1
             is_loop = "CAS" in operation.opcode
             cycles += 1 + retries * (rates.RETRY if is_loop else 1)

@@ -47,7 +47,8 @@ struct Ring {
 
 // Starts scores = queries keysᵀ, for the 64 queries from `row` on. A descriptor counts in units of 16 bytes.
 template <int QUERIES, int KEYS, int DIM>
-__device__ void start_scores(float (&scores)[KEYS / 2], const Tile<QUERIES, DIM>& q, int row, const Tile<KEYS, DIM>& k) {
+__device__ void start_scores(float (&scores)[KEYS / 2], const Tile<QUERIES, DIM>& q, int row,
+                             const Tile<KEYS, DIM>& k) {
     uint64_t a = descriptor_128(q.panels[0][row]), b = descriptor_128(&k);
     wgmma_fence(scores);
     #pragma unroll
@@ -106,8 +107,8 @@ __device__ float row_maximum(const float (&scores)[SCORES], int r) {
 template <int DIM>
 struct Summary {
     float m[2], d[2] = {}, total[DIM / 2] = {};
-    float rescale[2];      // what `total` has yet to be multiplied by,
-    bool m_rose = false;   // if it rose for any query of the warp
+    bool m_rose = false;  // in the last pass, for any query of the warp
+    float rescale[2];     // if so, what `total` has yet to be multiplied by
 
     // Turns the first tile's scores into weights.
     template <int SCORES>
@@ -179,17 +180,22 @@ struct Summary {
 // So each block gets about the same work, with no counter to share.
 struct Jobs {
     int heads, tiles, section_heads;
-    int round = 0, head, tile;
+    int head, tile;  // of the job that was taken last
 
-    __device__ bool next() {
-        int job = round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
-        ++round;
-        if (job >= heads * tiles) return false;
+    __device__ static int seat(int round) { return round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x; }
+
+    // How many this block gets.
+    __device__ int count() const {
+        int whole_rounds = heads * tiles / gridDim.x;
+        return whole_rounds + (seat(whole_rounds) < heads * tiles % gridDim.x);
+    }
+
+    __device__ void take(int round) {
+        int job = round * gridDim.x + seat(round);
         int section = job / (section_heads * tiles), place = job % (section_heads * tiles);
         int size = min(section_heads, heads - section * section_heads), later = (heads - 1) / section_heads - section;
         head = section * section_heads + place % size;
         tile = later % 2 ? place / size : tiles - 1 - place / size;
-        return true;
     }
 };
 
@@ -219,7 +225,8 @@ flash_attention_kernel(const __grid_constant__ CUtensorMap q_map, const __grid_c
     if (role == 0) {
         lower_registers<32>();  // the producer gives its registers to the consumers
         if (threadIdx.x > 0) return;
-        for (unsigned job = 0; jobs.next(); ++job) {
+        for (int job = 0; job < jobs.count(); ++job) {
+            jobs.take(job);
             queries.send(job, &q_map, jobs.head, jobs.tile * QUERIES);
             for (int first = 0; first < keys_seen((jobs.tile + 1) * QUERIES); first += KEYS) {
                 ring.send(t++, &k_map, jobs.head / group, first);
@@ -236,7 +243,8 @@ flash_attention_kernel(const __grid_constant__ CUtensorMap q_map, const __grid_c
         };
         if (role == CONSUMERS) pass_turn();
 
-        for (unsigned job = 0; jobs.next(); ++job) {
+        for (int job = 0; job < jobs.count(); ++job) {
+            jobs.take(job);
             int row = 64 * (role - 1), top = jobs.tile * QUERIES + row;  // the warpgroup's first query
             int upper = top + threadIdx.x % WARPGROUP / 32 * 16 + threadIdx.x % 32 / 4;  // and the lane's
             float scores[KEYS / 2];

@@ -10,7 +10,7 @@ from autograder.exercises.cases import case
 from autograder.judge.trial import Trial, outside_bound
 from course.common.nvfp4 import decoded_rows
 from course.week7.n02_norms_and_gradients import gradients
-from course.week7.n02_norms_and_gradients.quantized_norm import FAMILIES
+from course.week7.n02_norms_and_gradients.quantized_norm import FAMILIES, NEAR_TIE
 
 FP4, FP8 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn
 
@@ -55,3 +55,10 @@ def test_the_longest_sum_of_dweight_may_go_one_atomic_at_a_time_and_may_lose_no_
     x, dy = trial.inputs["x"][rows], trial.inputs["dy"][rows]
     terms = dy * x / np.sqrt(np.mean(x * x, axis=1, keepdims=True) + np.float32(trial.given["eps"]))
     assert outside_bound(np.cumsum(terms, axis=0)[-1], trial.expected["dweight"]).any() != passes
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_squares_that_are_added_one_by_one_move_no_value_across_a_tie(family):
+    x = trial_of("rmsnorm_nvfp4", family, rows=16, k=16384).inputs["x"]
+    rough, exact = (np.sqrt(np.cumsum(x.astype(dtype) ** 2, axis=1)[:, -1]) for dtype in (np.float32, np.float64))
+    np.testing.assert_allclose(rough, exact, rtol=0.8 * NEAR_TIE)

@@ -80,7 +80,8 @@ def _inputs(draw: Draw, rows: int, k: int, size: float, global_scale: float) -> 
     x = size * draw(min(rows, DISTINCT_ROWS), k, family="normal")
     x *= 2 ** draw.rng.uniform(-2, 2, (len(x), 1))
     if draw.family == "uneven":  # groups that fall below the smallest scale, a group of zeros, and a row of zeros
-        x *= 0.25 ** (np.arange(k) // BLOCK % 5)
+        place = np.arange(k) // BLOCK % 64
+        x *= np.where(place < 5, 0.25**place, 1)  # few, since a long FP32 sum loses the squares of such values
         x[:, BLOCK : 2 * BLOCK] = x[1::7] = 0
     weight = (draw(k, family="positive") * draw.rng.choice([1, 1, 1, -1], k)).astype(np.float16)
     x, unsettled = x.astype(np.float16), np.arange(len(x))

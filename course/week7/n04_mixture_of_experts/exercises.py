@@ -47,7 +47,7 @@ EXERCISES = (
             target=TIERS[0][1],
             tiers=TIERS,
             techniques=(LAUNCHES.at_most(3),),
-            on_blackwell=(INSTRUCTIONS.at_most(60), ENOUGH_BLOCKS),
+            on_blackwell=(INSTRUCTIONS.at_most(25), ENOUGH_BLOCKS),
             counted=case("summable", m=ROWS, n=N, k=K),
             flops=problem.FLOPS,
         ),
@@ -76,10 +76,9 @@ EXERCISES = (
             "Start from `double_all` for the table and the search, and from your `nvfp4_gemm` for the tile. Everything "
             "that was an argument of that kernel is now loaded from the program's row of the table.",
             "A group has ⌈M / BLOCK_M⌉ × ⌈N / BLOCK_N⌉ tiles. Take your tile's number within its group, and part it "
-            "with `//` and `%`. K is no longer a `tl.constexpr`, but `range` takes a loaded number too.",
-            "Convert the sizes to `tl.int32`, and promise that K is a multiple of 256, or each row's start could be "
-            "any byte. An empty group has the same end as the one before it, so count the ends that are `<=` your "
-            "number.",
+            "with `//` and `%`. `range` takes a loaded number as it takes an argument.",
+            "Promise that K is a multiple of 256, or a row could start at any byte. Promise nothing of M or N. An "
+            "empty group has the same end as the one before it, so count the ends that are `<=` your number.",
         ),
     ),
 )

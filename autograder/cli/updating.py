@@ -37,6 +37,8 @@ def update_course_folder(course: Course) -> None:
     if not Course.shipped().notebooks("source"):
         raise CourseError("This is a student's checker. A course folder needs the instructor's package.")
     found = corrections_for(course)
+    for message in found.left_out:
+        print(message)
     if not (found.contents or found.kept or course_folder.old_files(course) or shipped.is_behind(course)):
         shipped.record_release(course)
         print("The course folder is up to date.")

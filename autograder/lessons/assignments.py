@@ -95,5 +95,9 @@ def released_exercises(course: Course, folder: Path | None = None) -> dict[str, 
     A checker alone has no release/, as on a hub. The notebooks are then those fetched into the learner's `folder`.
     """
     paths = course.notebooks("release") or (files_in(folder, "*/*.ipynb") if folder else [])
-    texts = {notebook_name(path): path.read_text(encoding="utf-8-sig", errors="replace") for path in paths}
-    return {exercise: name for name, text in texts.items() for exercise in _TEST_ID.findall(text)}
+    return {exercise: notebook_name(path) for path in paths for exercise in exercises_asked(path)}
+
+
+def exercises_asked(notebook: Path) -> list[str]:
+    """Return the ids of the exercises that a released notebook tests."""
+    return _TEST_ID.findall(notebook.read_text(encoding="utf-8-sig", errors="replace"))

@@ -157,9 +157,13 @@ def lesson_of(notebook: str) -> Lesson | None:
 
 
 def find_lesson(name: str) -> Lesson:
-    """Return the lesson with this notebook's name, with or without its week, or with this key."""
+    """Return the lesson with this notebook's name, with or without its week, or with this key.
+
+    An instructor's own comes before a shipped one, which a later release may have added.
+    """
     lessons = all_lessons()
     found = [each for each in lessons if name in (each.notebook, each.name, each.key)]
+    found = [each for each in found if not each.folders[0].is_relative_to(Course.shipped().lessons)] or found
     if len(found) > 1:
         raise CourseError(f"{name!r} names both {found[0].notebook} and {found[1].notebook}. Rename one of them.")
     if not found:

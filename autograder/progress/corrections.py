@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autograder.course import Course, files_in
 from autograder.notebook_file import Cell, read_cells
-from autograder.progress.shipped import cell_digest, digests_of, given_to, role_of, text_digest
+from autograder.progress.shipped import cell_digest, given_to, offered_to, role_of, text_digest
 from autograder.progress.working_copy import copy_file
 from autograder.stored import replacing
 
@@ -18,6 +18,7 @@ _ONE_ANSWER = (".py", ".cu")  # a launcher and its kernels are replaced together
 class Corrections:
     contents: dict[str, bytes | None] = field(default_factory=dict)  # by path in the folder; None removes the file
     kept: list[str] = field(default_factory=list)  # what both the instructor and this release have changed
+    left_out: list[str] = field(default_factory=list)  # a message for each new week or notebook that is not added
     retested: set[str] = field(default_factory=set)  # the weeks whose tests or reference solutions change
 
     def apply(self, course: Course, backups: Path) -> None:
@@ -37,8 +38,8 @@ class Corrections:
 
 def corrections_for(course: Course) -> Corrections:
     """Work out what would bring a course folder to this release. Nothing is written."""
-    shipped, found = Course.shipped(), Corrections()
-    given, now = given_to(course), digests_of(shipped)
+    given, (now, clashes) = given_to(course), offered_to(course)
+    shipped, found = Course.shipped(), Corrections(left_out=[clash.message for clash in clashes])
     gone = {Path(name) for name in (*given.files, *given.notebooks) if not (course.root / name).exists()}
     weeks = {path.parent.name for path in gone if path.parts[0] == "source" and not files_in(course.root / path.parent)}
 
@@ -62,19 +63,12 @@ def corrections_for(course: Course) -> Corrections:
                 found.retested.add(path.parent.name)
     for name, cells in now.notebooks.items():
         if (course.root / name).exists():
-            if name not in given.notebooks and not _shares_cells(course.root / name, cells):
-                found.kept.append(name)
-            elif list(cells.items()) != list(given.notebooks.get(name, {}).items()):
+            if list(cells.items()) != list(given.notebooks.get(name, {}).items()):
                 _merge_notebook(course, name, given.notebooks.get(name, {}), found)
         elif not is_withdrawn(Path(name)):
             found.contents[name] = (shipped.root / name).read_bytes()
             found.retested.add(Path(name).parent.name)
     return found
-
-
-def _shares_cells(path: Path, digests: dict[str, str]) -> bool:
-    """Return whether a notebook is a copy of the shipped one, and not the instructor's own of the same name."""
-    return 2 * sum(str(cell.id) in digests for cell in read_cells(path)) > len(digests)
 
 
 def _merge_notebook(course: Course, name: str, given: dict[str, str], found: Corrections) -> None:

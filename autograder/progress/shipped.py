@@ -7,6 +7,7 @@ from typing import Any
 
 from autograder.course import Course, files_in
 from autograder.notebook_file import Cell, read_cells
+from autograder.progress.clashes import Clash, clashes_in
 from autograder.stored import Stored
 
 RECORD = ".shipped.json"  # in a course folder
@@ -37,15 +38,25 @@ def given_to(course: Course) -> Digests:
     return Digests.read(own if own.exists() else Course.shipped().lessons / FIRST_RECORD)
 
 
+def offered_to(course: Course) -> tuple[Digests, list[Clash]]:
+    """Return the digests of what this release has for a course folder, and what it must leave out of it."""
+    given, now = given_to(course), digests_of(Course.shipped())
+    had = {*given.files, *given.notebooks}
+    clashes = list(clashes_in(course, had, now.notebooks))
+    left_out = {path for clash in clashes for path in clash.paths} - had
+    files = {name: digest for name, digest in now.files.items() if name not in left_out}
+    notebooks = {name: cells for name, cells in now.notebooks.items() if name not in left_out}
+    return Digests(files=files, notebooks=notebooks), clashes
+
+
 def record_release(course: Course) -> None:
-    digests_of(Course.shipped()).write(course.root / RECORD)
+    offered_to(course)[0].write(course.root / RECORD)
 
 
 def is_behind(course: Course) -> bool:
     """Return whether a course folder's record is of another release. A student's checker has none to compare with."""
-    shipped = Course.shipped()
-    is_known = (course.root / RECORD).exists() and bool(shipped.notebooks("source"))
-    return is_known and given_to(course) != digests_of(shipped)
+    is_known = (course.root / RECORD).exists() and bool(Course.shipped().notebooks("source"))
+    return is_known and given_to(course) != offered_to(course)[0]
 
 
 def text_digest(path: Path) -> str:

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from autograder.course import Course, CourseError, files_in
+from autograder.progress.namesakes import set_namesakes_apart
 
 BACKUPS = "backups"
 _NOT_THE_LEARNERS = (BACKUPS, "source", "release", "submitted", "autograded", "feedback", "exchange")
@@ -23,13 +24,17 @@ def copy_missing(course: Course, folder: Path) -> list[Path]:
     release = course.root / "release"
     if not course.notebooks("release"):
         raise CourseError(f"There are no notebooks in {release}.")
-    added = []
-    for original in sorted(path for path in release.glob("*/*") if path.is_file()):
-        name = original.relative_to(release)
-        if not os.path.lexists(folder / name):
-            copy_file(original, folder / ORIGINALS / name)
-            added.append(copy_file(original, folder / name))
-    return added
+    names = sorted(path.relative_to(release) for path in release.glob("*/*") if path.is_file())
+    missing = [name for name in names if not os.path.lexists(folder / name)]
+    if course == Course.shipped():  # in a class's release, an id stays the class's, whichever notebook it moves to
+        ours = {name.name for name in names}
+        foreign = [path for path in files_in(folder / ORIGINALS, "*/*.ipynb") if path.name not in ours]
+        new = [release / name for name in missing if not (folder / ORIGINALS / name).exists()]
+        set_namesakes_apart(folder, foreign, new)
+    for name in missing:
+        copy_file(release / name, folder / ORIGINALS / name)
+        copy_file(release / name, folder / name)
+    return [folder / name for name in missing]
 
 
 def own_notebooks(folder: Path) -> list[Path]:

@@ -8,9 +8,10 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from autograder.course import Course, CourseError
+from autograder.lessons import catalog
 from autograder.progress.corrections import corrections_for
 from autograder.progress.course_folder import require_current
-from autograder.progress.shipped import record_release
+from autograder.progress.shipped import FIRST_RECORD, record_release
 
 NOTEBOOK, LAUNCHER, KERNEL = "source/week1/a.ipynb", "kernels_solution/week1/x.py", "kernels_solution/week1/x.cu"
 FIRST = {"intro": "1", "example": "2", "x-terms": "3", "x-correct": "4", "end": "5"}
@@ -40,6 +41,7 @@ def folders(tmp_path, monkeypatch):
     for name, content in {NOTEBOOK: FIRST, LAUNCHER: "launch\n", KERNEL: "kernel\n"}.items():
         write(shipped, name, content)
     write(shipped, "course/moved.toml", (Course.shipped().lessons / "moved.toml").read_text())
+    write(shipped, f"course/{FIRST_RECORD}", "{}")
     monkeypatch.setattr(Course, "shipped", lambda: Course(shipped))
     record_release(Course(shutil.copytree(shipped, own)))
 
@@ -107,12 +109,55 @@ def test_new_files_are_added_but_not_to_a_withdrawn_week(folders):
 
 
 def test_the_instructors_own_files_are_kept_when_a_release_takes_their_names(folders):
-    names = {"kernels_solution/week2/y.py": ("mine", "new"), "source/week2/c.ipynb": ({"mine": ""}, FIRST)}
+    names = {"kernels_solution/week1/y.py": ("mine", "new"), "source/week1/c.ipynb": ({"mine": ""}, {"intro": ""})}
     for name, (own, shipped) in names.items():
         write(folders.own, name, own)
         write(folders.shipped, name, shipped)
     found = folders.update()
-    assert (found.kept, found.contents) == (list(names), {})
+    assert (found.kept, found.contents) == (["kernels_solution/week1/y.py"], {})
+    assert "week1/c, since you have a notebook of that name" in found.left_out[0]
+
+
+NEW_WEEK = {"source/week2/c.ipynb": {"y-terms": ""}, "kernels_solution/week2/y.py": "new"}
+CLASHES = {  # a file of the instructor's, and what `update` says that they have
+    "a notebook in the week": ("source/week2/mine.ipynb", {"mine": ""}, "a week2 of your own"),
+    "only work for the week": ("submitted/complete/week2/mine.ipynb", {"mine": ""}, "a week2 of your own"),
+    "the exercise's id": ("kernels_solution/week1/y.py", "mine", "a solution y"),
+    "the lesson's key": ("course/week1/short/lesson.toml", 'title = "Mine"', "a lesson short"),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "reason"), CLASHES.values(), ids=CLASHES)
+def test_a_new_lesson_is_left_out_for_as_long_as_it_would_clash(folders, name, content, reason):
+    write(folders.own, name, content)
+    for each in (NEW_WEEK | {"course/week2/c/lesson.toml": 'title = "C"\nkey = "short"'}).items():
+        write(folders.shipped, *each)
+    for _ in range(2):
+        found = folders.update()
+        assert (found.contents, found.retested) == ({}, set())
+        assert f"since you have {reason}" in found.left_out[0]
+        require_current(Course(folders.own))
+    shutil.rmtree((folders.own / name).parent)
+    assert set(folders.update().contents) == set(NEW_WEEK)
+
+
+@pytest.mark.parametrize(
+    ("assignments", "is_added"),
+    [("[week2]", False), ('[hw]\nnotebooks = ["week2"]', False), ('[week2]\nnotebooks = ["mine"]', True)],
+)
+def test_a_new_week_joins_the_instructors_own_only_where_no_assignment_would_grow(folders, assignments, is_added):
+    write(folders.own, "source/week2/mine.ipynb", {"mine": ""})
+    write(folders.own, "assignments.toml", assignments)
+    for each in NEW_WEEK.items():
+        write(folders.shipped, *each)
+    assert set(folders.update().contents) == (set(NEW_WEEK) if is_added else set())
+
+
+def test_an_instructors_lesson_is_found_by_a_key_that_a_release_takes(folders, monkeypatch):
+    write(folders.own, "course/week1/short/lesson.toml", 'title = "Mine"')
+    write(folders.shipped, "course/week2/c/lesson.toml", 'title = "C"\nkey = "short"')
+    monkeypatch.setattr(catalog, "_chosen", [Course(folders.own)])
+    assert catalog.find_lesson("short").notebook == "week1/short"
 
 
 def test_a_folder_that_is_behind_is_told_to_update(folders):

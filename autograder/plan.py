@@ -58,6 +58,11 @@ class Target(Record):
     shared_limit: int  # bytes of shared memory that one block can have
     simulated: bool
 
+    @property
+    def sm_warps(self) -> int:
+        """The most warps that one SM holds at a time."""
+        return 64 if self.arch in (80, 90, 100, 103) else 48 if self.arch > 80 else 32
+
 
 class Kernel(Record):
     name: str  # as the learner wrote it

@@ -176,6 +176,16 @@ class CudaKernel(Runnable):
 class Launcher(Runnable):
     """The function of a `%%launcher` or `%%triton` cell. It runs in the sandbox, just as it does in a check."""
 
+    def fits(self, *args: Any) -> bool:
+        """Return whether this card allows its launches for these arguments. Nothing is run."""
+        try:
+            self._plan(self._answer, current_device().target, *args)
+        except AnswerError as error:
+            if error.finding.kind == "launch_error":
+                return False
+            raise
+        return True
+
     def ptx(self, *args: Any) -> Listing | None:
         """Return the PTX of the first kernel that it launches for these arguments."""
         target = current_device().target

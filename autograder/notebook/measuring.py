@@ -1,6 +1,7 @@
 """Timings in a notebook: measured on the reader's GPU, recorded on a named one, or estimated. Each says which."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -23,18 +24,40 @@ class Measured:
 def measure(key: str, experiment: Callable[[], Any]) -> Measured:
     """Run `experiment` if there is a GPU. If there is none, return what it gave when it was recorded under `key`.
 
-    Either way the values have been through JSON, so a dict's keys are strings.
+    The same goes for a GPU that has too little free memory for it. Either way the values have been through JSON, so a
+    dict's keys are strings.
     """
     gpu = workspace().judge.gpu
     if gpu is None:
-        record = results.recorded_experiment(key)
-        print(f"The simulator does not run this experiment. Its figures were recorded on an {record.measured_on.card}.")
-        return Measured(record.values, f"{record.measured_on.card} (recorded)")
+        return _recorded(key, "The simulator does not run this experiment.")
+    record, is_recording = None, bool(os.environ.get(RECORD_VARIABLE))
     with gpu.lock:
-        record = results.Experiment(measured_on=provenance(gpu), values=experiment())
-    if os.environ.get(RECORD_VARIABLE):
+        try:
+            record = results.Experiment(measured_on=provenance(gpu), values=experiment())
+        except Exception as error:
+            if is_recording or type(error).__name__ != "OutOfMemoryError":  # torch's or CuPy's
+                raise
+        _return_cached_memory()
+    if record is None:
+        return _recorded(key, f"Your {gpu.name} has too little free memory for this experiment.")
+    if is_recording:
         results.save(record, results.experiment_path(key))
     return Measured(record.model_dump(mode="json")["values"], gpu.name)
+
+
+def _recorded(key: str, reason: str) -> Measured:
+    print(reason, end=" ")
+    record = results.recorded_experiment(key)
+    print(f"Its figures were recorded on an {record.measured_on.card}.")
+    return Measured(record.values, f"{record.measured_on.card} (recorded)")
+
+
+def _return_cached_memory() -> None:
+    """Free what torch and CuPy keep for reuse, since checks and other open notebooks need the card's memory too."""
+    if cupy := sys.modules.get("cupy"):
+        cupy.get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
 
 
 def ladder(*exercise_ids: str, roofline: bool = False) -> None:

@@ -23,7 +23,7 @@ class Kernels:
 
     @property
     def target(self) -> Target:
-        """The card that the launch is for, with its `sm_count` and `shared_limit`."""
+        """The card that the launch is for, with its `sm_count`, `sm_warps` and `shared_limit`."""
         return self._require_host().target
 
     def tensor_map(

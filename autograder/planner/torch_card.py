@@ -12,7 +12,6 @@ from autograder.plan import MAX_THREADS, Target
 WARP_SIZE = 32
 REGISTERS = 64 << 10  # of an SM, on every supported card
 _RESERVED_SHARED_BYTES = 1024  # of each block, from sm_80 on
-_FULL_SIZE_ARCHS = (80, 90, 100, 103)  # whose SMs hold 2,048 threads
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def _properties(target: Target) -> _Properties:
         major=major,
         minor=minor,
         multi_processor_count=target.sm_count,
-        max_threads_per_multi_processor=2048 if target.arch in _FULL_SIZE_ARCHS else 1536 if major >= 8 else 1024,
+        max_threads_per_multi_processor=32 * target.sm_warps,
         shared_memory_per_block_optin=target.shared_limit,
         shared_memory_per_multiprocessor=target.shared_limit + _RESERVED_SHARED_BYTES * (major >= 8),
     )

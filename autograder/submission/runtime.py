@@ -168,6 +168,7 @@ class _ExportedKernels:
         return types.SimpleNamespace(
             arch=10 * card.major + card.minor,
             sm_count=card.multi_processor_count,
+            sm_warps=card.max_threads_per_multi_processor // 32,
             shared_limit=card.shared_memory_per_block_optin,
             simulated=False,
         )

@@ -78,7 +78,11 @@ class SimulatedDriver:
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     card = SimpleNamespace(
-        major=8, minor=0, multi_processor_count=TARGET.sm_count, shared_memory_per_block_optin=TARGET.shared_limit
+        major=8,
+        minor=0,
+        multi_processor_count=TARGET.sm_count,
+        max_threads_per_multi_processor=2048,
+        shared_memory_per_block_optin=TARGET.shared_limit,
     )
     monkeypatch.setattr(torch.version, "cuda", nvrtc.version())
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)

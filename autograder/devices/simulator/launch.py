@@ -58,7 +58,7 @@ _BATCH_BYTES = 128 << 20
 _BATCH_COST = 100_000
 _MAX_STATIC_SHARED = 48 << 10  # before sm_90a, from which on they may take all that a block can have
 _MAX_LOCAL = 512 << 10
-_SM_THREADS, _SM_BLOCKS, _RESERVED_SHARED = 2048, 32, 1024  # what an SM holds, and the bytes that a block costs
+_SM_BLOCKS, _RESERVED_SHARED = 32, 1024  # the blocks that an SM holds, and the bytes that a block costs
 _HEAP_BYTES = 24 << 20
 
 Watch = Callable[[Machine], Observer]  # makes the observer of one batch
@@ -163,7 +163,7 @@ class Grid:
         """The most clusters that the card could hold at once, whatever their registers."""
         launch, target = self._launch, self._session.target
         shared = self.program.layout.declared_shared_bytes + launch.shared_mem + _RESERVED_SHARED
-        by_threads = _SM_THREADS // round_up(prod(launch.block), WARP)
+        by_threads = WARP * target.sm_warps // round_up(prod(launch.block), WARP)
         blocks = min(_SM_BLOCKS, by_threads, (target.shared_limit + _RESERVED_SHARED) // shared)
         return target.sm_count * blocks // prod(launch.cluster)
 

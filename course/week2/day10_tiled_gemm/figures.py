@@ -132,13 +132,13 @@ def shared_roofline() -> None:
     axes.legend(frameon=False, fontsize=9)
 
 
-def registers_against_speed(sweep: Mapping[str, Mapping[str, float]], card: str) -> None:
+def registers_against_speed(sweep: Mapping[str, Mapping[str, float]], card: str, sm_warps: int = 64) -> None:
     """`sweep` gives the registers and the TFLOP/s for each number of points, in blocks of 256 threads."""
     occupancy, speed = plots.canvas(3.3, cols=2, sharey=True)
     labels = [f"{points}: {run['registers']} registers" for points, run in sweep.items()]
     # An SM has 65,536 registers, dealt to a thread in eights.
-    threads = [min(2048, 65536 // (256 * 8 * -(-run["registers"] // 8)) * 256) for run in sweep.values()]
-    plots.bars(dict(zip(labels, threads, strict=True)), "threads on an H100's SM", "Occupancy", labels, axes=occupancy)
+    threads = [min(32 * sm_warps, 65536 // (256 * 8 * -(-run["registers"] // 8)) * 256) for run in sweep.values()]
+    plots.bars(dict(zip(labels, threads, strict=True)), "threads on an SM", "Occupancy", labels, axes=occupancy)
     plots.bars(
         {label: run["tflops"] for label, run in zip(labels, sweep.values(), strict=True)}, "TFLOP/s", card, axes=speed
     )

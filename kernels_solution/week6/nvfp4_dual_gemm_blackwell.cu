@@ -37,7 +37,8 @@ __global__ void dual_kernel(MAP a, MAP b1, MAP b2, MAP sfa, MAP sfb1, MAP sfb2, 
         done.init(1);
         fence_proxy_async();
     }
-    // STEP: allocate for the pair, and wait until both blocks are ready.
+    // STEP: wait until both blocks have started, allocate for the pair, and wait until both are ready.
+    cluster_sync();
     if (warp == 1) tmem_alloc<2>(&slot, COLUMNS);
     cluster_sync();  // the other block is about to signal these mbarriers
     // END STEP

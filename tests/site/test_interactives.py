@@ -259,6 +259,7 @@ def test_softmax_breaks_where_numpys_does(facts, name, dtype):
         ("tensor-memory-map", {}, {"column": 128 + 4 + 2, "lane": 6, "byte": 2, "used": 144, "allocated": 256}),
         ("tensor-memory-map", {"wanted": "a sum", "products": 2}, {"column": 100, "lane": 70, "allocated": 512}),
         ("tensor-memory-map", {"wanted": "a scale of B", "width": 256, "row": 200}, {"column": 264 + 8 + 6, "lane": 8}),
+        ("tensor-memory-map", {"wanted": "a scale of B", "width": 64, "row": 40}, {"column": 72 + 4 + 1, "used": 80}),
     ],
 )
 def test_a_case_worked_by_hand(facts, name, setting, expected):

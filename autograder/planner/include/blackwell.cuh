@@ -6,7 +6,8 @@
 // ---- Tensor memory ----
 
 // A whole warp calls this, once. `columns` is a power of two from 32 to 512. Their address goes to `slot`, in shared
-// memory, which the other warps read after a barrier.
+// memory, which the other warps read after a barrier. In a pair, the same warp of each block calls it, and only
+// after a cluster_sync().
 template <int BLOCKS = 1>
 WRAPPER void tmem_alloc(unsigned* slot, unsigned columns) {
     asm volatile("tcgen05.alloc.cta_group::%2.sync.aligned.shared::cta.b32 [%0], %1;"

@@ -14,7 +14,7 @@ WRAPPER unsigned shared_address(const void* pointer) { return __cvta_generic_to_
 struct Mbarrier {
     uint64_t state;
 
-    // One thread calls this. Before anyone uses the barrier: fence_proxy_async(), and then a barrier for all who will.
+    // One thread calls this. Then come fence_proxy_async(), if the TMA will use it, and a barrier for all who will.
     WRAPPER void init(unsigned arrivals) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(shared_address(this)), "r"(arrivals) : "memory");
     }
@@ -34,7 +34,7 @@ struct Mbarrier {
     }
 };
 
-// Lets the TMA and the tensor cores see what this thread has written to shared memory.
+// Puts this thread's loads and stores of shared memory before what the TMA and the tensor cores go on to do there.
 WRAPPER void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // ---- TMA ----
@@ -169,7 +169,8 @@ WRAPPER unsigned cluster_address(const void* pointer, unsigned rank) {
     return address;
 }
 
-// One arrival at the copy of `barrier` in block `rank`, which must not have exited.
+// One arrival at the copy of `barrier` in block `rank`, which must not have exited. It is only a signal: to hand
+// that block what a thread has stored, use cluster_sync().
 WRAPPER void arrive_at(Mbarrier* barrier, unsigned rank) {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" :: "r"(cluster_address(barrier, rank)) : "memory");
 }

@@ -2,6 +2,7 @@ import { cells, choice, demand, interactive, note, whole } from "./kit.js";
 
 const LANES = 128, COLUMNS = 512, WARP = 32;
 const MMA_K = 64, GROUP = 16; // an NVFP4 MMA's steps, and those that share a scale
+const scaleColumns = (rows) => Math.max(rows, LANES) / WARP; // for one MMA; a copy fills 4 columns, even for 64 rows
 const [SUM, A_SCALE, B_SCALE] = ["a sum", "a scale of A", "a scale of B"];
 
 export default interactive({
@@ -11,18 +12,18 @@ export default interactive({
     wanted: choice("Find", [SUM, A_SCALE, B_SCALE], A_SCALE), row: whole("Row", 70, 0, 255), index: whole("Column n, or step k", 100, 0, 255),
   },
   compute({ width, products, depth, wanted, row, index }) {
-    const aStart = products * width, bStart = aStart + (depth / MMA_K) * (LANES / WARP);
-    const used = bStart + products * (depth / MMA_K) * (width / WARP);
+    const aStart = products * width, bStart = aStart + (depth / MMA_K) * scaleColumns(LANES);
+    const used = bStart + products * (depth / MMA_K) * scaleColumns(width);
     demand(used <= COLUMNS, `The sums take ${aStart} columns and the scales ${used - aStart}, and there are only ${COLUMNS}.`);
     const rows = wanted === B_SCALE ? width : LANES, indices = wanted === SUM ? width : depth;
     demand(row < rows && index < indices, `Here a row is 0 to ${rows - 1}, and a ${wanted === SUM ? "column" : "step"} 0 to ${indices - 1}.`);
-    const scaleColumn = (wanted === A_SCALE ? aStart : bStart) + Math.floor(index / MMA_K) * (rows / WARP) + Math.floor(row / WARP);
+    const scaleColumn = (wanted === A_SCALE ? aStart : bStart) + Math.floor(index / MMA_K) * scaleColumns(rows) + Math.floor(row / WARP);
     const place = wanted === SUM ? { column: index, lane: row, byte: 0 } : { column: scaleColumn, lane: row % WARP, byte: (index % MMA_K) / GROUP | 0 };
     return { aStart, bStart, used, allocated: 2 ** Math.ceil(Math.log2(used)), ...place };
   },
   given: ({ aStart, bStart }) => note(
     `The sums come first, a row to a lane. A's scales start at column ${aStart}, and the first B's at ${bStart}. `,
-    "A cell has a row's 4 scales for 64 steps. Rows 0 to 31 fill one column, rows 32 to 63 the next, and so on; then come the next 64 steps."),
+    "A cell has a row's 4 scales for 64 steps. Rows 0 to 31 fill one column, rows 32 to 63 the next, and so on, padded to 128 rows; then come the next 64 steps."),
   ask: () => "in which column is it?",
   facts: { column: "is its column", lane: "is its first lane", byte: "is its first byte", used: "columns in use", allocated: "to allocate" },
   picture({ aStart, bStart, used, allocated, wanted, column, lane }) {

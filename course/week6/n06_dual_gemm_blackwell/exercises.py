@@ -122,7 +122,7 @@ RUNGS = (
             "Block `rank` loads the 64 rows of `b1` and `b2` from `left + 64 * rank`, but the scales of all 128. "
             "Only block 0 calls `arrive_expect`, since only its `full` is used.",
             "Round the grid's first size up to an even number. A block whose rows are all beyond m still loads its "
-            "half of the weights, and meets its partner at both `cluster_sync()`.",
+            "half of the weights, and meets its partner at every `cluster_sync()`.",
         ),
     ),
 )

@@ -178,9 +178,9 @@ def test_a_command_that_cannot_use_an_old_course_folder_names_the_update(instruc
         run(*command.split())
 
 
-def test_every_name_in_an_updated_course_folder_exists(instructor):
+def test_every_name_in_an_updated_course_folder_exists(instructor, course):
     paths = [path for stage in ("source", "release") for path in Course(instructor[1]).notebooks(stage)]
-    assert len(paths) == 2 * 29
+    assert len(paths) == 2 * len(course.notebooks("source"))
     for path in paths:
         resolve_names(path)
 

@@ -17,6 +17,7 @@ from autograder.cli import app
 from autograder.course import Course, CourseError
 from autograder.exercises import all_exercises, find_exercise
 from autograder.progress import log, working_copy
+from autograder.progress.shipped import record_release
 from autograder.progress.standing import next_steps, standings
 
 DAY = Path("week1/day04_dot_product.ipynb")
@@ -55,6 +56,7 @@ def small(tmp_path, monkeypatch):
         (tmp_path / stage / DAY).parent.mkdir(parents=True)
         shutil.copy(COURSE.root / stage / DAY, tmp_path / stage / DAY)
     (tmp_path / "kernels_solution").symlink_to(COURSE.solutions)
+    record_release(Course(tmp_path))  # or it is taken to be from 0.1.0, and `update` adds the later weeks
     monkeypatch.chdir(tmp_path)
     working_copy.copy_missing(Course(tmp_path), tmp_path / "work")
     return tmp_path

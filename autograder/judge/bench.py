@@ -62,7 +62,7 @@ def rungs(course: Course, exercise_id: str) -> dict[str, Answer]:
 
 
 def runs_on(rung: str, target: Target) -> bool:
-    """Return whether a solution runs on the target. One named ID_hopper uses wgmma, which only Hopper has."""
+    """Return whether a solution runs on the target. One named ID_hopper is written for that card alone."""
     return not rung.endswith("_hopper") or target.arch == HOPPER
 
 

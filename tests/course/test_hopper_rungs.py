@@ -24,7 +24,8 @@ TRITON = [
     "quantized_decode_attention",
     "flash_attention_backward",
 ]
-each_rung = pytest.mark.parametrize(("exercise_id", "rung"), RUNGS)
+SOFTMAX = ("softmax_online", "softmax_online_hopper")  # it needs clusters, and no wgmma
+each_rung = pytest.mark.parametrize(("exercise_id", "rung"), [rung for rung in RUNGS if rung != SOFTMAX])
 
 
 @each_rung
@@ -50,4 +51,11 @@ def test_an_a100_says_that_it_needs_hopper(judge, exercise_id, rung):
     with judge.on_card("a100"):
         failure = judge.correctness(exercise, COURSE.solution(rung), exercise.cases[:1], 0, None).failure
     assert "Hopper" in failure.finding.message
+    assert failure.needs_card == "h100"
+
+
+def test_an_a100_says_that_the_softmax_in_clusters_needs_an_h100(judge):
+    exercise = find_exercise(SOFTMAX[0])
+    with judge.on_card("a100"):
+        failure = judge.correctness(exercise, COURSE.solution(SOFTMAX[1]), exercise.cases[:1], 0, None).failure
     assert failure.needs_card == "h100"

@@ -131,6 +131,7 @@ def contest_seconds(call: Callable[[], object]) -> float:
     """Return the mean time between two events round one call, each after 4 GiB of random numbers have filled the L2."""
     import torch
 
+    call()  # which may compile
     laps = []
     for _ in range(TIMED_CALLS):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)

@@ -1,8 +1,9 @@
-// Beyond the reference: compiled for one shape, with one chunk of each row to a thread, and one tree of shuffles.
+// Beyond the reference: compiled for one shape, with one chunk of each row to a thread, and little left to do once the
+// last chunk has arrived.
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
-constexpr int ROWS = 4;  // for each block
+constexpr int ROWS = 2;  // for each block. More would save instructions, but each block would end later.
 
 // Where a scale lies in one batch of sfa. A group is the 16 values that share a scale, so a row has k / 16.
 template <bool BLOCKED>
@@ -11,41 +12,33 @@ __device__ int scale_offset(int row, int group, int k) {
     return (row / 128 * (k / 64) + group / 4) * 512 + row % 32 * 16 + row % 128 / 32 * 4 + group % 4;
 }
 
+constexpr unsigned SIGNS = 0x88888888;  // of the eight codes in a word
+constexpr float DOT_UNIT = 0.25f;       // what a 1 from group_dot is worth, since both of its operands are doubled
+
 // Twice the values of the four codes in the low 16 bits, a byte each. prmt gives 0 for a code with its sign bit set.
-__device__ unsigned positives(unsigned codes) {
-    unsigned bytes;
-    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(0x03020100), "r"(0x0c080604), "r"(codes));
+__device__ int positives(unsigned codes) {
+    // threadIdx.z is 0. The compiler cannot know, so it keeps the word in a register, and does not remake it each time.
+    int bytes, low = 0x03020100 + threadIdx.z;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(0x0c080604), "r"(codes));
     return bytes;
 }
-__device__ unsigned negatives(unsigned codes) { return positives(codes ^ 0x88888888); }
 
-// positives - negatives, byte by byte. Each byte is lent 128 first, so that none borrows from its neighbour.
-__device__ int signed_bytes(unsigned codes) { return (positives(codes) + 0x80808080 - negatives(codes)) ^ 0x80808080; }
-
-// 16 decoded values, doubled to make them whole numbers.
-struct Group {
-    int quads[4];
-};
-constexpr float DOT_UNIT = 0.25f;  // what a 1 from group_dot is worth, since both of its operands are doubled
-
-__device__ Group decode(unsigned low, unsigned high) {
-    return {signed_bytes(low), signed_bytes(low >> 16), signed_bytes(high), signed_bytes(high >> 16)};
+// `sum`, plus the products of the positive ones among a's eight codes with the magnitudes of b's.
+__device__ int add_positives(int sum, unsigned a, unsigned b) {
+    sum = __dp4a(positives(a), positives(b & ~SIGNS), sum);
+    return __dp4a(positives(a >> 16), positives((b & ~SIGNS) >> 16), sum);
 }
 
-// The dot product of 16 codes with 16 decoded values. It is exact.
-__device__ float group_dot(unsigned low, unsigned high, Group b) {
-    unsigned codes[4] = {low, low >> 16, high, high >> 16};
-    int plus = 0, minus = 0;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-        plus = __dp4a(int(positives(codes[i])), b.quads[i], plus);
-        minus = __dp4a(int(negatives(codes[i])), b.quads[i], minus);
-    }
+// The exact dot product of 16 codes with 16. With b's signs moved onto a, b needs only magnitudes, and the compiler
+// looks those up once for all the rows.
+__device__ float group_dot(uint2 a, uint2 b) {
+    int plus = add_positives(add_positives(0, a.x ^ (b.x & SIGNS), b.x), a.y ^ (b.y & SIGNS), b.y);
+    int minus = add_positives(add_positives(0, a.x ^ (~b.x & SIGNS), b.x), a.y ^ (~b.y & SIGNS), b.y);
     return plus - minus;
 }
 
 // Lane l gets the warp's total for row l % ROWS. In each step a lane keeps half of its rows, and hands its partner
-// the other half. So 4 rows take 6 shuffles, where summing each by itself takes 20.
+// the other half. So 2 rows take 5 shuffles, where summing each by itself takes 10.
 __device__ float warp_sums_by_lane(float (&sums)[ROWS]) {
     #pragma unroll
     for (int half = ROWS / 2; half > 0; half /= 2) {
@@ -61,11 +54,18 @@ __device__ float warp_sums_by_lane(float (&sums)[ROWS]) {
     return sums[0];
 }
 
+// Like __ldcs. A warp's scales are only 64 bytes, so the L2 is told to fetch its neighbour's with them.
+__device__ uint16_t load_scales(const uint16_t* pair) {
+    uint16_t bytes;
+    asm("ld.global.cs.L2::128B.u16 %0, [%1];" : "=h"(bytes) : "l"(pair));
+    return bytes;
+}
+
 __device__ float2 two_scales(uint16_t bytes) { return __half22float2(__nv_cvt_fp8x2_to_halfraw2(bytes, __NV_E4M3)); }
 
 // With M and K known, the loop and the bounds checks vanish, and each address is one pointer plus a constant.
 template <int M, int K, int WARPS, bool BLOCKED>
-__global__ void __launch_bounds__(32 * WARPS, 32 / WARPS)  // room for 32 warps on an SM
+__global__ void __launch_bounds__(32 * WARPS, WARPS > 1 ? 48 / WARPS : 32)  // room for 48 warps on an SM
 nvfp4_gemv_kernel(const uint4* __restrict__ a, const uint4* __restrict__ b, const uint16_t* __restrict__ sfa,
                   const uint16_t* __restrict__ sfb, __half* c) {
     constexpr int THREADS = 32 * WARPS, CHUNKS = K / 32;  // a chunk is 16 bytes: 32 values, with a pair of scales
@@ -83,16 +83,15 @@ nvfp4_gemv_kernel(const uint4* __restrict__ a, const uint4* __restrict__ b, cons
         for (int r = 0; r < ROWS; ++r) {
             int row = M % ROWS == 0 || first_row + r < M ? r : 0;  // past the end, redo a row and drop the result
             a_codes[r] = __ldcs(a + row * CHUNKS + first);
-            a_scale_bytes[r] = __ldg(sfa + scale_offset<BLOCKED>(row, 2 * first, K) / 2);
+            a_scale_bytes[r] = load_scales(sfa + scale_offset<BLOCKED>(row, 2 * first, K) / 2);
         }
         uint4 b_codes = b[first];
         float2 b_scales = two_scales(sfb[first]);
-        Group b_first = decode(b_codes.x, b_codes.y), b_second = decode(b_codes.z, b_codes.w);
         #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
             float2 a_scales = two_scales(a_scale_bytes[r]);
-            sums[r] += a_scales.x * b_scales.x * group_dot(a_codes[r].x, a_codes[r].y, b_first);
-            sums[r] += a_scales.y * b_scales.y * group_dot(a_codes[r].z, a_codes[r].w, b_second);
+            sums[r] += a_scales.x * b_scales.x * group_dot({a_codes[r].x, a_codes[r].y}, {b_codes.x, b_codes.y});
+            sums[r] += a_scales.y * b_scales.y * group_dot({a_codes[r].z, a_codes[r].w}, {b_codes.z, b_codes.w});
         }
     }
 

@@ -2,7 +2,7 @@ from math import ceil
 
 from autograder import kernels
 
-ROWS = 4  # as in the kernel
+ROWS = 2  # as in the kernel
 MAX_WARPS = 16
 
 

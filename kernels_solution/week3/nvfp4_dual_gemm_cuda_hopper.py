@@ -4,14 +4,30 @@ import torch
 
 from autograder import kernels
 
-TILINGS = ((8, 128), (8, 256), (12, 128))  # the kernel's (WARPS, TILE_M). Each warp has 8 columns of c.
-DECODE_ROWS = 16  # most of the decoding is hidden, and the rest costs about as much as this many rows of a
+# The kernel's (WARPS, TILE_M, SPLITS), the most useful first. Each warp has 8 columns of c. Tall tiles come in small
+# steps, because with them the tensor cores are the limit, and a row beyond the edge is time lost.
+TILINGS = (
+    *((8, rows, 2) for rows in (16, 32, 64, 128)),
+    *((8, rows, 1) for rows in (16, 64, 128, 256)),
+    *((12, 128, splits) for splits in (1, 2)),
+    *((8, rows, 2) for rows in (192, 160, 96)),
+    *((8, rows, 1) for rows in (32, 192, 160, 224, *range(136, 256, 8))),
+)
+FUSED_ROWS = 32  # up to this many, the main kernel decodes a itself
+WORTH_COMPILING = 1.0  # the microseconds that a later tiling must save
 
 
-def busiest_sm(warps, tile_m, batches, m, n):
-    """An estimate of the work of the SM that gets the most blocks."""
-    waves = ceil(batches * ceil(m / tile_m) * ceil(n / (8 * warps)) / kernels.target.sm_count)
-    return waves * warps * (tile_m + DECODE_ROWS)
+def microseconds(warps, tile_m, splits, batches, m, n, k):
+    """An estimate of the time of the SM that gets the most blocks, fitted to an H100."""
+    waves = ceil(batches * ceil(m / tile_m) * ceil(n / (8 * warps)) * splits / kernels.target.sm_count)
+    passes = ceil(k / 256 / splits) + 1.5 + splits / 2  # a block's start and end cost about two more
+    return waves * passes * warps * max(tile_m + 16, tile_m / 2 + 80) / 900  # only a tall tile hides the decoding
+
+
+def best_tiling(batches, m, n, k):
+    times = {tiling: microseconds(*tiling, batches, m, n, k) for tiling in TILINGS}
+    least = min(times.values())
+    return next(tiling for tiling in times if times[tiling] <= least + WORTH_COMPILING)
 
 
 def nvfp4_dual_gemm_cuda(a, b1, b2, sfa, sfb1, sfb2, c):
@@ -21,10 +37,14 @@ def nvfp4_dual_gemm_cuda(a, b1, b2, sfa, sfb1, sfb2, c):
     k, blocked = 2 * a.shape[2], sfa.ndim == 6
     if k % 256:
         raise ValueError(f"K must be a multiple of 256, and it is {k}")
-    warps, tile_m = min(TILINGS, key=lambda tiling: busiest_sm(*tiling, batches, m, n))
-    grid = (ceil(m / tile_m), ceil(n / (8 * warps)), batches)
-    decoded = torch.empty((batches, grid[0] * tile_m, k), dtype=torch.float16, device=a.device)
-    kernels.decode_a_kernel((k // 128, grid[0] * tile_m // 64, batches), (256,), (a, sfa, decoded, m, k, blocked))
-    shared_halves = tile_m * (256 + 8 * warps + 8)  # a pass of a, and a padded tile of c
-    kernel = kernels[f"dual_gemm_kernel<{warps}, {tile_m}>"]
-    kernel(grid, (32 * warps + 128,), (decoded, b1, b2, sfb1, sfb2, c, m, n, k, blocked), shared_mem=2 * shared_halves)
+    warps, tile_m, splits = best_tiling(batches, m, n, k)
+    tiles, fused = ceil(m / tile_m), tile_m <= FUSED_ROWS
+    if not fused:
+        packed, a = a, torch.empty((batches, tiles * tile_m, k), dtype=torch.float16, device=a.device)
+        bands = tiles * tile_m // 8
+        kernels.decode_a_kernel((k // 128, ceil(bands / 8), batches), (256,), (packed, sfa, a, m, bands, k, blocked))
+    ring = 2 * tile_m * 256 * (2 if tile_m <= 128 else 1)  # one or two passes of a
+    epilogue = tile_m // splits * (2 * (8 * warps + 8) + (splits - 1) * 8 * 8 * warps)  # c, and the partner's sums
+    kernel = kernels[f"dual_gemm_kernel<{warps}, {tile_m}, {splits}, {str(fused).lower()}>"]
+    grid, threads = (splits * tiles, ceil(n / (8 * warps)), batches), 32 * warps + (4 * tile_m if fused else 128)
+    kernel(grid, (threads,), (a, b1, b2, sfa, sfb1, sfb2, c, m, n, k, blocked), ring + epilogue, cluster=splits)

@@ -1,5 +1,8 @@
 """The dual GEMM's forms that small cases on the default card do not reach, and the strength of its inputs."""
 
+from ast import literal_eval
+from runpy import run_path
+
 import numpy as np
 import pytest
 from proof_files import COURSE, hidden_cases
@@ -55,8 +58,9 @@ def test_the_tall_tiles_of_an_h100_are_correct(judge):
     ("rung", "tiling"),
     [
         ("nvfp4_dual_gemm_cuda", "(4, 3, 4, 2)"),
-        ("nvfp4_dual_gemm_cuda_hopper", "(8, 256)"),
-        ("nvfp4_dual_gemm_cuda_hopper", "(12, 128)"),
+        ("nvfp4_dual_gemm_cuda_hopper", "(8, 256, 1)"),
+        ("nvfp4_dual_gemm_cuda_hopper", "(12, 128, 1)"),
+        ("nvfp4_dual_gemm_cuda_hopper", "(12, 128, 2)"),
     ],
 )
 def test_the_tiling_of_a_large_shape_is_correct_on_a_ragged_one(judge, rung, tiling):
@@ -64,7 +68,7 @@ def test_the_tiling_of_a_large_shape_is_correct_on_a_ragged_one(judge, rung, til
     if not runs_on(rung, target):
         pytest.skip("needs a Hopper card")
     exercise, solution = find_exercise("nvfp4_dual_gemm_cuda"), COURSE.solution(rung)
-    assert tiling in solution.python
+    assert literal_eval(tiling) in run_path(str(COURSE.solution_path(rung)))["TILINGS"]
     ragged = case(m=259 if judge.gpu else 67, n=101, k=512, batches=1, layout="blocked")
     answer = solution.model_copy(update={"python": f"{solution.python}\nTILINGS = [{tiling}]"})
     cases = (*exercise.cases, ragged)

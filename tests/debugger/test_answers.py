@@ -98,6 +98,7 @@ def test_a_sum_that_was_never_cleared_is_wrong_and_not_unwritten(judge, course):
 def test_a_labs_result_leads_back_through_its_launches(judge, course):
     exercise = find_exercise("nvfp4_dual_gemm_cuda")
     answer = course.solution("nvfp4_dual_gemm_cuda_hopper")
+    answer = answer.model_copy(update={"python": f"{answer.python}\nTILINGS = [(8, 128, 1)]"})  # in two launches
     verdict = Verdict(exercise=exercise, answer=answer, device="sim", device_name="", seed=0)
     debugger = Debugger(subject_of(verdict, judge.sandbox))
     product = after(debugger, "show c[0, 0, 1]")

@@ -11,7 +11,7 @@ from benchmarks.sweep.family import Family, Peer, Tensors
 from benchmarks.sweep.four_bit import NVFP4, decoded, humming_product
 
 LAB = find_exercise("nvfp4_dual_gemm_cuda")
-ROWS = (16, 32, 64, 96, 128, 192, 320, 384, 640, 768, 1024, 1536, 2048)
+ROWS = (16, 32, 64, 128, 200, 384, 520, 768, 1024, 1160, 1536, 2048)
 SHAPES = (
     *((each.sizes["m"], each.sizes["n"], each.sizes["k"]) for each in LAB.speed.cases),
     *((m, 4096, 7168) for m in ROWS),

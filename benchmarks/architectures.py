@@ -3,7 +3,7 @@
 python benchmarks/architectures.py [ID ...] [--arch 75 89]
 
 It plans the largest visible case and the timed shapes, with every autotune config. A cell is the most shared memory
-that a block asks for, in KB. It exits with 1 if an exercise fails on a card from its `min_arch` on.
+that a block asks for, in KB. It exits with 1 if an exercise fails on a card that has its instructions.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from autograder.course import Course
 from autograder.exercises import all_exercises, find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.findings import AnswerError
+from autograder.judge.bench import card_needed
 from autograder.judge.planning import plan_variants
 from autograder.judge.trial import Trial
 from autograder.lessons.interactives import cards
@@ -26,6 +27,7 @@ from autograder.planner.sandbox import Sandbox
 
 REGISTERS = 65536  # of an SM
 TENSOR_MEMORY_COLUMNS = 512  # of a Blackwell SM
+OTHER_RTX_CARDS = ({"arch": 86, "sms": 28, "shared_kb": 100}, {"arch": 120, "sms": 30, "shared_kb": 100})  # 3060, 5060
 
 
 class DoesNotFitError(Exception):
@@ -67,7 +69,7 @@ def shared_bytes(answer: Answer, launch: Launch, target: Target) -> int:
 
 
 def main() -> None:
-    known = {card["arch"]: target_of(card) for card in cards().values()}
+    known = {card["arch"]: target_of(card) for card in (*cards().values(), *OTHER_RTX_CARDS)}
     kernels = [name for name, exercise in all_exercises().items() if isinstance(exercise, KernelExercise)]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("ids", nargs="*", default=kernels)
@@ -79,8 +81,8 @@ def main() -> None:
             cells = []
             for target in (known[arch] for arch in arguments.arch):
                 try:
-                    too_old = target.arch < exercise.min_arch
-                    cells.append("-" if too_old else f"{most_shared(sandbox, exercise, target) / 1024:.0f}")
+                    cannot = card_needed(exercise, target)
+                    cells.append("-" if cannot else f"{most_shared(sandbox, exercise, target) / 1024:.0f}")
                 except DoesNotFitError as error:
                     cells.append("FAIL")
                     failures.append(f"{exercise.id} on sm_{target.arch}: {error}")

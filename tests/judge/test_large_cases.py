@@ -9,8 +9,8 @@ from proof_files import COURSE, Attempt
 from autograder.answer import Answer
 from autograder.cards import card_named
 from autograder.classroom.verdicts import status_of_test
-from autograder.exercises import find_exercise
-from autograder.judge.choosing import locate
+from autograder.exercises import all_exercises, find_exercise
+from autograder.judge.choosing import large_points, locate
 from autograder.judge.judge import Judge
 from autograder.judge.large_cases import LargeCases
 from autograder.report.data import as_data
@@ -116,3 +116,20 @@ def test_marks_that_the_simulator_could_not_check_wait_for_the_instructor(judge,
             (verdict.passed, status_of_test(nbformat.v4.new_code_cell(outputs=outputs, metadata=metadata)).state)
         )
     assert states == [(True, "graded"), (True, "unchecked")]
+
+
+def is_a_matrix_of_tiles(exercise):
+    ranges = exercise.shapes[0].ranges.values() if getattr(exercise, "shapes", ()) else ()
+    return sum(bool(size.period) and size.most >= 4096 for size in ranges) >= 2
+
+
+@pytest.mark.parametrize("exercise_id", [name for name, each in all_exercises().items() if is_a_matrix_of_tiles(each)])
+def test_some_shape_gives_each_block_of_a_persistent_grid_three_tiles(exercise_id):
+    """Two sets of sums, or of buffers, are first used again by a block's third tile."""
+    exercise = find_exercise(exercise_id)
+    names = [name for name, size in exercise.shapes[0].ranges.items() if size.period][:2]
+    sizes = [
+        [point.own[name] for name in names] for point in large_points(exercise) if point.shapes is exercise.shapes[0]
+    ]
+    tiles = [-(-rows // 128) * -(-columns // 256) for rows, columns in sizes]
+    assert max(tiles) >= 3 * card_named("b200").sm_count

@@ -92,7 +92,7 @@ EXERCISES = (
         arguments=arguments,
         oracle=product,
         shapes=(
-            shapes("integer", m=parallel(20_000, 700), n=parallel(20_000, 900, step=8), k=serial(8192, 700, step=64)),
+            shapes("integer", m=parallel(70_000, 2400), n=parallel(70_000, 2900, step=8), k=serial(8192, 700, step=64)),
         ),
         cases=(
             case(m=1, n=8, k=64),

@@ -78,7 +78,7 @@ EXERCISES = (
         marks=4,
         arguments=gemm_arguments,
         oracle=gemm,
-        shapes=(shapes("summable", m=parallel(9000, 400), n=parallel(9000, 500), k=serial(4096, 800, step=256)),),
+        shapes=(shapes("summable", m=parallel(70_000, 2400), n=parallel(70_000, 2900), k=serial(4096, 800, step=256)),),
         cases=(case(m=5, n=3, k=256), case("subnormal-scale", m=7, n=9, k=512), case(m=131, n=137, k=256)),
         speed=Speed(
             marks=2, case=GEMM_COUNTED, techniques=(on_fp4_tensor_cores(GEMM_COUNTED.weight), GEMM_LOADED.at_most(10))
@@ -124,7 +124,7 @@ EXERCISES = (
             shapes(
                 "summable",
                 extremes=EXTREMES,
-                m=parallel(20_000, 1500),
+                m=parallel(100_000, 7500),
                 k=serial(28_000, 2500, step=64),
                 batches=parallel(300, 3),
             ),

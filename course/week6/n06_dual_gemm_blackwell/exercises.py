@@ -139,8 +139,8 @@ EXERCISES = (
         shapes=(
             shapes(
                 "summable",
-                m=parallel(8192, 600, period=128),
-                n=parallel(8192, 400, period=128, step=8),
+                m=parallel(70_000, 2400, period=128),
+                n=parallel(70_000, 2900, period=128, step=8),
                 k=serial(8192, 1400, step=256),
             ),
         ),

@@ -33,7 +33,7 @@ SHAPES = (
     shapes(
         "summable",
         extremes=("large-scale", "subnormal-scale"),
-        m=parallel(20_000, 700, period=TILE_ROWS),
+        m=parallel(70_000, 1300, period=TILE_ROWS),
         n=parallel(20_000, 900, period=TILE_ROWS),
         k=serial(16_384, 1300, step=256),
         groups=serial(MOST_GROUPS, 5, least=2),

@@ -47,6 +47,7 @@ def run(debugger: Debugger, commands: str) -> None:
         match, action = next(found, (None, None))
         if not (match and action):
             raise CommandError(f"`{command[:80]}` is not a command. They are:\n{HELP}")
+        debugger.choices.help = ""
         try:
             action(debugger, *match.groups())
         except AnswerError as error:
@@ -55,6 +56,11 @@ def run(debugger: Debugger, commands: str) -> None:
 
 def _command(pattern: str) -> Callable[[Callable[..., None]], None]:
     return lambda action: _COMMANDS.append((re.compile(pattern), action))
+
+
+@_command("help")
+def _help(debugger: Debugger) -> None:
+    debugger.choices.help = HELP
 
 
 @_command(rf"(?:step|s|(back|b)(?: step)?)(?: {_N})?")

@@ -40,6 +40,7 @@ class Panels:
         return View(
             title=debugger.subject.title,
             problem=finding.message if finding else "",
+            outcome="" if finding else self._outcome(),
             sites=[
                 Link(site.note, f"problem {number + 1}" if debugger.fault else f"line {site.line}", site.line)
                 for number, site in sites
@@ -172,6 +173,13 @@ class Panels:
         links = [Link(debugger.origin.summary)] if is_array and debugger.origin else sheet.about(cell.element)
         return [Link(f"{said}."), *links]
 
+    def _outcome(self) -> str:
+        survey = self._debugger.survey
+        if not survey.is_whole or survey.first_wrong() or self._recording.fault:
+            return ""
+        results = "Its results are right." if survey.expected else "Its results are not checked here."
+        return f"It runs to its end with no fault. {results}"
+
     def _notes(self) -> Iterator[str]:
         debugger, recording, survey = self._debugger, self._recording, self._debugger.survey
         if not recording.is_debug_build:
@@ -186,3 +194,5 @@ class Panels:
             yield "On the simulator, with outputs that start as NaN, this case comes out right."
         if recording.fault and not survey.fault:
             yield f"This build stops early: {recording.fault.message}"
+        if debugger.choices.help:
+            yield debugger.choices.help

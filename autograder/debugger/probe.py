@@ -55,6 +55,7 @@ class Extras:
     tensor_memory: list[TensorAccess] = field(default_factory=list)
     products: dict[tuple[int, int], dict[str, Value]] = field(default_factory=dict)  # tcgen05's, by step and block
     phases: dict[tuple[int, str], list[Phase]] = field(default_factory=dict)  # by block and name
+    unearned_waits: dict[str, int] = field(default_factory=dict)  # the time of each, by what a finding says of it
     doubts: list[tuple[int, Finding]] = field(default_factory=list)  # faults that stop no run, each with its time
 
 
@@ -126,3 +127,5 @@ class Probe(Observer):
                 known = self._extras.phases.setdefault((block, name), [])
                 if not known or known[-1][1:] != state:
                     known.append(Phase(step.index, *state))
+                for _, site in barrier.waits.unearned(row, even_the_first=True):
+                    self._extras.unearned_waits.setdefault(site.note, step.index + 1)

@@ -36,6 +36,7 @@ class Choices:
     columns: dict[str, int] = field(default_factory=dict)
     targets: dict[str, tuple[int, int]] = field(default_factory=dict)
     expanded: set[str] = field(default_factory=set)
+    help: str = ""  # shown until the next command
 
 
 class Debugger:
@@ -102,12 +103,15 @@ class Debugger:
             cursor = replace(cursor, time=time).at_access(self.fault.sites[site].line, first) or cursor
         self.move(cursor)
         self.origin, self.choices.cell, self.choices.shows_own = None, None, True
+        named = (f"shared:{each.name}" for each in self.replay.trace.shared if f"`{each.name}`" in fault.message)
+        self.choices.tab = next(named, self.choices.tab)  # an access that faults has touched nothing
 
     def _at_site(self, fault: Finding, site: int, time: int) -> Cursor:
-        """Return where the thread of a fault's site last ran its line, before a time."""
-        cursor = replace(self.cursor, time=time)
+        """Return where the thread of a fault's site last ran its line before a time, or the very wait that it names."""
         if site >= len(fault.sites):
-            return cursor.settled()
+            return replace(self.cursor, time=time).settled()
+        first_named = self.replay.recording.extras.unearned_waits if fault.kind == "deadlock" else {}
+        cursor = replace(self.cursor, time=first_named.get(fault.sites[site].note, time))
         if (place := self.replay.places_of(fault)[site]).cluster == self.replay.recording.cluster:
             cursor = replace(cursor, thread=self.replay.number_of(place))
         return cursor.on_line(fault.sites[site].line) or cursor.settled()

@@ -24,10 +24,10 @@ _BARS = {"other": "-", "moves": "m", "tensor": "T", "wait": "|", "copy": "=", "e
 def as_text(view: View) -> str:
     lines = [
         view.title,
-        *_indented([view.problem] * bool(view.problem)),
+        *_indented(filter(None, (view.problem, view.outcome))),
         *_indented(_link(view, x) for x in view.sites),
     ]
-    lines += [*_indented(view.notes), "", view.heading, *_source(view)]
+    lines += [*_indented(line for note in view.notes for line in note.split("\n")), "", view.heading, *_source(view)]
     lines += ["", NO_FRAGMENTS] * (view.tab == "fragments" and not view.grids)
     for section in (_variables(view), *(_grid(each) for each in view.grids), _details(view), _timeline(view)):
         lines += ["", *found] if (found := list(section)) else []
@@ -90,6 +90,8 @@ def _grid(grid: Grid) -> Iterator[str]:
     yield from _table([["", *heads], *rows], left=1)
     if shown := sorted({Mark(mark) for marks in grid.marks for mark in marks if mark}):
         yield "  " + ", ".join(f"{_SIGNS[mark]} {mark.meaning}" for mark in shown)
+    if len(grid.cells) < grid.shape[0] or len(grid.cells[0]) < grid.shape[1]:
+        yield f"  A part of {grid.shape[0]:,} × {grid.shape[1]:,}. `scroll {grid.name} ROW COLUMN` shows another."
 
 
 def _details(view: View) -> Iterator[str]:

@@ -31,7 +31,8 @@ def _end(trace: Trace, flight: Flight) -> int:
 def pending(recording: Recording, time: int) -> list[str]:
     """Say what is in flight at a time, and how far each mbarrier is."""
     trace = recording.trace
-    flying = Counter((each.name, _line(trace, each)) for each in in_flight(trace, time))
+    by_start = {each.start: each for each in in_flight(trace, time)}  # one instruction can start several flights
+    flying = Counter((each.name, _line(trace, each)) for each in by_start.values())
     said = [f"{count} × {name} from line {line} in flight" for (name, line), count in flying.items()]
     for (block, name), phases in recording.extras.phases.items():
         if known := [each for each in phases if each.step < time]:
@@ -92,7 +93,7 @@ def _flights(trace: Trace) -> Iterator[Track]:
         for end, flights in by_end.items():
             start, lines = flights[0].start, sorted({_line(trace, each) for each in flights})
             level = next((at for at, free in enumerate(free_from) if free <= start), int(np.argmin(free_from)))
-            text = f"{len(flights)} × {name}, line {', '.join(map(str, lines))}"
+            text = f"{len({each.start for each in flights})} × {name}, line {', '.join(map(str, lines))}"
             free_from[level] = end = min(max(end, start + 1), len(trace.steps))
             bars.append(Bar(start, end, "copy" if "copy" in name else "tensor", text, level))
         yield Track(f"{name} {'starts' if name in _UNSEEN else 'in flight'}", bars)

@@ -10,7 +10,7 @@ BAR_KINDS = {
     "moves": "loads and stores",
     "tensor": "tensor cores",
     "wait": "a barrier or a wait",
-    "copy": "a copy in flight",
+    "copy": "a copy, in flight until a thread has waited for it",
     "even": "even phase",
     "odd": "odd phase",
 }
@@ -29,7 +29,8 @@ class Mark(IntEnum):
 
     @property
     def meaning(self) -> str:
-        return ("", "in flight", "went into it", "read here", "written here", "wrong", "never written")[self]
+        flying = "in flight (not yet waited for)"
+        return ("", flying, "went into it", "read here", "written here", "wrong", "never written")[self]
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ class Track:
 class View:
     title: str
     problem: str  # the finding, if there is one
+    outcome: str  # that there is no fault, if there is none
     sites: list[Link]
     notes: list[str]
     kernels: list[str]  # one for each launch

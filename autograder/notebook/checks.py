@@ -53,7 +53,7 @@ def check(
             return
         points = chosen_points(exercise, shape, random, seed)
     except (CourseError, RegradeError) as error:
-        _conclude(Report("waiting", f"{exercise_id}: not checked", str(error)))
+        conclude(Report("waiting", f"{exercise_id}: not checked", str(error)))
         return
     with workspace().judge.on_card(card):
         verdict = _fresh_verdict(exercise, points, seed)
@@ -66,7 +66,7 @@ def check(
         when = f', which `check("{exercise_id}", hidden=True)` runs' if can_run else ""
         marks = f"That is {counted(exercise.marks, 'mark')}, if it also passes the hidden tests{when}."
         report = replace(report, message=f"{report.message} {marks}".strip())
-    _conclude(report, record)
+    conclude(report, record)
 
 
 def check_speed(exercise_id: str, *, card: str | None = None) -> None:
@@ -74,31 +74,29 @@ def check_speed(exercise_id: str, *, card: str | None = None) -> None:
     exercise, state = find_exercise(exercise_id), workspace()
     if exercise.speed is None:
         raise ValueError(f"{exercise_id} has no speed target")
-    if state.submission:
-        return
+    if not state.submission:
+        with state.judge.on_card(card):
+            conclude(*measure_speed(exercise))
+
+
+def measure_speed(exercise: Exercise) -> tuple[Report, dict[str, object] | None]:
+    """Judge the answer's speed, and return the report with the record to save under it."""
+    exercise_id, state = exercise.id, workspace()
     try:
         current_answer(exercise)
     except UnknownAnswerError as error:
-        _conclude(Report("waiting", f"{exercise_id}: not measured", str(error)))
-        return
-    with state.judge.on_card(card):
-        _check_speed(exercise)
-
-
-def _check_speed(exercise: Exercise) -> None:
-    exercise_id, state = exercise.id, workspace()
+        return Report("waiting", f"{exercise_id}: not measured", str(error)), None
     verdict = state.verdicts.get(exercise_id)
     if verdict is None or (verdict.answer, verdict.card) != (state.answer(exercise_id), state.judge.card(exercise)):
         verdict = _fresh_verdict(exercise)
     try:
         speed = state.speeds[exercise_id] = state.judge.speed(verdict)
     except RegradeError as error:
-        _conclude(Report("waiting", f"{exercise_id}: not measured", f"Try again: {error}"))
-    else:
-        before = last_attempt(Path.cwd(), verdict)
-        note(verdict, speed)
-        attempt = Attempt(before.seconds, before.speed is None) if before and before.seconds else None
-        _conclude(speed_report(speed, attempt), record_of(verdict, speed))
+        return Report("waiting", f"{exercise_id}: not measured", f"Try again: {error}"), None
+    before = last_attempt(Path.cwd(), verdict)
+    note(verdict, speed)
+    attempt = Attempt(before.seconds, before.speed is None) if before and before.seconds else None
+    return speed_report(speed, attempt), record_of(verdict, speed)
 
 
 def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int = 0) -> Verdict:
@@ -110,7 +108,7 @@ def _fresh_verdict(exercise: Exercise, points: Sequence[Point] = (), seed: int =
     return verdict
 
 
-def _conclude(report: Report, record: dict[str, object] | None = None) -> None:
+def conclude(report: Report, record: dict[str, object] | None = None) -> None:
     """Show a check's report. A failure raises only under nbgrader's Validate, so it never stops "Run All"."""
     show(report, record)
     if os.environ.get("NBGRADER_EXECUTION") == "validate" and report.status != "pass":

@@ -1,14 +1,15 @@
 """Feedback on each rung of a lab, in which one answer is improved a step at a time."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from autograder import results
 from autograder.exercises import find_exercise
 from autograder.exercises.model import KernelExercise
 from autograder.judge.rung_progress import rung_progress
 from autograder.judge.verdict import SpeedVerdict
-from autograder.notebook.checks import check, check_speed
+from autograder.notebook.checks import check, conclude, measure_speed
 from autograder.notebook.showing import show
 from autograder.notebook.workspace import workspace
 from autograder.report import plots
@@ -31,26 +32,37 @@ def climb(exercise_id: str, rung: int) -> None:
     answer = workspace().answer(exercise_id)
     climbed.pop(rung, None)
     unchanged = next((below for below in climbed if below < rung and climbed[below].correctness.answer == answer), None)
-    if verdict := climbed[unchanged] if unchanged else _measured(exercise):
+    verdict, show_speed = (climbed[unchanged], _nothing) if unchanged else _measured(exercise)
+    if verdict:
         progress = rung_progress(workspace().judge.sandbox, verdict, exercise.rungs[rung - 1])
         if unchanged and not progress.is_reached:
             print(f"Your answer is still that of rung {unchanged}. Edit it, run it, then run this cell again.")
         else:  # an answer that is run through every rung's cell ends at the highest that it reaches
             climbed[rung] = climbed.pop(unchanged) if unchanged else verdict
         show(rung_report(exercise, rung, progress))
+        show_speed()
     _draw_yours(exercise, {number: climbed[number] for number in sorted(climbed) if number <= rung})
     _draw_reference(exercise, rung)
 
 
-def _measured(exercise: KernelExercise) -> SpeedVerdict | None:
-    """Show the answer's speed, and what is wrong with it if it is not correct. Return the verdict, if it has one."""
+def _measured(exercise: KernelExercise) -> tuple[SpeedVerdict | None, Callable[[], None]]:
+    """Return a correct answer's speed, and a function that shows its report. Show any other answer's reports now."""
     state = workspace()
     state.speeds.pop(exercise.id, None)
-    check_speed(exercise.id)
+    if state.submission:
+        return None, _nothing
+    show_report = partial(conclude, *measure_speed(exercise))
     verdict = state.speeds.get(exercise.id)
+    if verdict and verdict.correctness.passed and not verdict.failure:
+        return verdict, show_report
+    show_report()
     if verdict and (failure := verdict.correctness.failure) and failure.finding.kind != "not_attempted":
         check(exercise.id)
-    return verdict if verdict and verdict.correctness.passed and not verdict.failure else None
+    return None, _nothing
+
+
+def _nothing() -> None:
+    pass
 
 
 def _draw_yours(exercise: KernelExercise, verdicts: Mapping[int, SpeedVerdict]) -> None:

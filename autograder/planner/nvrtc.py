@@ -180,7 +180,7 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
         return _wrapper_error(log, header, errors[0][2])
     sites = [Site(part="cuda", line=int(line), note=text) for file, line, text in errors if file == FILE_NAMES["cuda"]]
     if sites:
-        return fault("compile_error", "The CUDA C++ does not compile.", *sites[:_ERRORS_SHOWN])
+        return fault("compile_error", "The CUDA C++ does not compile.", *sites[:_ERRORS_SHOWN], advice=_include(log))
     if names and errors and errors[0][0] == "__nv_name_map":
         return fault(
             "compile_error",
@@ -194,6 +194,14 @@ def _compile_error(log: str, names: tuple[str, ...]) -> AnswerError:
         return fault("compile_error", message, advice=advice)
     log = "".join(re.findall(r"^ptxas (?:error|fatal).*\n?", log, re.MULTILINE)) or log
     return fault("compile_error", f"The CUDA C++ does not compile:\n{log[:2000]}")
+
+
+def _include(log: str) -> str:
+    """Return the advice to include a header of wrappers, if the compiler does not know one of its names."""
+    for name in re.findall(r'identifier "(\w+)" is undefined', log):
+        if header := headers.header_with(name):
+            return f"`{name}` comes from a header of the course. Put `#include <{header}>` at the top."
+    return ""
 
 
 def _wrapper_error(log: str, header: str, text: str) -> AnswerError:

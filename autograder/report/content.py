@@ -8,6 +8,7 @@ import numpy as np
 
 from autograder.answer import Answer
 from autograder.judge.verdict import Failure, Verdict
+from autograder.planner.headers import in_wrappers_terms
 from autograder.report.lines import Excerpt
 from autograder.report.profile import ProfileReport
 from autograder.report.stray import StrayPicture, stray_picture
@@ -58,7 +59,7 @@ def failure_report(name: str, answer: Answer, failure: Failure, cases_passed: in
         title=title,
         message=finding.message,
         excerpts=excerpts,
-        advice=finding.advice,
+        advice=in_wrappers_terms(finding.advice, answer.cuda),
         output_map=_shrink(failure.output_map),
         stray=stray_picture(finding.stray) if finding.stray else None,
         printed=_abridged(failure.printed),

@@ -26,7 +26,7 @@ def profile_report(profile: Profile, answer: Answer, counted_shape: str) -> Prof
     source = getattr(answer, work.plan.launches[0].kernel.part).split("\n") if work else []
     return ProfileReport(
         lines_title=f"Line by line, from a few blocks on the simulator, scaled to {counted_shape}",
-        lines=counted_lines(work.counters, source) if work else (),
+        lines=counted_lines(work.counters, source, with_instructions=True) if work else (),
         warps=worst_warps(work.counters.requests) if work else (),
         resources=resources_report(profile.kernels, profile.compiled_for, profile.conflicts).resources,
         roofline=roofline_picture(profile.place) if profile.place else None,

@@ -13,6 +13,7 @@ from autograder.time_model.limits import LIMITS
 
 ARITHMETIC_INTENSITY = 20  # FLOP per byte: about where an FP32 roofline turns
 NO_CHANGE = 0.02
+_SMALLEST_CORRECTION = 0.006  # that shows as 1%
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,12 @@ def _estimate_sentence(timing: EstimatedTiming, flops: int) -> str:
     )
     if timing.reference_seconds:
         sentence += f", and the reference solution about {duration(timing.reference_seconds)} (estimated)"
+    compared = timing.baseline_seconds / timing.speed
+    if abs(error := compared / timing.seconds - 1) >= _SMALLEST_CORRECTION:
+        sentence += (
+            f". The reference was measured to take {abs(error):.0%} {'longer' if error > 0 else 'less'} than its "
+            f"estimate, so the ratio below corrects yours by as much, to {written(compared * 1e6)} µs"
+        )
     return f"{sentence}."
 
 

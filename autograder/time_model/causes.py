@@ -9,15 +9,18 @@ import numpy as np
 from autograder.devices.simulator.values import Value
 from autograder.time_model import limits, rates
 from autograder.time_model.block_work import BlockWork
+from autograder.time_model.costs import Role
 from autograder.time_model.estimates import CostlyLine, StepTime
 from autograder.time_model.resources import LIMITS
-from autograder.time_model.units import LIMIT_OF, NOTHING, ON_SM, OVERLAP, STAGES, Unit, pressure
+from autograder.time_model.units import LIMIT_OF, NOTHING, ON_SM, OVERLAP, STAGES, UNITS, Unit, pressure
 from autograder.time_model.waves import Waves
 
 _BUSY = 0.65  # a unit that works for this share of the time is what limits it
 _DRAM_BUSY = 0.8  # more for the DRAM, where more loads in flight still gain much below this
+_PIPELINE_BUSY = 0.8  # and for tensor cores that the TMA feeds
 _IDLE = 0.25  # SMs that idle for this share are a limit too
 _FEW_WARPS = 32  # on an SM
+_NOT_SHARED = UNITS != Unit.SHARED
 
 
 def explained(waves: Waves) -> StepTime:
@@ -32,14 +35,23 @@ def _limit(waves: Waves) -> str:
     if usage.blocks == work.residence.wave:
         cycles, demand = max(waves.first, key=lambda phase: phase[0])
         asked = waves.on_card(demand)
+    asked = _without_operands(work, asked)
     units = _busiest([units for stage in STAGES for units in stage], asked)
     unit, busy = max(units, key=lambda each: asked[each]), asked[units].sum()
     if waves.starts > max(_BUSY * cycles, busy):
         return limits.BLOCKS
+    roles = {cost.role for costs in work.costs.values() for cost in costs}
+    is_pipeline = {Role.BULK_COPY, Role.PRODUCT} <= roles  # it hides its waits with stages, and not with more warps
+    if is_pipeline and LIMIT_OF[unit] in (limits.L2, limits.TENSOR) and asked[Unit.TENSOR] > _BUSY * cycles:
+        return limits.TENSOR if asked[Unit.TENSOR] > _PIPELINE_BUSY * cycles else limits.GAPS  # its loads keep up
     if busy > (_DRAM_BUSY if LIMIT_OF[unit] == limits.DRAM else _BUSY) * cycles or _cause(work, unit) == limits.LOCAL:
         return _cause(work, unit)
     if _leaves_sms_idle(waves, ON_SM[unit]):
         return limits.LAST_WAVE
+    if Role.BULK_COPY in roles and waves.path.stages == 1:
+        return limits.ONE_STAGE
+    if is_pipeline:
+        return limits.GAPS
     is_crowded = usage.occupancy and usage.occupancy.share <= 0.5 and usage.occupancy.limit != LIMITS[1]
     return limits.OCCUPANCY if is_crowded else limits.LATENCY
 
@@ -55,21 +67,33 @@ def _leaves_sms_idle(waves: Waves, is_held_up_on_sm: bool) -> bool:
 
 def _lines(waves: Waves, total: float) -> tuple[CostlyLine, ...]:
     """Share each stage's part of the time among the lines that use its busiest unit, and the rest by waits."""
-    work, asked, found = waves.work, waves.on_card(waves.work.demand), []
+    work, found = waves.work, []
+    total_demand = _without_operands(work, work.demand)
+    asked = waves.on_card(total_demand)
     by_line = defaultdict[int, Value](lambda: NOTHING)
     for stretch, costs in work.costs.items():
         for operation, cost in zip(stretch.operations, costs, strict=True):
-            by_line[operation.ptx_line] = by_line[operation.ptx_line] + cost.demand * work.runs[stretch]
+            own = cost.demand * _NOT_SHARED if cost.role is Role.PRODUCT else cost.demand
+            by_line[operation.ptx_line] = by_line[operation.ptx_line] + own * work.runs[stretch]
     parts = (pressure(asked) / max(waves.cycles, 1)) ** OVERLAP
     parts /= max(parts.sum(), 1)
     for stage, part in zip(STAGES, parts, strict=True):
         for unit in (units := _busiest(stage, asked)):
-            cause, share = _cause(work, unit), part / max(work.demand[units].sum(), 1e-9)
+            cause, share = _cause(work, unit), part / max(total_demand[units].sum(), 1e-9)
             found += [(line, float(share * demand[unit]), cause) for line, demand in by_line.items() if demand[unit]]
     share = (1 - parts.sum()) / max(sum(waves.path.blame.values()), waves.alone, 1)
     found += [(line, float(share * wait), limits.LATENCY) for line, wait in waves.path.blame.items()]
     known, part = work.ptx.instructions, work.launch.kernel.part
     return tuple(CostlyLine(part, known[line].line, total * x, cause) for line, x, cause in found if line in known)
+
+
+def _without_operands(work: BlockWork, asked: Value) -> Value:
+    """Return a demand less the wgmmas' own reads of shared memory, which are a part of the tensor cores' work."""
+    products = ((x, work.runs[each]) for each, costs in work.costs.items() for x in costs if x.role is Role.PRODUCT)
+    reads = sum(cost.demand[Unit.SHARED] * runs for cost, runs in products)
+    rest = asked.copy()
+    rest[Unit.SHARED] = max(asked[Unit.SHARED] - asked[Unit.TENSOR] * reads / max(work.demand[Unit.TENSOR], 1e-9), 0)
+    return rest
 
 
 def _busiest(groups: Sequence[tuple[Unit, ...]], asked: Value) -> list[Unit]:

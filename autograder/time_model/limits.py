@@ -4,6 +4,7 @@ DRAM, L2, L1, SHARED, CONSTANT, LOCAL = "DRAM", "L2", "L1", "shared memory", "co
 ATOMICS, ISSUE, TENSOR = "atomics", "instruction issue", "the tensor cores"
 FMA, ALU, SPECIAL, FP64 = "the FMA pipe", "the integer pipe", "the special-function pipe", "the FP64 pipe"
 LATENCY, OCCUPANCY, LAST_WAVE, BLOCKS, LAUNCHES = "latency", "occupancy", "the last wave", "block starts", "launches"
+ONE_STAGE, GAPS = "its one stage", "gaps between products"
 
 LIMITS = {
     DRAM: "The card's memory is busy most of the time, so only moving fewer bytes can gain much.",
@@ -22,6 +23,9 @@ LIMITS = {
     LATENCY: "Its warps mostly wait for results. Have more independent loads in flight before the first is used.",
     OCCUPANCY: "An SM holds too few of its warps to cover their waits. Use fewer registers or less shared memory, "
     "or have more loads in flight.",
+    ONE_STAGE: "A stage cannot be filled and read at once. Give the copies a ring of stages, so that they run ahead.",
+    GAPS: "The tensor cores rest while a block starts, waits, works on its sums or stores them. Shorten those times, "
+    "or overlap them with other products.",
     LAST_WAVE: "Its blocks leave much of the card idle, because they are too few or do not fill their last wave. "
     "Divide the work into more blocks.",
     BLOCKS: "Starting a block takes time too. Give each more work.",

@@ -100,7 +100,6 @@ __global__ void dual_kernel(MAP a, MAP b1, MAP b2, MAP sfa, MAP sfb1, MAP sfb2, 
 
     fence_before_sync();
     // STEP: wait until both blocks have read their sums, and free the pair's columns.
-    __syncwarp();  // the producer and the multiplier rejoin their warps
     cluster_sync();
     if (warp == 1) tmem_free<2>(gates, COLUMNS);
     // END STEP

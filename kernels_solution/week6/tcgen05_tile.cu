@@ -1,4 +1,4 @@
-#include <hopper.cuh>
+#include <blackwell.cuh>
 
 constexpr int M = 128, K = 64;  // a row of either tile is 128 bytes
 

@@ -52,3 +52,8 @@ def test_an_unchanged_answer_is_credited_with_a_later_rung_that_it_reaches(climb
 
 def test_a_wrong_answer_is_shown_its_failure(climb):
     assert "wrong" in climb(1, " + b[", " - b[")
+
+
+def test_the_rungs_verdict_comes_before_the_marks(climb):
+    said = climb(1)
+    assert said.index("Rung 1, a start: reached") < said.index("speed marks")

@@ -32,13 +32,14 @@ class DebuggerWidget(AnyWidget):
         self.on_msg(self._receive)
 
     def carry_out(self, commands: str) -> None:
-        message = ""
+        self._message = ""
         try:
             run(self._debugger, commands)
         except CommandError as error:
-            message = str(error)
+            self._message = str(error)
         finally:
-            self.page = {"turn": self.page.get("turn", 0) + 1, "html": as_html(Panels(self._debugger).view(), message)}
+            html = as_html(Panels(self._debugger).view(), self._message)
+            self.page = {"turn": self.page.get("turn", 0) + 1, "html": html}
 
     def _receive(self, widget: Any, commands: Any, buffers: Any) -> None:
         self.carry_out(str(commands))
@@ -46,4 +47,5 @@ class DebuggerWidget(AnyWidget):
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """Add the view as text, for a saved notebook that is read with no kernel."""
         data, metadata = super()._repr_mimebundle_(**options)
-        return data | {"text/plain": text_after(self._debugger, "")}, metadata
+        text = "\n\n".join(filter(None, (self._message, text_after(self._debugger, ""))))
+        return data | {"text/plain": text}, metadata

@@ -1,4 +1,4 @@
-"""Finds a read of global memory that a bulk store may still be writing, and a tensor map that lacks its fences."""
+"""Finds a bulk copy that overruns its array, a read of what one may still be storing, and an unfenced tensor map."""
 
 from functools import partial
 
@@ -11,6 +11,22 @@ from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access, name_region
 from autograder.devices.simulator.values import Value
 from autograder.findings import AnswerError, fault
+
+
+def require_room(machine: Machine, start: Access, offsets: Value, verb: str) -> None:
+    """Raise a fault if a copy leaves its array in shared memory. `offsets` has a row of pieces for each lane."""
+    region = start.region
+    if (outside := (offsets < 0) | (offsets > region.nbytes - PIECE)).any():
+        lane = start.lanes.lane(first_lane(outside)[0])
+        first = int(machine.batch.pick(start.offset, lane))
+        note = f"starts a copy of {offsets.shape[1] * PIECE:,} bytes at byte {first:,} of it"
+        declared = "`shared_mem=`, which counts bytes" if region.is_dynamic else "the array"
+        raise fault(
+            "out_of_bounds",
+            f"A copy {verb} past the end of {name_region(region)}, which has {region.nbytes:,} bytes.",
+            machine.site(start.line, lane, note),
+            advice=f"Check where the copy starts, and its size or its tensor map's box, against {declared}.",
+        )
 
 
 class StoresInFlight(Observer):
@@ -42,7 +58,7 @@ def _early_read(access: Access, lines: Value) -> AnswerError:
         "race",
         f"A thread reads a part of {name_region(access.region)} that a bulk copy may still be writing.",
         batch.site(access.line, f"{batch.name(lane)} reads {access.element_name(lane, access.width)}"),
-        batch.site(int(lines[lane]), "this copy writes it, and nothing waits for its end first"),
+        batch.site(int(lines[lane]), "this copy writes it, and no wait so far covers its writing"),
         advice="Commit the copy, and wait with cp.async.bulk.wait_group. With `.read` that waits only until the copy "
         "has read its source. Another thread needs a barrier after the wait.",
     )

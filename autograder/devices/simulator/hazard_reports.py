@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from autograder.devices.simulator.asynchronous import AsyncOperation
+from autograder.devices.simulator.lanes import Batch, Lane
 from autograder.devices.simulator.machine import Machine
 from autograder.devices.simulator.mbarriers import PARITY_ADVICE, Mbarriers
 from autograder.devices.simulator.storage import Access, name_region
@@ -36,18 +37,18 @@ def unordered(
     if other.operation:
         doing = "reading" if other.verb == "reads" else "writing"
         message = f"{subject} {verb} a part of {array} that an earlier {other.operation.name} may still be {doing}."
-        note = f"{name} started the {other.operation.name} that {other.verb} it, and nothing waits for its end first"
+        earlier = _why_unfinished(machine, access, other, other_lane)
         advice = other.operation.advice
         if other.was_waited_for or (other.verb == "reads" and operation):
             advice += f" {_RELEASE}" if other.verb == "reads" else " A barrier must follow a wait by another thread."
     else:
         doing = "may still be reading" if other.verb == "reads" else "may not have written yet"
         message = f"{subject} {verb} a part of {array} that a thread {doing}."
-        note = f"{name} {other.verb} it, with no barrier between them"
+        earlier = [batch.site(other.line, f"{name} {other.verb} it, with no barrier between them")]
         advice = _RELEASE
         if other.verb != "reads":
             advice = "After the stores, let every thread run fence.proxy.async and then a barrier, before this starts."
-    sites = [_first_site(machine, access, verb, operation), batch.site(other.line, note)]
+    sites = [_first_site(machine, access, verb, operation), *earlier]
     barriers = list(machine.state(Mbarriers))
     signalled = [each for each in barriers if other.barrier == each.agents[lane[0]]]
     waits = [each.waits.stale(lane, even_the_first=True) for each in signalled if verb == "reads"]
@@ -56,7 +57,7 @@ def unordered(
     waits += [each.waits.stale(lane, even_the_first=False) for each in barriers if verb != "reads"]
     kind: Kind = "unwritten_shared" if verb == "reads" and other.operation else "race"
     if stale := next(filter(None, waits), None):
-        sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE}"
+        sites, advice = [*sites[:2], stale], f"Check which phase that wait names. {PARITY_ADVICE}"
     elif verb == "reads" and any(each.waits.seen[lane] for each in signalled):
         kind = "race"
         advice = (
@@ -69,6 +70,41 @@ def unordered(
             "Let them arrive at the `empty` mbarrier of every block that sends to them, and count them there."
         )
     return fault(kind, message, *sites, advice=advice)
+
+
+def _why_unfinished(machine: Machine, access: Access, other: Party, starter: Lane) -> list[Site]:
+    """Return the site of an operation that may not have ended, and of the wait that could be thought to cover it."""
+    assert other.operation
+    batch, lane, barriers = machine.batch, access.lanes.first, machine.state(Mbarriers)
+    started = f"started the earlier {other.operation.name} that {other.verb} it"
+    if other.was_waited_for:
+        return [machine.site(other.line, starter, f"{started}, and no barrier follows its wait for that")]
+    if missed := missing_wait(batch, other.operation, starter):
+        return [machine.site(other.line, starter, started), missed]
+    if other.barrier is None:
+        return [machine.site(other.line, starter, f"{started}, and nothing waits for its end first")]
+    owner = lane[0] if access.owner is None else int(batch.pick(access.owner, lane))
+    if other.operation.pipeline is not None and barriers.uncommitted_on[starter[0]]:
+        started += ", and no commit has followed, so no mbarrier tells of its end"
+    elif owner != lane[0]:
+        started += f", and no thread of {batch.block_name(owner)} has passed on that it has ended"
+    else:
+        started += ", and no wait has shown that it has ended"
+    waited = [each.waits for each in barriers if each.waits.latest_at[lane]]
+    last = sorted(waited, key=lambda waits: waits.latest_at[lane])[-1:]
+    remark = f"which can end before that {other.operation.name} does"
+    return [machine.site(other.line, starter, started), *(waits.latest(lane, remark) for waits in last)]
+
+
+def missing_wait(batch: Batch, operation: AsyncOperation, lane: Lane) -> Site | None:
+    """Return the site of a lane's latest wait for groups, if that left its operation in flight."""
+    wait = operation.missed_by
+    if not wait or not batch.pick(wait.lanes.on, lane):
+        return None
+    if batch.pick(operation.group, lane) >= batch.pick(wait.committed, lane):
+        return batch.site(wait.line, f"this wait comes before the {operation.name}'s commit")
+    newest = "the newest group" if wait.allowed == 1 else f"the {wait.allowed} newest groups"
+    return batch.site(wait.line, f"this wait leaves {newest} in flight")
 
 
 def missing_fence(

@@ -149,6 +149,8 @@ class AsyncHazards(Observer):
             ):
                 at = first_lane(flying)
                 other = self._tickets.party(int(tickets[at]), other_verb)
+                whole = (each for each, held in self._issued.items() if tickets[at] in held)  # it knows its waits
+                other = replace(other, operation=next(whole, other.operation))
                 raise unordered(self._machine, self._piece(extent, at), verb, operation, other)
         return places
 

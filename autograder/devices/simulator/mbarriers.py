@@ -21,7 +21,7 @@ from autograder.findings import AnswerError, Site, fault
 MBARRIER_BYTES = 8
 _MOST = (1 << 20) - 1  # arrivals, or bytes
 _UPDATE: Cost = (60_000, 60)
-PARITY_ADVICE = "A wait names the parity of the phase to wait for: 0 on a barrier's first use, then 1, 0 and so on."
+PARITY_ADVICE = "Each use of an mbarrier is its next phase, counting from 0. A wait sees only that number's parity."
 
 
 class Mbarrier:
@@ -159,6 +159,8 @@ class Mbarrier:
                 "A box counts in full, even where it reaches outside the tensor.",
                 suspicion=4,
             )
+        if has_missed_one := pending == expected and self.waits.seen[lane] < phase:
+            waits = f"names an {'odd' if phase % 2 else 'even'} phase, so by now it {waits}"
         wait = self._machine.site(line, lane, f"{waits}, which has had {expected - pending} of its {expected} arrivals")
         if pending < expected:
             return Stall(
@@ -166,16 +168,18 @@ class Mbarrier:
                 "The count must equal the arrivals in one phase: one for each thread that runs an arrive.",
                 suspicion=3,
             )
-        if self.waits.seen[lane] < phase:
+        if has_missed_one:
             advice = f"Phase {phase - 1} has ended, and this thread never waited for it. {PARITY_ADVICE}"
-            repeats = (each.waits.repeated(row) for each in self._machine.state(Mbarriers))
-            if self.waits.seen[lane] < phase - 1 and (repeat := next(filter(None, repeats), None)):  # others ran ahead
-                return Stall((repeat, wait), f"Flip that first wait's parity at each use. {PARITY_ADVICE}", 2)
+            barriers = self._machine.state(Mbarriers)  # nobody means to pass a new one that copies signal
+            unearned = [x for each in barriers for x in each.waits.unearned(row, bool(each._copied_on[row]))]
+            if self.waits.seen[lane] < phase - 1 and unearned:  # others ran ahead
+                _, first = min(unearned, key=lambda each: each[0])
+                return Stall((first, wait), f"That first wait names the wrong phase. {PARITY_ADVICE}", 2)
             return Stall((wait,), advice, suspicion=2)
-        return self._explain_no_arrival(wait, row)
+        return self._explain_no_arrival(wait, lane)
 
-    def _explain_no_arrival(self, wait: Site, row: int) -> Stall:
-        machine, batch = self._machine, self._machine.batch
+    def _explain_no_arrival(self, wait: Site, lane: Lane) -> Stall:
+        machine, batch, row = self._machine, self._machine.batch, lane[0]
         cluster = slice(first := row - row % batch.cluster_size, first + batch.cluster_size)
         if not self.phase[row] and self.phase[cluster].any():
             ahead = batch.block_name(first + int(self.phase[cluster].argmax()))
@@ -186,12 +190,12 @@ class Mbarrier:
             sites.append(batch.site(line, "no tcgen05.commit follows this"))
         if machine.state(Mbarriers).has_mmas:
             advice = "An MMA arrives at an mbarrier only through tcgen05.commit. Check that one follows for each wait"
-        return Stall(
-            tuple(sites),
-            f"{advice}, and the parity. {PARITY_ADVICE} "
-            "A producer's first wait for a free stage needs parity 1, which passes at once.",
-            suspicion=int(2 * machine.lanes.size < machine.alive.size),  # the few are the producers
-        )
+        if self.waits.latest_at[lane]:
+            advice += ". In a ring, every stage that is used must be released, the last of a tile too."
+        else:
+            advice += ". A producer's first wait for a free stage is for phase -1, or parity 1, which passes at once."
+        is_producer = 2 * machine.lanes.size < machine.alive.size  # they are the few
+        return Stall(tuple(sites), advice, suspicion=int(is_producer))
 
     def _by_row(self, access: Access, amount: Value) -> Value:
         self._machine.charge(_UPDATE, access.lanes.size)

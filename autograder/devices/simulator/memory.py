@@ -240,6 +240,8 @@ class AddressSpace:
         length = region.nbytes // itemsize
         side = "before the start" if offset < 0 else "past the end"
         size = "" if region.space == "local" else f", which has {length} element{'' if length == 1 else 's'}"
+        if size and not region.is_buffer and reference.width > itemsize > 1:  # PTX has lost the declared type
+            size += f" of {itemsize} bytes"
         message = f"{self._actor} {reference.verb} {side} of {name}{size}."
         indices = tuple(None if each is None else each // itemsize for each in warp)
         stray = Stray(array=name, length=length, width=max(reference.width // itemsize, 1), indices=indices)

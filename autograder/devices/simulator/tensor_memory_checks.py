@@ -106,7 +106,7 @@ class TensorMemoryChecks(Observer):
         ]
         waits = (each.waits.stale(lane, other.barrier is not None) for each in self._machine.state(Mbarriers))
         if advice != _ONE_ISSUER and (stale := next(filter(None, waits), None)):
-            sites, advice = [*sites, stale], f"Check the parity of that wait. {PARITY_ADVICE}"
+            sites, advice = [*sites, stale], f"Check which phase that wait names. {PARITY_ADVICE}"
         doing = "reading" if other.verb == "reads" else "writing"
         message = f"A {operation.name} {area.verb} tensor memory that an earlier {earlier.name} may still be {doing}."
         return fault("race", message, *sites, advice=advice)

@@ -63,6 +63,13 @@ def _transposed_as_it_lies(x: np.ndarray) -> dict[str, Expected]:
     return transposes.transposed(swizzled(swizzled(whole).T).T[:rows, :cols])
 
 
+def _stored_where_it_was(unwritten: np.ndarray, expected: np.ndarray) -> bool:
+    """Return whether just those tiles of the output are written that have the place of a tile of `x`."""
+    cols, rows = expected.shape
+    down, across = np.indices(expected.shape) // 32 * 32
+    return np.array_equal(unwritten.reshape(expected.shape), (down >= rows) | (across >= cols))
+
+
 EXERCISES = (
     PythonExercise(
         id="swizzle_offset",
@@ -121,6 +128,11 @@ EXERCISES = (
                 "The tiles are indexed as if they had no swizzle. The TMA swizzles what it loads, and takes what it "
                 "stores to be swizzled.",
                 gives=_transposed_as_it_lies,
+            ),
+            Mistake(
+                "coordinates_swapped",
+                "Each tile is stored at the corner that it had in `x`. In `out`, its column and its row change places.",
+                leaves=_stored_where_it_was,
             ),
         ),
         hints=(

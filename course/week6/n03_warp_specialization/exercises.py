@@ -1,7 +1,9 @@
 """An FP16 GEMM for Hopper, built a rung at a time from TMA, mbarriers and wgmma."""
 
+from dataclasses import replace
+
 from autograder.exercises.cases import case
-from autograder.exercises.metrics import Metric, per
+from autograder.exercises.metrics import STORE_SECTORS, Metric, per
 from autograder.exercises.model import KernelExercise, Rung, Speed
 from course.common.fp16_gemm import CUBLAS_FP16, arguments, gemm_shapes, product
 from course.common.gemm import GEMM_FLOPS, GEMM_TIMED
@@ -29,6 +31,14 @@ REUSE = Metric(
     lambda work: per(COUNTED.weight, work.counters.global_load_bytes),
     "Each block of a pair should fetch only half of the tile of `b`, and multicast it to both.",
 )
+# The estimate is kinder to the early rungs than the card is. These two keep their marks alike on both, and each can be
+# met in several ways. A lane's own pair of halves makes 8 sectors, and a lone tile of 128 x 256 makes 42.7 FMAs.
+WHOLE_SECTORS = replace(
+    STORE_SECTORS, advice="A store of 16 bytes to a row fills half a sector. Gather longer runs first, as rung 3 does."
+).at_most(7)
+SHARED_LOADS = replace(
+    REUSE, advice="For the last of the marks, let blocks share their loads, as rung 5 does, or give each a larger tile."
+).at_least(45)
 
 RUNGS = (
     Rung(
@@ -125,6 +135,7 @@ EXERCISES = (
             case=GEMM_TIMED,
             baseline=CUBLAS_FP16,
             target=0.85,
+            techniques=(WHOLE_SECTORS, SHARED_LOADS),
             counted=COUNTED,
             flops=GEMM_FLOPS,
         ),

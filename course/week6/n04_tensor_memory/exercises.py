@@ -71,7 +71,7 @@ EXERCISES = (
         oracle=product,
         shapes=(shapes("integer", n=parallel(256, step=8)),),
         cases=(case("identity", n=8), case("identity", n=64), case(n=72), case("integer", n=256)),
-        by_hand=("tcgen05.alloc", "tcgen05.mma", "tcgen05.commit", "tcgen05.ld", "tcgen05.dealloc"),
+        by_hand=("tcgen05.alloc", "tcgen05.mma", "tcgen05.commit", "tcgen05.ld", "tcgen05.wait::ld", "tcgen05.dealloc"),
         mistakes=(*MISTAKES, WRONG_STRIDE),
         hints=(
             "Take the allocation, the load and the freeing from `scratch_kernel`, and the MMA and its commit from "

@@ -30,7 +30,8 @@ CONVERTED = Metric(
 INSTRUCTIONS = Metric(
     "instructions of a thread per code of the matrix",
     lambda work: 32 * work.counters.instructions / GEMV_COUNTED.weight,
-    "Keep the values in pairs: `__hfma2` does two products at once. Turn to floats, and scale, once for each group.",
+    "See which lines below run most of them. A word needs taking apart only once, for all four of its `cvt`s, and no "
+    "shifts. A pair of codes needs one `__hfma2`, and a group one turn to floats and one scaling.",
 )
 
 gemm = without_batches(dual_gemm.gemm)

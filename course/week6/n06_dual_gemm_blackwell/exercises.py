@@ -22,12 +22,12 @@ TILE = 128
 
 PIPELINED = (on_fp4_tensor_cores(MULTIPLY_ADDS), STAGES_IN_FLIGHT)
 LOADED = bytes_loaded(
-    MULTIPLY_ADDS, "Load each tile of `a` once for both products, and half of `b1` and `b2` in each block of a pair."
+    MULTIPLY_ADDS, "One tile of `a` for both products brings the bytes loaded to 6.6, and pairs of blocks to 4.6."
 )
 OPERANDS = Metric(
     "operand bytes per 1,000 multiply-adds",
     lambda work: 1000 * work.counters.tcgen05_operand_bytes / MULTIPLY_ADDS,
-    "Let the MMAs read less of shared memory: keep `a` from one product to the other, and make each MMA a pair's.",
+    "Keeping `a` in the collector brings the operand bytes to 5.9, and making each MMA a pair's to 3.9.",
 )
 A_LOADED_ONCE = replace(LOADED, advice="Make both products in one kernel, from one tile of `a`.").at_most(7)
 A_READ_ONCE = replace(OPERANDS, advice="Give the first MMA of each two `KEEP_A`, and the second `REUSE_A`.").at_most(

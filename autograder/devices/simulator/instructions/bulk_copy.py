@@ -12,6 +12,7 @@ import numpy as np
 
 from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, BulkStore, Extent, swizzled
 from autograder.devices.simulator.boxes import Boxes, Combine, combiner, reduce_part, store_part
+from autograder.devices.simulator.bulk_checks import require_room
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader
 from autograder.devices.simulator.instructions.mbarrier import multicast_targets
 from autograder.devices.simulator.instructions.tensor_map import BoxFinder, box_finder
@@ -19,7 +20,6 @@ from autograder.devices.simulator.instructions.transfer import locator, state_sp
 from autograder.devices.simulator.lanes import Lanes, first_lane
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.mbarriers import MBARRIER_BYTES, Mbarriers
-from autograder.devices.simulator.memory import Reference
 from autograder.devices.simulator.operands import Operand
 from autograder.devices.simulator.storage import Access, name_region
 from autograder.devices.simulator.values import DTYPES, REDUCTIONS, Value, scalar
@@ -30,7 +30,7 @@ _SIGNALS = "mbarrier::complete_tx::bytes"
 _OPERATIONS = (*REDUCTIONS, "inc", "dec")
 _TILE_ALIGNMENT = 128
 _WAIT_FOR_PHASE = "Wait for the phase of the mbarrier that the copy signals, before this access."
-_WAIT_FOR_GROUP = "Commit the copy, and run cp.async.bulk.wait_group.read in the thread that started it."
+_WAIT_FOR_GROUP = "In the thread that started it, run `cp.async.bulk.commit_group` and `cp.async.bulk.wait_group.read`."
 
 
 @decodes("cp.async.bulk.commit_group", cost=(20_000, 0))
@@ -128,9 +128,7 @@ def _tile(machine: Machine, start: Access, pieces: int, verb: str, boxes: Boxes 
         )
     places = boxes.places if boxes else PIECE * np.arange(pieces)
     offsets = swizzled(addresses + places, boxes.swizzle if boxes else 0) - region.address % (1 << 32)
-    machine.memory.require_inside(
-        Reference("shared", 0, min(region.itemsize, 4), PIECE, verb, start.line), start, offsets, lanes
-    )
+    require_room(machine, start, offsets, verb)
     return Extent(start, offsets, boxes.swizzle, boxes.kind) if boxes and verb == "writes" else Extent(start, offsets)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from autograder.devices.simulator.asynchronous import PIECE, AsyncOperation, Extent
 from autograder.devices.simulator.descriptors import DEPTH_BYTES, Tile
 from autograder.devices.simulator.fragments import TILE_ROWS, accumulator, bits_in, multiplicand
+from autograder.devices.simulator.hazard_reports import missing_wait
 from autograder.devices.simulator.instructions.decoder import Decoder, Reader, constant, decodes, items, reader, writer
 from autograder.devices.simulator.instructions.integer import clamp
 from autograder.devices.simulator.instructions.tensor import require_types, take_shape, unpack
@@ -277,19 +278,16 @@ def _check_registers(decoder: Decoder) -> Step:
 
 
 def _report_registers(machine: Machine, product: _Product, lane: Lane, line: int, reads: bool) -> None:
-    batch, wait, advice = machine.batch, product.missed_by, _HOW_TO_WAIT
+    batch, advice = machine.batch, _HOW_TO_WAIT
     sites = [
         machine.site(line, lane, "uses a sum" if reads else "overwrites a part of A"),
         batch.site(product.line, "this wgmma is still in flight"),
     ]
-    if wait and batch.pick(wait.lanes.on, lane):
-        is_committed = batch.pick(product.group, lane) < batch.pick(wait.committed, lane)
-        newest = "the newest group" if wait.allowed == 1 else f"the {wait.allowed} newest groups"
-        note = f"this wait leaves {newest} in flight" if is_committed else "this wait comes before the wgmma's commit"
-        sites.append(batch.site(wait.line, note))
+    if missed := missing_wait(batch, product, lane):
+        sites.append(missed)
     if not reads:
         advice += " To prepare the next A meanwhile, keep two sets of registers and unroll the loop by two."
-    elif batch.launch.kernel.part == "cuda":
+    elif batch.launch.kernel.part == "cuda" and not missed:
         advice += ' After the wait, `asm volatile("" : "+f"(sum))` keeps the compiler from using a sum any sooner.'
     what = (
         "reads registers that a wgmma may still be writing"

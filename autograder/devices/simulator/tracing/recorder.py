@@ -119,7 +119,8 @@ class _Recorder(_Stores):
             for extent in extents:
                 self._tile(verb, extent)
         rows, threads = operation.lanes.indices
-        if (kept := self._is_recorded[rows]).any():
+        # A bulk store is two operations. Its reading of the tile, for which kernels wait, stands for both.
+        if (kept := self._is_recorded[rows]).any() and not isinstance(operation, BulkStore):
             flight = Flight(operation.name, len(self._trace.steps), self._numbers(rows, threads)[kept])
             self._trace.flights.append(self._flights.setdefault(operation, flight))
 

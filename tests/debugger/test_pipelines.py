@@ -24,7 +24,7 @@ __global__ void k(float* x, float* out) {
         int s = i % 2;
         if (t < 32) {
             landed[s].wait(i / 2);
-            sum += ring[s][t];
+            sum = fmaxf(sum, ring[s][t]);
             used[s].arrive();
         } else if (t == 32) {
             used[s].wait(i / 2 - 1);
@@ -90,6 +90,11 @@ def test_a_wait_for_a_phase_that_has_passed_says_which_it_now_means():
     assert "an even phase, so by now it waits for phase 2" in notes(debugger)[line_of(RING, "used[s].wait")]
 
 
+def test_a_read_of_a_stage_that_was_never_filled_names_the_wait():
+    debugger = opened(RING.replace("fmaxf(sum, ", "(sum + "), "landed[s].wait(i / 2)", "landed[s].wait(i)")
+    assert "passed this wait at once" in notes(debugger)[line_of(RING, "landed[s].wait")]
+
+
 def test_a_missing_release_is_not_put_down_to_parity():
     said = advice(opened(RING, "used[s].arrive();", "if (i != 1) used[s].arrive();"))
     assert "must be released" in said and "parity" not in said
@@ -124,7 +129,8 @@ def test_a_wait_that_misses_a_store_is_named(old, new, words):
 
 
 def test_a_refill_names_the_wait_that_came_too_soon():
-    debugger = opened(RING, "landed[s].wait(i / 2);", "if (i < 2) used[s].arrive(); continue;")
+    alone = RING.replace("if (t < 32) {", "if (t < 0) {").replace("init(32)", "init(1)")
+    debugger = opened(alone, "used[s].wait", "if (i > 1) used[s].arrive(); used[s].wait")
     assert "last waited here, for phase 0" in notes(debugger)[line_of(RING, "used[s].wait")]
 
 

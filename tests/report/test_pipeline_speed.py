@@ -22,7 +22,9 @@ def rung(judge, number):
     return judge_speed(judge.sandbox, None, correct, None)
 
 
-@pytest.mark.parametrize(("number", "limit"), [(1, "its one stage"), (2, "gaps between products"), (4, "the tensor cores")])
+@pytest.mark.parametrize(
+    ("number", "limit"), [(1, "its one stage"), (2, "gaps between products"), (4, "the tensor cores")]
+)
 def test_the_limit_is_one_that_a_pipeline_can_have(judge, number, limit):
     assert rung(judge, number).estimated.estimate.limited_by == limit
 

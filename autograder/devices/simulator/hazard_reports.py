@@ -90,10 +90,10 @@ def _why_unfinished(machine: Machine, access: Access, other: Party, starter: Lan
         started += f", and no thread of {batch.block_name(owner)} has passed on that it has ended"
     else:
         started += ", and no wait has shown that it has ended"
-    waited = [each.waits for each in barriers if each.waits.latest_at[lane]]
-    last = sorted(waited, key=lambda waits: waits.latest_at[lane])[-1:]
-    remark = f"which can end before that {other.operation.name} does"
-    return [machine.site(other.line, starter, started), *(waits.latest(lane, remark) for waits in last)]
+    sites = [machine.site(other.line, starter, started)]
+    if waits := barriers.last_waits(lane):
+        sites.append(waits.latest(lane, f"which can end before that {other.operation.name} does"))
+    return sites
 
 
 def missing_wait(batch: Batch, operation: AsyncOperation, lane: Lane) -> Site | None:

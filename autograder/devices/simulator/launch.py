@@ -204,7 +204,7 @@ class Grid:
             if program.has_thread_copies:
                 yield CopiesInFlight(machine)
             yield RaceDetector(machine, shared_bytes, program.narrowest_shared_store)
-            yield UnwrittenReads(session.undefined)
+            yield UnwrittenReads(machine)
         if machine.batch.cluster_size > 1:
             yield ExitedBlocks(machine)
         signals = Signals(machine, self._handovers, program.polls) if program.blocks_interact else None

@@ -263,6 +263,11 @@ class Mbarriers:
     def __iter__(self) -> Iterator[Mbarrier]:
         return iter(self._barriers.values())
 
+    def last_waits(self, lane: Lane) -> PhaseWaits | None:
+        """Return the waits of the mbarrier at which a thread waited last."""
+        waited = (each.waits for each in self if each.waits.latest_at[lane])
+        return max(waited, key=lambda waits: waits.latest_at[lane], default=None)
+
     def find(self, accesses: Iterable[Access], valid: bool = True) -> Iterator[tuple[Mbarrier, Access]]:
         """Yield each mbarrier that the lanes name, with those lanes' part of the access."""
         for access in accesses:

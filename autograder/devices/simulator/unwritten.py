@@ -13,9 +13,11 @@ import numpy as np
 
 from autograder.devices.simulator.asynchronous import AsyncOperation
 from autograder.devices.simulator.lanes import first_lane
+from autograder.devices.simulator.machine import Machine
+from autograder.devices.simulator.mbarriers import PARITY_ADVICE, Mbarriers
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.storage import Access, name_element, name_region
-from autograder.devices.simulator.undefined import UNWRITTEN, UndefinedValues
+from autograder.devices.simulator.undefined import UNWRITTEN
 from autograder.devices.simulator.values import POISON, UNSIGNED, Value, bits_of, integer
 from autograder.findings import AnswerError, Site, fault
 
@@ -25,8 +27,8 @@ _MAX_TAGS = 256
 
 
 class UnwrittenReads(Observer):
-    def __init__(self, undefined: UndefinedValues) -> None:
-        self._undefined = undefined
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._undefined = machine, machine.undefined
         self._tags: dict[tuple[int, int], int] = {}  # by line and region
         self._faults: list[AnswerError] = []
 
@@ -50,7 +52,7 @@ class UnwrittenReads(Observer):
                 number, piece, word = np.unravel_index(found.argmax(), found.shape)
                 access = replace(extent.access, offset=extent.offsets[number, piece])
                 unwritten = access.lanes.at([int(number)]).on
-                self._undefined.note(UNWRITTEN, partial(_fault, access, unwritten, int(word), "reads"))
+                self._undefined.note(UNWRITTEN, partial(self._fault, access, unwritten, int(word), "reads"))
 
     def _marked(self, access: Access, values: list[Value]) -> list[Value]:
         """Return the values of a shared load, with a tag in place of each unwritten word."""
@@ -61,7 +63,7 @@ class UnwrittenReads(Observer):
             for element, value in enumerate(values):
                 found = bits_of(value) == integer(POISON, UNSIGNED[itemsize])
                 if found.any() and (unwritten := access.lanes.on & found).any():
-                    self._undefined.note(UNWRITTEN, partial(_fault, access, unwritten, element, "reads", itemsize))
+                    self._undefined.note(UNWRITTEN, partial(self._fault, access, unwritten, element, "reads", itemsize))
         return values
 
     def _check_stored(self, access: Access, values: Sequence[Value]) -> None:
@@ -78,7 +80,7 @@ class UnwrittenReads(Observer):
         if access.width == _UNWRITTEN.itemsize:
             (held,) = access.load(_UNWRITTEN.dtype)
             if (unwritten := access.lanes.on & (held == _UNWRITTEN)).any():
-                raise _fault(access, unwritten, 0, "updates")
+                raise self._fault(access, unwritten, 0, "updates")
 
     def _mark(self, access: Access, value: Value, element: int) -> Value:
         found = bits_of(value) == _UNWRITTEN
@@ -89,19 +91,21 @@ class UnwrittenReads(Observer):
             if len(self._faults) == _MAX_TAGS:
                 return value
             self._tags[key] = _FIRST_TAG + len(self._faults)
-            self._faults.append(_fault(access, unwritten, element, "reads"))
+            self._faults.append(self._fault(access, unwritten, element, "reads"))
             self._undefined.note(UNWRITTEN, lambda: self._faults[-1])
         return np.where(found, np.uint32(self._tags[key]), bits_of(value)).view(value.dtype)
 
-
-def _fault(access: Access, unwritten: Value, element: int, verb: str, itemsize: int = 4) -> AnswerError:
-    batch, lane = access.lanes.batch, first_lane(unwritten)
-    offset = int(batch.pick(access.offset, lane)) + element * itemsize
-    note = f"{batch.name(lane)} {verb} {name_element(access.region, offset, itemsize)}"
-    return fault(
-        "unwritten_shared",
-        f"Your result depends on a part of {name_region(access.region)} that no thread has written yet.",
-        Site(part=batch.launch.kernel.part, line=access.line, note=note),
-        advice="Check the index. Shared memory does not start at 0, so write every element that will be read, "
-        "also in threads that have no data.",
-    )
+    def _fault(self, access: Access, unwritten: Value, element: int, verb: str, itemsize: int = 4) -> AnswerError:
+        batch, lane = access.lanes.batch, first_lane(unwritten)
+        offset = int(batch.pick(access.offset, lane)) + element * itemsize
+        note = f"{batch.name(lane)} {verb} {name_element(access.region, offset, itemsize)}"
+        sites = [Site(part=batch.launch.kernel.part, line=access.line, note=note)]
+        advice = (
+            "Check the index. Shared memory does not start at 0, so write every element that will be read, "
+            "also in threads that have no data."
+        )
+        waits = self._machine.state(Mbarriers).last_waits(lane)
+        if waits and (stale := waits.stale(lane, even_the_first=True)):
+            sites, advice = [*sites, stale], f"Check which phase that wait names. {PARITY_ADVICE}"
+        message = f"Your result depends on a part of {name_region(access.region)} that no thread has written yet."
+        return fault("unwritten_shared", message, *sites, advice=advice)

@@ -127,5 +127,5 @@ class Probe(Observer):
                 known = self._extras.phases.setdefault((block, name), [])
                 if not known or known[-1][1:] != state:
                     known.append(Phase(step.index, *state))
-                for _, site in barrier.waits.unearned(row, even_the_first=True):
+                for _, site in barrier.waits.unearned(int(row), even_the_first=True):
                     self._extras.unearned_waits.setdefault(site.note, step.index + 1)

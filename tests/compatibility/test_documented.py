@@ -1,4 +1,4 @@
-"""What the user docs of 0.1.0 show still works. The docs' own examples are run by the tests of each feature."""
+"""What each release's user docs show still works. The docs' own examples are run by the tests of each feature."""
 
 import inspect
 import json
@@ -35,25 +35,35 @@ CALLS = {
     "exercises.mistakes:Explained": "cause text",
     "exercises.mistakes:Mistake": "cause advice gives shows",
     "exercises.model:KernelExercise": """* id notebook marks cases hints mistakes language arguments oracle speed
-        min_arch""",
+        min_arch shapes rungs instructions by_hand""",
     "exercises.model:PythonExercise": """* id notebook marks cases hints mistakes arguments oracle compare tolerance
-        imports may_raise driver digest""",
+        imports may_raise driver digest referee""",
+    "exercises.model:Rung": "solution title * speed techniques advice hints",
     "exercises.model:Speed": "* marks case baseline target techniques beside counted flops further tiers",
     "exercises.model:output": "* dtype",
+    "exercises.shapes:parallel": "most large",
+    "exercises.shapes:serial": "most large",
+    "exercises.shapes:shapes": "* extremes",
     "exercises.tolerance:Expected": "value bound",
     "exercises.tolerance:exactly": "value",
     "exercises.tolerance:rounded": "value roundings",
     "exercises.tolerance:sum_of_products": "a b product",
-    "notebook:check": "exercise_id",
+    "notebook:check": "exercise_id * shape random seed save card",
     "notebook:check_speed": "exercise_id",
+    "notebook:climb": "exercise_id rung",
+    "notebook:common": "name",
+    "notebook:debug": "exercise_id * shape seed card do",
     "notebook:explore": "name",
     "notebook:ladder": "* roofline",
+    "notebook:lesson": "name",
     "notebook:measure": "key experiment",
     "notebook:quiz": "address",
     "notebook:setup": "chapter min_arch",
+    "notebook:show_header": "name",
     "notebook.hidden:grade": "exercise_id",
     "notebook.hidden:grade_speed": "exercise_id",
     "notebook.solved:solved": "exercise_id",
+    "planner.kernels:Kernels.tensor_map": "self tensor box * swizzle fill l2_promotion element",
     "report.plots:bars": "values unit title muted log axes",
     "report.plots:canvas": "height rows cols bare",
     "report.plots:lines": "series x y title log",
@@ -68,31 +78,54 @@ VALUES = """:kernels devices.simulator:TARGET findings:AnswerError notebook:kern
     exercises.metrics:TRAFFIC"""
 COMMAND_LINES = """bench vector_add --json --save
 build day03 --check
+check vector_add answer.py --card b200 --shape n=100 --random 5 --seed 1 --save case.npz
 check vector_add answer.py --device sim --json
+class accept week1 someone
+class assign
+class copies week1 --earlier old --least 50 --text-only --json
+class drop someone --file students.csv --undo
+class due week1 2026-10-07 --section Evening
 class due week1 2026-10-07 --zone UTC --penalty 10 --grace 5
+class excuse week1 someone --file students.csv --undo
 class export week1 --lms canvas --column Week --to grades.csv
 class extend week1 someone 2026-10-08 --file dates.csv --encoding cp1252
 class feedback week1 --to feedback.zip
 class grade week1 --student someone --force --device sim --workers 2 --scheduler address --serial
+class grade week1 --tls-ca-file ca.pem --tls-cert cert.pem --tls-key key.pem --no-tls
+class gradescope week1 --minutes 20 --to autograder.zip
 class handout week1 week2 --to handout.zip
+class hub --to jupyterhub_config.py
+class import week1 download.zip --drafts
 class import week1 download.zip --times times.csv --zone UTC --encoding cp1252
+class markers week1 first second --to marks.csv
+class marks week1 marks.csv
 class page week1 --to page.html
+class roster roster.csv --drop-absent
 class roster roster.csv --encoding cp1252
+class slips 3 someone --file students.csv
+class status --section Evening
 class status week1
+debug vector_add answer.py --card h100 --shape n=100 --seed 1 --do step
 demo --device sim --folder demo --week 2
 doctor
 grade 1 --folder work --device sim
 init course
+install class
 list --json
+new exercise clamp_list --lesson clamping --language python
+new lesson clamping --week 8 --title Clamping --exercise clamp --language cuda
 profile vector_add answer.py n=100
+prove vector_add --device sim
 site --build site --port 8800 --no-browser
 solution vector_add
 start --folder work --port 8888 --no-browser --ip 0.0.0.0
 status --folder work --all --json
 submission vector_add answer.py --output entry.py --gpu H100 --device sim
-update --folder work"""
-FINDINGS = """assertion barrier_divergence compile_error device_fault launch_error misaligned modified_input no_launch
-    not_attempted out_of_bounds python_error race timeout unsupported unwritten_output unwritten_shared wrong_value"""
+update --folder work
+validate notebook.ipynb"""
+FINDINGS = """assertion barrier_divergence compile_error deadlock device_fault launch_error misaligned modified_input
+    no_launch not_attempted out_of_bounds overflow python_error race timeout unsupported unwritten_output
+    unwritten_shared wrong_value"""
 COUNTERS = """instructions global_load_requests global_load_sectors global_load_bytes global_load_accesses
     global_store_requests global_store_sectors global_store_cache_lines global_store_bytes global_atomics
     shared_load_requests shared_load_bytes shared_store_requests shared_atomics shared_bank_conflicts multiply_adds

@@ -78,7 +78,7 @@ def row_banks(*pitches: int) -> None:
 def swizzle(piece: int) -> None:
     """Where each row keeps its 8 pieces, in order and swizzled, with one piece of every row in colour."""
     layouts = (("In order: place = piece", 0, plots.RED), ("Swizzled: place = piece ^ row", 1, plots.GREEN))
-    for axes, (title, is_swizzled, colour) in zip(plots.canvas(2.9, cols=2, bare=True), layouts, strict=True):
+    for axes, (title, is_swizzled, colour) in zip(plots.canvas(3.4, cols=2, bare=True), layouts, strict=True):
         for row, held in np.ndindex(8, 8):
             place = held ^ row * is_swizzled
             box(axes, (1.5 * place, row, 1.5, 1), colour if held == piece else plots.PALE, held, fontsize=8)

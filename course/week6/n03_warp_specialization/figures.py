@@ -140,7 +140,7 @@ def pair() -> None:
             left = 13.6 * block + 4 * slot
             box(axes, (left, 6, 4, 2), colour, name.replace(", ", ",\n"), TINT, fontsize=8)
             arrow(axes, (3.8 + 6 * index, 2), (left + 2, 6), colour)
-    label(axes, 12.8, -0.6, "In the L2 cache: four boxes are read, and six are written")
+    label(axes, 12.8, -0.6, "Four boxes are read from the L2 cache, and six land in shared memory")
     for rank in range(2):
         label(axes, 13.6 * rank + 6, 8.6, f"a stage of rank {rank}")
     axes.set(xlim=(-0.2, 25.8), ylim=(9.2, -1.2))

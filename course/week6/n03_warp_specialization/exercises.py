@@ -31,14 +31,10 @@ REUSE = Metric(
     lambda work: per(COUNTED.weight, work.counters.global_load_bytes),
     "Each block of a pair should fetch only half of the tile of `b`, and multicast it to both.",
 )
-# The estimate is kinder to the early rungs than the card is. These two keep their marks alike on both, and each can be
-# met in several ways. A lane's own pair of halves makes 8 sectors, and a lone tile of 128 x 256 makes 42.7 FMAs.
+# The estimate is kinder to rung 2 than the card is, and this keeps its marks alike on both. It makes 8 sectors.
 WHOLE_SECTORS = replace(
     STORE_SECTORS, advice="A store of 16 bytes to a row fills half a sector. Gather longer runs first, as rung 3 does."
 ).at_most(7)
-SHARED_LOADS = replace(
-    REUSE, advice="For the last of the marks, let blocks share their loads, as rung 5 does, or give each a larger tile."
-).at_least(45)
 
 RUNGS = (
     Rung(
@@ -135,7 +131,7 @@ EXERCISES = (
             case=GEMM_TIMED,
             baseline=CUBLAS_FP16,
             target=0.85,
-            techniques=(WHOLE_SECTORS, SHARED_LOADS),
+            techniques=(WHOLE_SECTORS,),
             counted=COUNTED,
             flops=GEMM_FLOPS,
         ),

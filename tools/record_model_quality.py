@@ -1,4 +1,4 @@
-"""Score the last notebook's model before and after NVFP4, on the CPU, and record it for readers who cannot.
+"""Score Week 5's language model before and after NVFP4, on the CPU, and record it for readers who cannot.
 
 python tools/record_model_quality.py
 

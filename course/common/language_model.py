@@ -1,4 +1,4 @@
-"""The small language model of the last notebook: load it, score it, and let it write."""
+"""The small language model of Week 5's last notebook: load it, score it, and let it write."""
 
 import copy
 import time

@@ -1,4 +1,4 @@
-"""The last notebook's machinery: a saved answer on torch tensors, and the model with and without a network."""
+"""The integration notebook's machinery: a saved answer on torch tensors, and the model with and without a network."""
 
 import runpy
 

@@ -1,4 +1,4 @@
-"""The last notebook: a layer's two paths, the recorded scores, and what its later cells wait for."""
+"""Production integration: a layer's two paths, the recorded scores, and what its later cells wait for."""
 
 from typing import Any
 

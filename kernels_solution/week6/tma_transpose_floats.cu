@@ -5,9 +5,10 @@ constexpr int THREADS = 128;
 
 // Starts to copy the box at column x of row y into `tile`. Its bytes count towards `landed`.
 __device__ void load_box(float* tile, const CUtensorMap* map, int x, int y, Mbarrier* landed) {
+    unsigned destination = shared_address(tile), barrier = shared_address(landed);
     asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%2, %3}], [%4];"
-                 :: "r"(shared_address(tile)), "l"(map), "r"(x), "r"(y), "r"(shared_address(landed)) : "memory");
+                 :: "r"(destination), "l"(map), "r"(x), "r"(y), "r"(barrier) : "memory");
 }
 
 // Starts to copy `tile` out to the box at column x of row y.

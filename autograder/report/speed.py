@@ -9,7 +9,7 @@ from autograder.report.lines import Excerpt
 from autograder.report.numbers import written
 from autograder.report.profile import profile_report, resources_report
 from autograder.time_model.estimates import Estimate, duration
-from autograder.time_model.limits import LIMITS
+from autograder.time_model.limits import FENCES, LATENCY, LIMITS, SHARED, WAITING
 
 ARITHMETIC_INTENSITY = 20  # FLOP per byte: about where an FP32 roofline turns
 NO_CHANGE = 0.02
@@ -143,7 +143,17 @@ def _bound_sentence(bound: Estimate) -> str:
 
 
 def _limit(estimate: Estimate) -> str:
-    return f"It is limited by {estimate.limited_by}. {LIMITS[estimate.limited_by]}"
+    """Return what limits the kernel and what to do about it, and say so where its costliest line has another cause."""
+    limit = estimate.limited_by
+    sentences = [f"It is limited by {limit}.", LIMITS[limit]]
+    if limit == SHARED and round(estimate.conflicts or 0, 2):
+        sentences.append("Bank conflicts add to them.")
+    cause = estimate.lines[0].cause if estimate.lines else limit
+    if limit in WAITING and cause not in (LATENCY, FENCES):
+        sentences.append(f"Its costliest line uses {cause}, where there is still time to spare.")
+    elif cause != limit and not (limit in WAITING and cause == LATENCY):
+        sentences.append(f"That is for the whole call: its costliest single line is held up by {cause}.")
+    return " ".join(sentences)
 
 
 def _costly_lines(estimate: Estimate, answer: Answer) -> tuple[Excerpt, ...]:

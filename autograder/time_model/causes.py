@@ -19,13 +19,15 @@ _BUSY = 0.65  # a unit that works for this share of the time is what limits it
 _DRAM_BUSY = 0.8  # more for the DRAM, where more loads in flight still gain much below this
 _PIPELINE_BUSY = 0.8  # and for tensor cores that the TMA feeds
 _IDLE = 0.25  # SMs that idle for this share are a limit too
+_FENCED = 0.2  # and so are fences that take this share of a block's time
 _FEW_WARPS = 32  # on an SM
 _NOT_SHARED = UNITS != Unit.SHARED
 
 
 def explained(waves: Waves) -> StepTime:
     running = 1 - rates.LAUNCH_SECONDS / waves.seconds
-    return StepTime(waves.seconds, _limit(waves) if running > 0.5 else limits.LAUNCHES, _lines(waves, running))
+    limit = _limit(waves) if running > 0.5 else limits.LAUNCHES
+    return StepTime(waves.seconds, limit, _lines(waves, running, limit))
 
 
 def _limit(waves: Waves) -> str:
@@ -46,6 +48,8 @@ def _limit(waves: Waves) -> str:
         return limits.TENSOR if asked[Unit.TENSOR] > _PIPELINE_BUSY * cycles else limits.GAPS  # its loads keep up
     if busy > (_DRAM_BUSY if LIMIT_OF[unit] == limits.DRAM else _BUSY) * cycles or _cause(work, unit) == limits.LOCAL:
         return _cause(work, unit)
+    if sum(waves.fence_waits().values()) > _FENCED * waves.alone:
+        return limits.FENCES
     if _leaves_sms_idle(waves, ON_SM[unit]):
         return limits.LAST_WAVE
     if Role.BULK_COPY in roles and waves.path.stages == 1:
@@ -65,8 +69,11 @@ def _leaves_sms_idle(waves: Waves, is_held_up_on_sm: bool) -> bool:
     return waves.last * (1 - usage.blocks % wave / wave) > _IDLE * waves.cycles
 
 
-def _lines(waves: Waves, total: float) -> tuple[CostlyLine, ...]:
-    """Share each stage's part of the time among the lines that use its busiest unit, and the rest by waits."""
+def _lines(waves: Waves, total: float, limit: str) -> tuple[CostlyLine, ...]:
+    """Share each stage's part of the time among the lines that use its busiest unit, and the rest by waits.
+
+    The stage that is the limit has all the time for which it is busy, since waits in that time cost nothing.
+    """
     work, found = waves.work, []
     total_demand = _without_operands(work, work.demand)
     asked = waves.on_card(total_demand)
@@ -75,14 +82,17 @@ def _lines(waves: Waves, total: float) -> tuple[CostlyLine, ...]:
         for operation, cost in zip(stretch.operations, costs, strict=True):
             own = cost.demand * _NOT_SHARED if cost.role is Role.PRODUCT else cost.demand
             by_line[operation.ptx_line] = by_line[operation.ptx_line] + own * work.runs[stretch]
-    parts = (pressure(asked) / max(waves.cycles, 1)) ** OVERLAP
+    busy = pressure(asked) / max(waves.cycles, 1)
+    is_limit = [any(_cause(work, unit) == limit for unit in _busiest(stage, asked)) for stage in STAGES]
+    parts = np.where(is_limit, busy, busy**OVERLAP)
     parts /= max(parts.sum(), 1)
     for stage, part in zip(STAGES, parts, strict=True):
         for unit in (units := _busiest(stage, asked)):
             cause, share = _cause(work, unit), part / max(total_demand[units].sum(), 1e-9)
             found += [(line, float(share * demand[unit]), cause) for line, demand in by_line.items() if demand[unit]]
-    share = (1 - parts.sum()) / max(sum(waves.path.blame.values()), waves.alone, 1)
-    found += [(line, float(share * wait), limits.LATENCY) for line, wait in waves.path.blame.items()]
+    waits = {limits.LATENCY: waves.path.blame, limits.FENCES: waves.fence_waits()}
+    share = (1 - parts.sum()) / max(sum(sum(each.values()) for each in waits.values()), waves.alone, 1)
+    found += [(line, float(share * wait), cause) for cause, each in waits.items() for line, wait in each.items()]
     known, part = work.ptx.instructions, work.launch.kernel.part
     return tuple(CostlyLine(part, known[line].line, total * x, cause) for line, x, cause in found if line in known)
 

@@ -39,6 +39,7 @@ class Cost:
     nbytes: float = 0  # that it brings from the L2
     lines: float = 0  # the cache lines that they lie in
     from_dram: float = 0  # the chance that it waits for DRAM
+    is_fence: bool = False  # its delay is a wait for the L2
 
 
 # Instructions that are not named here run on the integer pipe, or the uniform one if their names start with U.
@@ -123,7 +124,7 @@ def _plain(opcode: str, operand_cycles: int, is_named: bool, has_shared_a: bool)
     if name == "BAR":
         return replace(cost, role=Role.PLAIN if is_named else Role.BARRIER, delay=rates.BARRIER / 2)
     if name == "MEMBAR" and "CTA" not in opcode:
-        return replace(cost, delay=rates.FENCE_LATENCY)
+        return replace(cost, delay=rates.FENCE_LATENCY, is_fence=True)
     return replace(
         cost, latency=_LATENCIES.get(name, cost.latency), service=rates.throughput("SHFL") * (name == "SHFL")
     )

@@ -1,5 +1,6 @@
 """A launch's time on an H100, from its blocks' time alone, what they ask of the card, and how they fall into waves."""
 
+from collections import defaultdict
 from math import ceil
 
 import numpy as np
@@ -56,6 +57,15 @@ class Waves:
     def on_card(self, asked: Value) -> Value:
         """Return what a block's demand comes to for the whole grid, spread evenly over the SMs."""
         return np.asarray(asked * self._scale * self.work.usage.blocks / self.work.usage.sm_count)
+
+    def fence_waits(self) -> dict[int, float]:
+        """Return the cycles for which a mean block's busiest warp waits at each line of PTX that is a fence."""
+        waits = defaultdict[int, float](float)
+        for stretch, costs in self.work.costs.items():
+            for operation, cost in zip(stretch.operations, costs, strict=True):
+                if cost.is_fence:
+                    waits[operation.ptx_line] += cost.delay * self._mean(stretch.runs)
+        return waits
 
     def _card_scale(self) -> Value:
         """Return what corrects each unit's cycles: the L2 and the DRAM keep their speed when the SMs slow down."""

@@ -76,6 +76,24 @@ def test_shared_memory_that_leaves_few_warps_is_a_limit_of_occupancy():
     assert estimated(launch("y[i] = x[i];", N // 128, 128, shared=100 << 10)).limited_by == "occupancy"
 
 
+def test_a_fences_wait_is_the_limit_and_is_blamed_on_its_line():
+    body = "for (int j = 0; j < n >> 22; ++j) {\ny[i] = j;\n__threadfence();\n}"
+    found = estimated(launch(body, 4096, 32, shared=40 << 10))
+    assert (found.limited_by, found.lines[0].cause, found.lines[0].line) == ("fences", "fences", 6)
+
+
+def test_the_costliest_line_uses_the_unit_that_is_the_limit():
+    body = """__shared__ int bins[256];
+    for (int j = i; j < n / 4; j += gridDim.x * blockDim.x) {
+        uint4 v = ((const uint4*)x)[j];
+        unsigned words[] = {v.x, v.y, v.z, v.w};
+        for (int b = 0; b < 16; ++b) atomicAdd(bins + (words[b / 4] >> b % 4 * 8 & 255), 1);
+    }
+    y[i] = bins[threadIdx.x];"""
+    found = estimated(launch(body, 528), x=np.random.default_rng(0).integers(256, size=1 << 16, dtype=np.uint8))
+    assert found.limited_by == found.lines[0].cause == "shared memory"
+
+
 def test_a_constant_table_costs_by_how_many_entries_a_warp_reads():
     body = "float s = 0; for (int j = i; j < n; j += gridDim.x * blockDim.x) s += T[(int)x[j] & 31]; y[i] = s;"
     step = launch(body, 1056, before="__constant__ float T[32];")

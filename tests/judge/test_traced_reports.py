@@ -166,3 +166,15 @@ def test_a_stray_access_comes_with_the_lines_that_move_its_own_pointer():
         pb += k;
     }\n}"""
     assert [site.line for site in index_lines(Answer(cuda=cuda), Site(part="cuda", line=6), "b")] == [8, 3]
+
+
+def test_an_infinity_times_a_tiles_padding_is_followed(judge):
+    edits = [["tl.minimum(queries + reach, n_keys - 1)", "queries + reach"]]
+    answer = Attempt("flash_attention_backward", "edited", edits=edits).answer
+    finding, report = reported(judge, "flash_attention_backward", answer)
+    assert any("tl.exp2" in answer.line(x.part, x.line) and "∞" in x.note for x in finding.sites), report
+
+
+def test_an_index_that_comparisons_choose_is_not_said_to_ignore_its_inputs(judge):
+    answer = Attempt("top_k", "edited", edits=[["return ~unsigned(key);", "return ~unsigned(key) + 1;"]]).answer
+    assert "no input at all" not in reported(judge, "top_k", answer)[1]

@@ -75,6 +75,12 @@ def _restarts(result: np.ndarray, expected: np.ndarray, x: np.ndarray) -> bool:
     return bool(len(wrong_steps) and wrong_steps[0] > 0 and (wrong_steps % 32 == 0).all())
 
 
+def _any_of_the_tied(result: np.ndarray, expected: np.ndarray, logits: np.ndarray, k: int) -> bool:
+    """Return whether more than k logits reach the k-th largest, and no token that was chosen falls short of it."""
+    reaches = logits >= np.take_along_axis(logits, expected[:, -1:].astype(int), axis=1)
+    return bool((reaches.sum(axis=1) > k).any() and np.take_along_axis(reaches, result.astype(int), axis=1).all())
+
+
 EXERCISES = (
     KernelExercise(
         id="histogram",
@@ -221,6 +227,13 @@ EXERCISES = (
                 "These are the right tokens, in another order. The best comes first, and of equal logits the lower "
                 "token.",
                 shows=lambda result, expected, **_: np.array_equal(np.sort(result), np.sort(expected)),
+            ),
+            Mistake(
+                "ties_not_settled",
+                "Several logits tie for the last place, so more than k reach it, and these are not the best k of them. "
+                "The token must settle a tie. In a radix select, go on into the key's lower bytes until exactly k keys "
+                "reach the threshold, or the rest overfill your array of winners.",
+                shows=_any_of_the_tied,
             ),
             Mistake(
                 "bits_as_they_are",

@@ -10,11 +10,12 @@ from autograder.devices.simulator.operands import Address, Operand, Register
 from autograder.devices.simulator.tracing import matrices
 from autograder.devices.simulator.tracing.operand_bits import ALL, held, kinds, needs, parts
 from autograder.devices.simulator.tracing.places import InMemory, InRegister, Place
-from autograder.devices.simulator.tracing.record import Node, Source, Step, ones
+from autograder.devices.simulator.tracing.record import Node, Source, Step, lowest_bit, ones
 from autograder.devices.simulator.tracing.recorder import Tracer
 from autograder.devices.simulator.values import DTYPES, WARP, Value
 
 _PRODUCTS = ("mul", "fma", "mad", "dp4a")
+_EXPONENTS = {"f16": 0x7C00, "bf16": 0x7F80, "tf32": 0xFF << 23, "f32": 0xFF << 23, "f64": 0x7FF << 52}
 
 
 def stored_at(tracer: Tracer, buffer: str, element: int) -> list[Source]:
@@ -102,13 +103,23 @@ def _terms(node: Node) -> tuple[list[tuple[Place, Place]], list[Place]] | None:
 
 
 def _cancels(step: Step, zero: Place, other: Place) -> bool:
-    """Return whether a factor is 0 for some reason that is not an input's own value, and its partner is a number."""
+    """Return whether a factor is 0 for some reason that is not an input's own value, and its partner is finite."""
     if _bits_at(step, zero):
         return False
     is_padding = step.instruction.key in matrices.PRODUCTS or not any(
         isinstance(source, Node) and source.step.is_data for source in resolved(step, zero)
     )
-    return is_padding and _bits_at(step, other) != other.bits & ones(32)
+    return is_padding and _is_finite(step, other)
+
+
+def _is_finite(step: Step, factor: Place) -> bool:
+    """Return whether a factor is neither infinite, nor NaN, nor the all-ones of memory that nothing has written."""
+    named, bits = kinds(step), _bits_at(step, factor)
+    if step.instruction.key in matrices.PRODUCTS:
+        named = named[1:2] if len(named) > 2 else ["f16"]  # a wmma of FP16 names only its sums' types
+    exponent = _EXPONENTS.get("".join(named[-1:]).removesuffix("x2"))
+    is_special = exponent and bits and bits >> lowest_bit(factor.bits) & exponent == exponent
+    return not is_special and bits != factor.bits & ones(32)
 
 
 def _bits_at(step: Step, place: Place) -> int:

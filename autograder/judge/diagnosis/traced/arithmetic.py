@@ -57,7 +57,7 @@ def _born(traced: TracedElement, node: Node) -> list[Site]:
         return (
             traced.sites(node.step, f"converts {written(before)} to {_NARROW.get(to, to)}, which overflows") * is_lost
         )
-    if not is_arithmetic(node):
+    if not is_arithmetic(node) or isfinite(made):
         return []
     read = numbers.operands(node)
     is_first = not any(map(isnan, read)) if isnan(made) else all(map(isfinite, read))
@@ -125,7 +125,10 @@ def suspects(traced: TracedElement) -> Cause | None:
     last |= {x.step.line: x for x in nodes if x.step.line and is_arithmetic(x)}
     if not has_data:
         sites = traced.sites(traced.store.step, f"stores {written(traced.got)}", 2)
-        return Cause("", f"{traced.name} is made from no input at all." * bool(traced.arrays), sites=tuple(sites))
+        advice = f"{traced.name} is made from no input at all."
+        if traced.kernel.trial.outputs[traced.kernel.output].dtype.kind in "iu":  # as an index or a count rightly is
+            advice = f"No input's value flows into {traced.name}. If it is an index or a count, look at what chose it."
+        return Cause("", advice * bool(traced.arrays), sites=tuple(sites))
     innocent = {node.step.line for flow in islice(_right_flows(traced), 3) for node in flow}
     advice = f"The trace of {traced.name} shows no input that is missing or spare."
     if innocent and 0 < len(own := [node for line, node in last.items() if line not in innocent]) <= LINES_SHOWN:

@@ -140,7 +140,8 @@ class _Softmax:
         is_empty_sum = score == 0 and any(len(span) > 1 or x != y for span in spans if span for x, y in span.values())
         if len({name for span in spans if span for name, (x, y) in span.items() if x != y}) > 1:
             is_empty_sum = False  # a real query and key, whose products happen to cancel
-        maker = next((source for source in made if isinstance(source, Node)), subtraction)
+        makers = [source for source in made if isinstance(source, Node)]
+        maker = max(makers, key=lambda source: source.step.is_data, default=subtraction)  # and not the scores' scale
         padding = (node, maker) if is_constant or is_empty_sum else None
         return _Weights(maximum, frozenset([score]), node, score, padding, frozenset([maximum]))
 
@@ -148,8 +149,10 @@ class _Softmax:
         traced = self._traced
         if below and below.padding and len(below.scores) > 1:  # a sigmoid has one exponential, of 0 − x
             exponential, maker = below.padding
-            sites = traced.sites(maker.step, "gives a finite score to a place that has no data")
-            sites += traced.sites(exponential.step, f"gives that place the weight {written(result(exponential))}")
+            note = f"gives the weight {written(result(exponential))} to a place that has no data"
+            sites = traced.sites(exponential.step, note)
+            if maker.step.line != exponential.step.line:
+                sites = traced.sites(maker.step, "gives a finite score to a place that has no data") + sites
             advice = "The sum of the weights includes places that have no data. Their scores must be −∞, to weigh 0."
             raise _FoundError(Cause("padding_counts", advice, sites=tuple(sites)))
         if not above or (not below and divisor):

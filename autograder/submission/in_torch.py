@@ -100,6 +100,7 @@ def saved_launcher(exercise_id: str, file: str | Path) -> TensorLauncher | None:
         raise ValueError(f"{exercise_id} is not a kernel")
     try:
         answer = read_answer(exercise, Path(file))
+        print(f"Checking the {exercise_id} in {file} first.", flush=True)
         if failure := judge.correctness(exercise, answer).failure:
             raise CourseError(f"The {exercise_id} in {file} fails its check: {failure.finding.message}")
         print(f"Using your {exercise_id}, from {file}.")
@@ -108,7 +109,7 @@ def saved_launcher(exercise_id: str, file: str | Path) -> TensorLauncher | None:
         try:
             answer = Course.find().solution(exercise_id)
         except CourseError:
-            print("This copy of the course has no reference solution to use in its place, so no kernel will run.")
+            print(f"This copy of the course has no reference solution either, so no kernel will run for {exercise_id}.")
             return None
         print(f"Using the reference solution of {exercise_id} in its place.")
     return TensorLauncher(judge, exercise_id, answer)

@@ -68,7 +68,8 @@ EXERCISES = (
         ),
         mistakes=gradients.MISTAKES,
         hints=(
-            "Start from `column_sums`. Each turn of its loop holds a whole row, which is all that its `dx` needs.",
+            "Let the programs take rows in turn, as `squared_length`'s take tiles. A whole row is all that its `dx` "
+            "needs. What a program keeps from turn to turn is now a sum for each column.",
             "A turn has two `tl.sum`s, the second of which needs the first. Divide both by `k`, not by `BLOCK`, and "
             "load with `other=0.0`, so that the lanes beyond the row add nothing.",
             "Load the weight once, before the loop, and keep `dweight`'s sums in a block of registers until after it. "

@@ -36,8 +36,8 @@ EXERCISES = (
             case(queries=24, keys=4099, dim=16, tile=32),
         ),
         hints=(
-            "Go through `whole_backward` line by line, with `k` and `v` cut down to one tile. Which lines still give "
-            "the right numbers for that tile, and which need the whole row?",
+            "Get the lines right for all the keys at once, with section 1's rule for each product, as in "
+            "`last_layer_backward`. Then cut `k` and `v` down to one tile. Which lines need the whole row?",
             "Two lines need the whole row: the softmax and delta. Section 3 replaces each by something that the "
             "forward pass left. One of them does not depend on the tile, so it can go before the loop.",
             "All the queries are at hand, so a tile's `dk` and `dv` are complete at once, while `dq` gets only a "

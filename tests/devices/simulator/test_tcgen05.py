@@ -100,6 +100,13 @@ def test_a_warp_reaches_its_own_lanes_as_kernels_for_a_b200_name_them(lanes):
     np.testing.assert_array_equal(run(case)[1]["out"].view(np.float32), case.expected()["out"])
 
 
+@pytest.mark.parametrize("address", ["&done", "uint64_t(SHARED(&done))"], ids=["generic", "widened_as_by_triton_3_6"])
+def test_a_commit_with_no_state_space_finds_its_mbarrier(address):
+    commit = f'PTX("tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [%0];" :: "l"({address}));'
+    case = edited("tcgen05_tile", "MMA_COMMIT(&done);", commit)
+    np.testing.assert_array_equal(run(case)[1]["out"].view(np.float32), case.expected()["out"])
+
+
 def test_an_allocation_waits_until_another_warp_has_freed_the_columns():
     first = "if (t < 32) ALLOC(&slot, 512);\n    __syncthreads();\n    if (t >= 96) DEALLOC(0, 512);\n    "
     case = edited("tcgen05_tile", "if (t < 32) ALLOC", f"{first}if (t < 32) ALLOC")

@@ -4,7 +4,7 @@ Both take effect at the start, and the checks report whatever could tell the dif
 a pipeline, which is an agent of the happens-before order: a commit releases the pipeline's time into an mbarrier.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from autograder.devices.simulator.lanes import Lanes
 from autograder.devices.simulator.machine import Machine, Step
 from autograder.devices.simulator.mbarriers import Mbarriers
 from autograder.devices.simulator.operands import Address, Operand, Register
+from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.tensor_memory import BANDS, LANE_SHIFT, LANES, Area, TensorMemory, TensorOperation
 from autograder.devices.simulator.values import UnsupportedError, Value, scalar
 from autograder.findings import AnswerError, fault
@@ -172,14 +173,27 @@ def tile_bytes(extents: Sequence[Extent]) -> Value:
     return data.reshape(-1, data.shape[-2], PIECE)
 
 
+def _commit_locator(decoder: Decoder, address: Operand) -> Callable[[Machine, Lanes], list[Access]]:
+    """ptxas takes an address that fits 32 bits for a shared one, even where the instruction calls it generic."""
+    in_cluster = mbarrier_locator(decoder, address, "cluster")
+    base = address.base if isinstance(address, Address) else None
+    if decoder.flag("shared::cluster") or (isinstance(base, Register) and base.size == 4):
+        return in_cluster
+    generic, read = mbarrier_locator(decoder, address, ""), reader(base, "u64")
+
+    def locate(machine: Machine, lanes: Lanes) -> list[Access]:
+        is_narrow = not machine.batch.pick(read(machine.registers), lanes.first) >> np.uint64(32)
+        return (in_cluster if is_narrow else generic)(machine, lanes)
+
+    return locate
+
+
 @decodes("tcgen05.commit", cost=(60_000, 0))
 def _commit(decoder: Decoder) -> Step:
     group, address, line = take_group(decoder), decoder.operands[0], decoder.line
     decoder.one_of("mbarrier::arrive::one")
     mask = reader(decoder.operands[1], "u16") if decoder.flag("multicast::cluster") else None
-    # ptxas takes an address of 32 bits for a shared one, even where the instruction calls it generic.
-    is_narrow = isinstance(address, Address) and isinstance(address.base, Register) and address.base.size == 4
-    locate = mbarrier_locator(decoder, address, "cluster" if decoder.flag("shared::cluster") or is_narrow else "")
+    locate = _commit_locator(decoder, address)
     one = scalar(np.uint32(1))
 
     def step(machine: Machine) -> None:

@@ -24,7 +24,12 @@ CHECKS_COLUMNS_ONLY = Answer(
 
 @pytest.mark.parametrize(
     ("ending", "kind"),
-    [("x[9] = 1;", "out_of_bounds"), ("assert(*x);", "assertion"), ("while (!*(volatile int*)x) {}", "timeout")],
+    [
+        ("x[9] = 1;", "out_of_bounds"),
+        ("assert(*x);", "assertion"),
+        ("while (!*(volatile int*)x) {}", "deadlock"),
+        ("for (;;) ++*(volatile int*)x;", "timeout"),
+    ],
 )
 def test_simulate_prints_what_came_before_the_end(ending, kind, capsys, monkeypatch):
     monkeypatch.setattr(device.run_steps, "__defaults__", ((), 1e7))

@@ -53,12 +53,12 @@ class Counted(Simulator):
         ("out[t] = t;", [0, 1, 2, 3], 1, None),
         ("out[t] = t - 1;", [-1, 0, 1, 2], 2, None),
         ("if (t) out[t] = t - 1;", [-1, 0, 1, 2], 2, "unwritten_output"),
-        ("out[t] += t + 1;", [0, 1, 2, 3], 2, "wrong_value"),
+        ("out[t] += t + 1;", [0, 1, 2, 3], 3, "wrong_value"),
         ("atomicMax(out + t, t);", [0, 1, 2, 3], 2, "unwritten_output"),
     ],
 )
 def test_a_case_runs_on_a_second_poison_whenever_the_first_could_matter(judge, body, right, runs, kind):
-    """The first poison is -1 in an int."""
+    """The first poison is -1 in an int. A wrong value gets one more run, on zeros, which looks for its cause."""
     exercise = replace(
         find_exercise("vector_add"),
         arguments=lambda draw: {"out": output(4, dtype=np.int32)},
@@ -73,9 +73,9 @@ def test_a_case_runs_on_a_second_poison_whenever_the_first_could_matter(judge, b
     ("first", "runs", "kind"),
     [
         ("out[t] = t;", 1, None),
-        ("if (t) out[t] = t;", 2, "wrong_value"),
-        ("((short*)out)[2 * t] = t;", 2, "wrong_value"),
-        ("atomicMax(out + t, t);", 2, "wrong_value"),
+        ("if (t) out[t] = t;", 3, "wrong_value"),
+        ("((short*)out)[2 * t] = t;", 3, "wrong_value"),
+        ("atomicMax(out + t, t);", 3, "wrong_value"),
     ],
 )
 def test_scratch_needs_a_second_poison_only_if_a_kernel_reads_the_first(judge, first, runs, kind):

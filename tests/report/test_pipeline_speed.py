@@ -29,8 +29,8 @@ def test_the_limit_is_one_that_a_pipeline_can_have(judge, number, limit):
     assert rung(judge, number).estimated.estimate.limited_by == limit
 
 
-def test_each_sitting_earns_more_marks(judge):
-    assert 0 < rung(judge, 1).marks < rung(judge, 2).marks < rung(judge, 4).marks < rung(judge, 4).max_marks
+def test_marks_rise_until_a_rung_is_as_fast_as_the_reference(judge):
+    assert 0 < rung(judge, 1).marks < rung(judge, 2).marks < rung(judge, 4).marks == rung(judge, 4).max_marks
 
 
 def test_the_ratio_is_that_of_two_times_in_the_report(judge):

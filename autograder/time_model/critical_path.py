@@ -137,8 +137,8 @@ class _Walker:
         first, typical = _PLAIN_TURNS if is_plain else _PIPELINED_TURNS
         walked = min(round(turns), first + typical)
         first, outer_bytes = min(first, walked - 1), self._turn_bytes
-        self._turn_bytes = self._bulk_bytes(loop) or outer_bytes
-        if self._bulk_bytes(loop):  # an unrolled turn fills several stages, and arrives once for each
+        if nbytes := self._bulk_bytes(loop):  # an unrolled turn fills several stages, and arrives once for each
+            self._turn_bytes = nbytes
             self.stages = max(self.stages, int(self._shared_bytes * self._arrivals(loop) // self._turn_bytes))
         times = (turns - first) / (walked - first)  # that each typical turn counts
         if walked > 1 and Role.BARRIER not in roles:

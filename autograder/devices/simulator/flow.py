@@ -47,6 +47,17 @@ def analyse(nodes: list[Node]) -> None:
         node.warp_barriers = frozenset(own).union(*(successor.warp_barriers for successor in node.successors))
 
 
+def derived_from(registers: Iterable[int], instructions: list[Instruction]) -> set[int]:
+    """Return these registers, and those that the instructions compute from them."""
+    found, known = set(registers), 0
+    while len(found) > known:
+        known = len(found)
+        for each in instructions:
+            if not found.isdisjoint(each.registers()[0]):
+                found.update(each.registers()[1])
+    return found
+
+
 def post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:
     """Return, for each basic block, the first that all its paths go through. None is the kernel's end."""
     ending = {node for node in nodes if not node.successors}

@@ -7,7 +7,7 @@ though blocks that take such shares of an array can cover it all the same at nea
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from autograder.devices.simulator.flow import Node, post_dominators
+from autograder.devices.simulator.flow import Node, derived_from, post_dominators
 from autograder.devices.simulator.operands import Constant, Instruction, Register
 from autograder.devices.simulator.values import DTYPES
 
@@ -25,7 +25,7 @@ def guard_divided_products(nodes: list[Node]) -> None:
     if not any(each.opcode in _PRODUCTS for each in instructions):
         return
     loads = (each for each in instructions if each.addresses and not each.reads_kernel_parameter)
-    data = _derived({register for each in loads for register in each.registers()[1]}, instructions)
+    data = derived_from({register for each in loads for register in each.registers()[1]}, instructions)
     joins = post_dominators(nodes)
     for node in nodes:
         for index, product in enumerate(node.body):
@@ -66,16 +66,5 @@ def _is_division(instruction: Instruction) -> bool:
 
 
 def _may_be_discarded(quotient: Instruction, instructions: list[Instruction]) -> bool:
-    copies = _derived(set(quotient.registers()[1]), [each for each in instructions if each.name in _COPIES])
+    copies = derived_from(quotient.registers()[1], [each for each in instructions if each.name in _COPIES])
     return any(each.name == "selp" and not copies.isdisjoint(each.registers()[0]) for each in instructions)
-
-
-def _derived(registers: set[int], instructions: Iterable[Instruction]) -> set[int]:
-    """Return these registers, and those that the instructions compute from them."""
-    found, known = set(registers), 0
-    while len(found) > known:
-        known = len(found)
-        for each in instructions:
-            if not found.isdisjoint(each.registers()[0]):
-                found.update(each.registers()[1])
-    return found

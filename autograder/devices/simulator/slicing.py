@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from autograder.devices.simulator.flow import Node, analyse, leave_spin_loops, post_dominators
+from autograder.devices.simulator.flow import Node, analyse, derived_from, leave_spin_loops, post_dominators
 from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
 from autograder.devices.simulator.partitions import Place, handed_over
@@ -75,13 +75,8 @@ def _ifs_on_products(nodes: list[Node], joins: dict[Node, Node | None]) -> dict[
     A forecast takes such a body to run every time, since finding out would cost as much as the kernel itself.
     """
     instructions = [each for _, each in _instructions(nodes)]
-    derived = {register for each in instructions if each.key in _SUMS for register in each.registers()[1]}
-    known = 0
-    while len(derived) > known:
-        known = len(derived)
-        for each in instructions:
-            if not derived.isdisjoint(each.registers()[0]):
-                derived.update(each.registers()[1])
+    sums = (register for each in instructions if each.key in _SUMS for register in each.registers()[1])
+    derived = derived_from(sums, instructions)
     return {
         node: body
         for node in nodes

@@ -1,4 +1,4 @@
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +8,5 @@ import pytest
 def first_course(tmp_path_factory):
     """The folder that 0.1.0's `init` made, after its `class grade week1` on two students. Copy it to change it."""
     folder = tmp_path_factory.mktemp("first_course")
-    with tarfile.open(Path(__file__).with_name("course-0.1.0.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("course-0.1.0.tar.xz"), folder)
     return folder

@@ -5,7 +5,6 @@ Their `histogram`, in week6, has the id of an exercise that the course's Week 7 
 
 import json
 import shutil
-import tarfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -44,8 +43,7 @@ def contents(root, pattern):
 @pytest.fixture(scope="module")
 def before(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own_weeks") / "before"
-    with tarfile.open(Path(__file__).with_name("own-weeks-0.1.0.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("own-weeks-0.1.0.tar.xz"), folder)
     return folder
 
 

@@ -1,6 +1,6 @@
 """A term as 0.2.0 stored it: chosen marks, sections, slip days, markers, an excusal and a drop."""
 
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,8 +9,7 @@ from class_files import Class
 
 @pytest.fixture
 def room(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("term-0.2.0.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("term-0.2.0.tar.xz"), tmp_path)
     monkeypatch.chdir(tmp_path)
     return Class(tmp_path)
 

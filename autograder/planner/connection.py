@@ -61,7 +61,7 @@ class ServerConnection:
     def reply(self) -> Reply:
         with self._exchange() as channel:
             line = channel.receive_line()
-        return Reply.model_validate_json(line)
+        return Reply.model_validate_json(line).unpacked()
 
     @contextlib.contextmanager
     def _exchange(self) -> Iterator[Channel]:

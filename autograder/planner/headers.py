@@ -1,6 +1,7 @@
 """The headers that the course supplies: stand-ins for the C library's, and its own wrappers of instructions."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / "include"
@@ -16,6 +17,7 @@ _WRAPPED = {  # what no exercise asks for by hand
 }
 
 
+@cache
 def supplied_headers() -> dict[str, str]:
     """Return the text of each header that the course supplies, by the name under which it is included."""
     paths = sorted(path for path in FOLDER.rglob("*") if path.is_file())

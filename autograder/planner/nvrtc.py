@@ -84,6 +84,7 @@ def without_host_code(source: str, wanted: str) -> str:
 
 def warm_up() -> None:
     """Load the compiler and find its headers now, once, and not in every forked child."""
+    headers.supplied_headers()
     check_source("", Target(arch=80, sm_count=1, shared_limit=0, simulated=True))
 
 
@@ -118,10 +119,13 @@ def _compile(
 def _compile_as_it_is(
     source: str, names: tuple[str, ...], target: Target, verbose: bool
 ) -> tuple[str, bytes, list[str], str]:
-    """For the simulator, inline PTX is checked too. For Blackwell, whose PTX is too new for that, all is assembled."""
+    """For the simulator, inline PTX is checked too. What only assembling can check is assembled from the start.
+
+    That is a wgmma's need for registers, and all of Blackwell's PTX, which is too new for the quick check.
+    """
     real = target.model_copy(update={"simulated": False})
     try:
-        if target.simulated and target.arch >= BLACKWELL:
+        if target.simulated and (target.arch >= BLACKWELL or "wgmma" in source):
             ptx, _, mangled, log = _run_nvrtc(source, names, real)
             return ptx, b"", mangled, log
         compiled = _run_nvrtc(source, names, target, verbose)

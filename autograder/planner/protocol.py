@@ -1,6 +1,6 @@
 """What is sent to the sandbox and what comes back. Replies are untrusted, so they are validated JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from autograder.answer import Answer
 from autograder.findings import Finding
-from autograder.plan import Plan, Record, Target
+from autograder.plan import Kernel, Launch, Plan, Record, Target
 from autograder.planner.driver_sources import Source
 
 MAX_CONFIGS = 16  # of triton.autotune
@@ -37,6 +37,7 @@ class PlanRequest(Record):
     function: str
     target: Target
     calls: list[Arguments]
+    most_kernels: int | None = None  # once its plans hold so many different ones, the later calls are left out
 
 
 class PythonRequest(Record):
@@ -76,6 +77,31 @@ class Reply(Record):
     refusals: dict[int, Finding] = {}  # the calls that raised ValueError. Only the judge knows which of them should.
     finding: Finding | None = None
     printed: str = ""
+
+    def packed(self) -> Self:
+        """Return the reply as it is sent: a kernel's first launch has its code, and later ones its number."""
+        numbered = dict[Kernel, Kernel]()
+
+        def once(kernel: Kernel) -> Kernel:
+            if kernel in numbered:
+                return numbered[kernel]
+            numbered[kernel] = Kernel(name=str(len(numbered)), entry="", part=kernel.part, ptx="")
+            return kernel
+
+        return self._with_kernels(once)
+
+    def unpacked(self) -> Self:
+        by_number = dict[str, Kernel]()
+        return self._with_kernels(lambda x: by_number.setdefault(str(len(by_number)) if x.ptx else x.name, x))
+
+    def _with_kernels(self, change: Callable[[Kernel], Kernel]) -> Self:
+        def changed(plan: Plan) -> Plan:
+            steps = (
+                x.model_copy(update={"kernel": change(x.kernel)}) if isinstance(x, Launch) else x for x in plan.steps
+            )
+            return plan.model_copy(update={"steps": tuple(steps)})
+
+        return self.model_copy(update={"plans": [list(map(changed, variants)) for variants in self.plans]})
 
 
 def describe(arguments: Iterable[tuple[str, object]]) -> Arguments:

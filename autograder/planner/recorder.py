@@ -31,6 +31,7 @@ from autograder.timing import gathered
 _ALLOCATES = {"empty", "empty_like", "empty_strided", "new_empty"}
 _FILLS = {"zero_": 0, "zeros": 0, "zeros_like": 0, "new_zeros": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
 _FILLS_WITH_LAST_ARGUMENT = {"fill_", "copy_", "full", "full_like", "new_full"}
+_LIKES = {"empty_like", "zeros_like", "ones_like", "full_like"}
 _MAKES_A_TABLE = {"tensor", "as_tensor", "asarray", "arange", "linspace", "eye"}
 
 
@@ -192,13 +193,12 @@ class _OnlyViewsAndFills(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        name = func.overloadpacket.__name__
+        name, is_view = func.overloadpacket.__name__, func.is_view
         tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
         on_device = str(kwargs.get("device")) == "meta" or any(tensor.is_meta for tensor in tensors)
-        if name == "empty_like" and args[0].is_meta and args[0].is_contiguous() and not kwargs.get("memory_format"):
-            # Torch's own imports sympy, which takes 0.4 s in every child of the sandbox.
-            return args[0].new_empty(args[0].shape, dtype=kwargs.get("dtype"), device=kwargs.get("device"))
-        if not on_device or func.is_view or name in _ALLOCATES:
+        if name in _LIKES and args[0].is_meta and args[0].is_contiguous() and not kwargs.get("memory_format"):
+            func = _like
+        if not on_device or is_view or name in _ALLOCATES:
             return func(*args, **kwargs)
         if name == "scalar_tensor":  # out[0] = 0 arrives as this, then as a fill_ or copy_ of its result
             return func(*args, **kwargs | {"device": torch.device("cpu")})
@@ -217,6 +217,11 @@ class _OnlyViewsAndFills(TorchDispatchMode):
         result = args[0] if name.endswith("_") else func(*args, **kwargs)
         self._recorder.fill(result, value)
         return result
+
+
+def _like(tensor: torch.Tensor, *_: object, **options: Any) -> torch.Tensor:
+    """Allocate as `empty_like` does. Torch's own imports sympy, which takes 0.4 s in every child of the sandbox."""
+    return tensor.new_empty(tensor.shape, dtype=options.get("dtype"), device=options.get("device"))
 
 
 def _torch_does_the_work(name: str) -> AnswerError:

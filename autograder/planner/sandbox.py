@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import takewhile
 
 from autograder import values
 from autograder.answer import Answer, Reference
 from autograder.findings import Finding
-from autograder.plan import Target
+from autograder.plan import Plan, Target
 from autograder.planner import confinement
 from autograder.planner.connection import RefereedRun, ServerConnection, ServerKind
 from autograder.planner.driver_sources import sources_of
@@ -34,6 +35,15 @@ class Sandbox:
         server = self._server(answer, _TORCH)
         reply = server.ask(PlanRequest(answer=answer, function=function, target=target, calls=list(calls)))
         return _require_complete(reply, len(reply.plans) == len(calls) and all(reply.plans))
+
+    def plan_some(
+        self, answer: Answer, function: str, target: Target, calls: Sequence[Arguments], most_kernels: int
+    ) -> list[list[Plan]]:
+        """Return the plans of the first calls: until one fails, or they have compiled so many kernels."""
+        request = PlanRequest(
+            answer=answer, function=function, target=target, calls=list(calls), most_kernels=most_kernels
+        )
+        return list(takewhile(bool, self._server(answer, _TORCH).ask(request).plans))
 
     def call(
         self,

@@ -139,7 +139,7 @@ def _child(
     try:
         _prepare_child(folder, printed)
         isolation.enter()
-        reply = worker.handle(request)
+        reply = worker.handle(request).packed()
         with open(result, "w", encoding="utf-8") as file:
             file.write(reply.model_dump_json())
         sys.stdout.flush()

@@ -19,7 +19,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction
 
-from autograder.cards import BLACKWELL
+from autograder.cards import BLACKWELL, HOPPER
 from autograder.findings import COMPILER_FAILURE, AnswerError, Finding, Site, fault
 from autograder.plan import MAX_THREADS, Kernel, Target
 from autograder.planner import assembler, stopwatch, triton_arguments
@@ -68,7 +68,7 @@ def warm_up() -> None:
     cache.triton_key = lambda: triton.__version__  # in place of a hash of its own 460 MB
     triton.knobs.cache.manager_class = _Cache
     import_module("triton.experimental.gluon.nvidia.hopper")
-    backend = CUDABackend(GPUTarget("cuda", 80, WARP_SIZE))
+    backend = CUDABackend(GPUTarget("cuda", HOPPER, WARP_SIZE))
     backend.hash()
     backend.get_codegen_implementation(backend.parse_options({}))
 

@@ -82,10 +82,14 @@ def _plans(request: PlanRequest) -> Iterator[list[Plan]]:
         with triton_hooks.recording(recorder):
             return recorder.record(lambda *args: _call(launcher, *args), arguments), recorder
 
+    kernels = set[str]()
     for arguments in request.calls:
         plan, recorder = record(arguments, 0)
         variants = [plan, *(record(arguments, index)[0] for index in range(1, recorder.config_count))]
         yield [*variants, record(arguments, 0, is_tuning=True)[0]] if recorder.tuned else variants
+        kernels.update(launch.kernel.ptx for plan in variants for launch in plan.launches)
+        if request.most_kernels and len(kernels) >= request.most_kernels:
+            return
 
 
 def _load(request: PlanRequest | PythonRequest, importer: Callable[..., ModuleType]) -> Callable[..., object]:

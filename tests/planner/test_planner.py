@@ -54,6 +54,29 @@ def test_a_launch_is_recorded_with_scalars_in_the_declared_types(plan):
     assert launch.args == (Pointer(buffer="x", offset=20), *(Scalar(data=each.tobytes()) for each in scalars))
 
 
+@pytest.mark.parametrize(("sizes", "planned"), [([1, 1, 2, 3], 3), ([1, 1, 1], 3), ([1, 0, 1], 1)])
+def test_planning_ahead_stops_at_a_failure_or_after_so_many_kernels(judge, sizes, planned):
+    cuda = "template <int N> __global__ void k(float* x) { *x = N; }"
+    python = 'from autograder import kernels\ndef f(x, n):\n    kernels[f"k<{n}>"](n, 32, (x,))'
+    calls = [{"x": VECTOR, "n": n} for n in sizes]
+    plans = judge.sandbox.plan_some(Answer(python=python, cuda=cuda), "f", TARGET, calls, most_kernels=2)
+    assert [plan.launches[0].grid[0] for [plan] in plans] == sizes[:planned]
+
+
+def test_each_launch_comes_back_with_its_own_kernel(plan):
+    cuda, order = "template <int N> __global__ void k(float* x) { *x = N; }", [1, 2, 1, 3, 3, 2]
+    [[recorded]] = plan(f'for n in {order}: kernels[f"k<{{n}}>"](1, 32, (x,))', cuda).plans
+    assert [launch.kernel.name for launch in recorded.launches] == [f"k<{n}>" for n in order]
+    assert all(f".entry {launch.kernel.entry}(" in launch.kernel.ptx for launch in recorded.launches)
+
+
+@pytest.mark.parametrize(("call", "value"), [("zeros_like(x, ", 0), ("ones_like(x, ", 1), ("full_like(x, 2.5, ", 2.5)])
+def test_a_tensor_like_another_is_filled_without_importing_sympy(plan, call, value):
+    reply = plan(f"s = torch.{call}dtype=torch.float16); {LAUNCH}; import sys; print('sympy' in sys.modules)")
+    [fill] = reply.plans[0][0].fills
+    assert (fill.nbytes, fill.pattern, reply.printed) == (200, np.float16(value).tobytes(), "False\n")
+
+
 @pytest.mark.parametrize(
     ("line", "buffer", "offset", "nbytes", "value"),
     [

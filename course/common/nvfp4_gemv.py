@@ -24,6 +24,9 @@ SCALE_RANGES = {
 
 
 def draw_gemv_scales(draw: Draw, *shape: int, operand: int) -> np.ndarray:
+    if draw.shapes_only and len(shape) > 1:  # one row stands for all
+        row = draw_gemv_scales(draw, shape[-1], operand=operand)
+        return np.broadcast_to(row, (*shape[:-1], len(row)))
     if draw.family == "summable":
         return SUMMABLE_SCALES[draw.integers(0, 1, *shape[:-1], shape[-1] // nvfp4.BLOCK, dtype=np.uint8)]
     first, second = (nvfp4.draw_scales(draw, *shape, low=low, high=high) for low, high in SCALE_RANGES[draw.family])

@@ -11,7 +11,7 @@ from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.program import BasicBlock
 from autograder.devices.simulator.storage import Access
 
-_WEIGHTS = np.random.default_rng(0).integers(1 << 40, size=1021)  # by rank; sums of them all but never coincide
+_WEIGHTS = np.random.default_rng(0).integers(1 << 40, size=1021).tolist()  # by rank; their sums hardly coincide
 
 
 class BlockKinds:
@@ -35,9 +35,19 @@ class BlockKinds:
 class _Sorter(Observer):
     def __init__(self, machine: Machine, kinds: NDArray[np.int64]) -> None:
         self._machine, self._kinds = machine, kinds
+        self._lanes, self._weight = machine.lanes, 0  # of the basic blocks that these lanes have run in a row
 
     def on_basic_block(self, block: BasicBlock) -> None:
-        self._kinds += _WEIGHTS[block.rank % len(_WEIGHTS)] * self._machine.lanes.on_rows.ravel()
+        if self._machine.lanes is not self._lanes:
+            self._add_up()
+        self._weight += _WEIGHTS[block.rank % len(_WEIGHTS)]
+
+    def on_end(self) -> None:
+        self._add_up()
+
+    def _add_up(self) -> None:
+        self._kinds += self._weight * self._lanes.on_rows.ravel()
+        self._lanes, self._weight = self._machine.lanes, 0
 
     def on_touch(self, access: Access, spoils: bool) -> None:
         if access.lanes.batch is self._machine.batch:  # and not the pieces of a bulk copy

@@ -27,6 +27,9 @@ class Node:
         return bool(self.body) and self.body[0].is_warp_barrier
 
 
+Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
+
+
 def ranked_blocks(instructions: list[Instruction], labels: dict[int, int]) -> list[Node]:
     """Return the reachable basic blocks, in an order that makes threads reconverge if the earliest runs first.
 
@@ -56,6 +59,18 @@ def derived_from(registers: Iterable[int], instructions: list[Instruction]) -> s
             if not found.isdisjoint(each.registers()[0]):
                 found.update(each.registers()[1])
     return found
+
+
+def holding_data(instructions: list[Instruction]) -> set[int]:
+    """Return the registers whose values come from memory, other than from the kernel's parameters."""
+    loads = (each for each in instructions if each.addresses and not each.reads_kernel_parameter)
+    return derived_from((register for each in loads for register in each.registers()[1]), instructions)
+
+
+def in_loops(nodes: list[Node]) -> set[Node]:
+    """Return those of the ranked blocks that lie in a loop."""
+    latches = ((rank, node) for rank, node in enumerate(nodes) if node.loop_line is not None)
+    return {node for rank, latch in latches for node in nodes[nodes.index(latch.successors[0]) : rank]}
 
 
 def post_dominators(nodes: list[Node]) -> dict[Node, Node | None]:

@@ -11,6 +11,7 @@ from autograder.devices.simulator.storage import Access
 from autograder.devices.simulator.values import UNSIGNED, Value, integer
 
 _ALL_MARKED = 0x0101010101010101
+_SPARSE = 3  # with fewer than one active lane in so many, it is quicker to pick those out
 
 
 class UnknownFootprintError(Exception):
@@ -63,14 +64,17 @@ class Footprint(Observer):
             return
         length = max(access.width // _unit(access.region), 1)
         shift = (length * _unit(access.region)).bit_length() - 1
-        flags, index = self.marks.words(access.region, length), access.offset >> shift
+        is_sparse = _SPARSE * lanes.size < access.offset.size
+        index = (lanes.select(access.offset)[0] if is_sparse else access.offset) >> shift
+        flags = self.marks.words(access.region, length)
         flags[np.ravel(index)] = integer(_ALL_MARKED, flags.dtype)
         self.touches[name] = self.touches.get(name, 0) + lanes.size * length
         if spoils:
             self._unknown.add(name)
         if self._wanted and name in self._wanted:
             wanted = self._wanted.words(access.region, length)
-            if (hits := wanted.take(index, axis=0)).any():
+            if wanted.take(index, axis=0).any():
+                hits = wanted.take(access.offset >> shift, axis=0)
                 reached = lanes.on & (hits.any(axis=-1) if wanted.ndim > 1 else hits != 0)
                 rows = np.broadcast_to(reached.any(axis=1), lanes.batch.rows)
                 self.reaching.update(lanes.batch.clusters[rows].tolist())

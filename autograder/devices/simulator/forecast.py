@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from math import ceil, prod
 
 import numpy as np
@@ -14,6 +14,7 @@ from autograder.devices.simulator.footprint import Footprint, Marks
 from autograder.devices.simulator.launch import Grid, Session, launch_size
 from autograder.devices.simulator.layout import round_up
 from autograder.devices.simulator.machine import Machine
+from autograder.devices.simulator.narrow_counters import Exit, narrow_exits
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.operands import Address
 from autograder.devices.simulator.program import BasicBlock, load_program
@@ -21,7 +22,7 @@ from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import WARP
 from autograder.devices.simulator.waiting import OutOfWorkError
 from autograder.findings import ENDLESS_LOOP, AnswerError, Site, fault
-from autograder.plan import Fill, Launch, Part, Plan, Target
+from autograder.plan import Fill, Kernel, Launch, Part, Plan, Target
 
 # A kernel, a line of it, and either an instruction that ran there or a number of turns that its loop made.
 Covered = tuple[int, int, str | int]
@@ -90,7 +91,7 @@ def design(launch: Launch) -> object:
     return entry, launch.block, _data_instructions(launch.kernel.ptx)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _basic_blocks(ptx: str, entry: str, part: Part, arch: int) -> tuple[list[set[tuple[int, str]]], np.ndarray]:
     """Return, by rank, the instructions on each line of a kernel's basic blocks, and the work of a visit."""
     blocks = load_program(ptx, entry, part, arch, None).blocks
@@ -121,8 +122,8 @@ class _RepeatingError(Exception):
 
 
 class _Tracer(Observer):
-    def __init__(self, trace: _Trace, machine: Machine) -> None:
-        self._trace, self._machine = trace, machine
+    def __init__(self, trace: _Trace, exits: Mapping[int, list[Exit]], machine: Machine) -> None:
+        self._trace, self._exits, self._machine = trace, exits, machine
         self._running: dict[int, int] = {}  # the turns so far of each loop that has not been left, by its last rank
         self._snapshots: dict[int, tuple[object, list[bytes]]] = {}
 
@@ -134,7 +135,16 @@ class _Tracer(Observer):
         if (line := block.loop_line) is not None:
             turns = self._running[rank] = self._running.get(rank, 0) + 1
             self._trace.turns.add((line, min(turns, _TURNS_TOLD_APART)))
+            if turns == 1 and rank in self._exits:
+                self._require_a_way_out(self._exits[rank], line)
             self._look_for_a_cycle(block, line, turns)
+
+    def _require_a_way_out(self, exits: Sequence[Exit], line: int) -> None:
+        machine = self._machine
+        if stuck := machine.lanes.where(reduce(np.logical_and, (each.is_shut(machine.registers) for each in exits))):
+            limit, values = machine.batch.pick(exits[0].limit(machine.registers), stuck.first), exits[0].counter
+            reason = f"its counter holds only {values[0]:,} to {values[-1]:,}, and is compared with {limit:,}"
+            raise _endless(machine.batch.launch, line, reason)
 
     def _look_for_a_cycle(self, block: BasicBlock, line: int, turns: int) -> None:
         """Raise _RepeatingError if a loop's registers repeat, comparing with the turns at powers of two (Brent)."""
@@ -149,7 +159,7 @@ class _Tracer(Observer):
 def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
     grid, trace = Grid(launch, session, "branches"), _Trace()
     footprint = Footprint(Marks(), unknown=())
-    session.observers = [lambda _: footprint, partial(_Tracer, trace)]
+    session.observers = [lambda _: footprint, partial(_Tracer, trace, _exits(launch.kernel, session.target.arch))]
     # Blocks that share out their work as they go would do all of it if only a few ran.
     blocks = (
         np.arange(min(grid.size, _MAX_INTERACTING_BLOCKS)) if grid.program.blocks_interact else sample(grid.size)[0]
@@ -160,15 +170,26 @@ def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
     except _RepeatingError as error:
         stores = any(each.writes_memory for block in grid.program.blocks for each in block.body)
         if not stores and footprint.has_read <= set(inputs):  # so the registers are all that can change
-            raise fault(
-                "timeout",
-                f"A loop in `{launch.kernel.name}` never ends: its variables come back to values that they had before.",
-                Site(part=launch.kernel.part, line=error.line, note="this loop turns for ever"),
-                advice="Check that its counter moves, and that the counter's type is wide enough to reach the end.",
-                cause=ENDLESS_LOOP,
-            ) from None
+            raise _endless(launch, error.line, "its variables come back to values that they had before") from None
     except OutOfWorkError:
         pass
-    except AnswerError:
+    except AnswerError as error:
+        if error.finding.cause == ENDLESS_LOOP:
+            raise
         trace.is_finished = True  # a real run will either meet this fault as soon, or has data that this one lacks
     return trace
+
+
+@lru_cache(maxsize=32)
+def _exits(kernel: Kernel, arch: int) -> dict[int, list[Exit]]:
+    return narrow_exits(load_program(kernel.ptx, kernel.entry, kernel.part, arch, "branches").blocks)
+
+
+def _endless(launch: Launch, line: int, reason: str) -> AnswerError:
+    return fault(
+        "timeout",
+        f"A loop in `{launch.kernel.name}` never ends: {reason}.",
+        Site(part=launch.kernel.part, line=line, note="this loop turns for ever"),
+        advice="Check that its counter moves, and that the counter's type is wide enough to reach the end.",
+        cause=ENDLESS_LOOP,
+    )

@@ -54,6 +54,7 @@ from autograder.plan import (
 )
 
 _BATCH_LANES = 1 << 15  # enough to hide NumPy's overhead, and few enough to stay in the cache
+_SURVEY_LANES = 1 << 17  # the slice of stores has few registers, and most of them vary along one axis only
 _BATCH_BYTES = 128 << 20
 _BATCH_COST = 100_000
 _MAX_STATIC_SHARED = 48 << 10  # before sm_90a, from which on they may take all that a block can have
@@ -113,15 +114,7 @@ class Session:
         return self.map_arrays[array][0]
 
     def fill(self, fill: Fill) -> None:
-        """Carry out a fill, wrapping around in a pattern that stands for a longer buffer."""
-        data = self.buffers[fill.start.buffer][1].data
-        if nbytes := min(fill.nbytes, len(data)):
-            pattern = fill.with_addresses(self._address)
-            filling = np.frombuffer(pattern * -(-nbytes // len(pattern)), np.uint8)[:nbytes]
-            start = fill.start.offset % len(data)
-            before_end = min(nbytes, len(data) - start)
-            data[start : start + before_end] = filling[:before_end]
-            data[: nbytes - before_end] = filling[before_end:]
+        self.buffers[fill.start.buffer][1].fill(fill.start.offset, fill.nbytes, fill.with_addresses(self._address))
 
 
 class Grid:
@@ -136,7 +129,7 @@ class Grid:
         _check_limits(launch, program, session)
         self.size = launch_size(launch)
         self._launch, self._session, self.program = launch, session, program
-        self._is_slice = criterion is not None
+        self._is_slice, self._lanes = criterion is not None, _SURVEY_LANES if criterion == "stores" else _BATCH_LANES
         self._row_bytes = dict(program.layout.row_bytes)
         self._regions: dict[int, tuple[Region, Storage | None]] = {}
         self._shared = program.layout.shared_arrays(launch.shared_mem)
@@ -156,7 +149,7 @@ class Grid:
             block_bytes += 48 // self.program.narrowest_shared_store * self._row_bytes["shared"]
             if piece := self.program.narrowest_async_piece:  # those of asynchronous operations have rows for each warp
                 block_bytes += 12 * (1 + width // WARP) * self._row_bytes["shared"] // piece
-        return max(1, min(_BATCH_LANES // width, _BATCH_BYTES // block_bytes) // prod(self._launch.cluster))
+        return max(1, min(self._lanes // width, _BATCH_BYTES // block_bytes) // prod(self._launch.cluster))
 
     @property
     def resident(self) -> int:

@@ -7,7 +7,7 @@ though blocks that take such shares of an array can cover it all the same at nea
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from autograder.devices.simulator.flow import Node, derived_from, post_dominators
+from autograder.devices.simulator.flow import Node, derived_from, holding_data, post_dominators
 from autograder.devices.simulator.operands import Constant, Instruction, Register
 from autograder.devices.simulator.values import DTYPES
 
@@ -24,8 +24,7 @@ def guard_divided_products(nodes: list[Node]) -> None:
     instructions = [each for node in nodes for each in node.body]
     if not any(each.opcode in _PRODUCTS for each in instructions):
         return
-    loads = (each for each in instructions if each.addresses and not each.reads_kernel_parameter)
-    data = derived_from({register for each in loads for register in each.registers()[1]}, instructions)
+    data = holding_data(instructions)
     joins = post_dominators(nodes)
     for node in nodes:
         for index, product in enumerate(node.body):

@@ -4,11 +4,9 @@ The first partition stores them at fixed places in shared memory, and the others
 barrier 1. A slice that follows only those stores can leave out all else in shared memory, and so the tiles' copies.
 """
 
-from autograder.devices.simulator.flow import Node
+from autograder.devices.simulator.flow import Node, Place
 from autograder.devices.simulator.operands import Constant, Group, Instruction, Register
 from autograder.devices.simulator.values import DTYPES
-
-Place = tuple[Node, int]  # an instruction of a basic block's body, or with -1 its ending
 
 _MOST_WARPS = 32  # each has a byte for its partition's number
 

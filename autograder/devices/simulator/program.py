@@ -90,17 +90,17 @@ class Program:
         return registers
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _module(ptx: str, part: Part) -> Module:
     return parse(ptx, FILE_NAMES[part])
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def link(ptx: str, entry: str, part: Part) -> Linker:
     return Linker(_module(ptx, part), entry)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def load_program(ptx: str, entry: str, part: Part, arch: int, criterion: Criterion | None = None) -> Program:
     """Decode a kernel for a card of this architecture: all of it or, with a criterion, that slice."""
     linked = link(ptx, entry, part)

@@ -49,6 +49,20 @@ class _Pattern(Storage):
         return len(self.data) < self._nbytes
 
 
+class _Pages(Storage):
+    """Zeros that take memory only where they are overwritten."""
+
+    def __init__(self, nbytes: int) -> None:
+        self._pages = mmap.mmap(-1, nbytes + 1, mmap.MAP_PRIVATE)
+        super().__init__(np.frombuffer(self._pages, np.uint8)[:nbytes])
+
+    def fill(self, start: int, nbytes: int, pattern: bytes) -> None:
+        if nbytes == len(self.data) and not any(pattern):
+            self._pages.madvise(mmap.MADV_DONTNEED)
+        else:
+            super().fill(start, nbytes, pattern)
+
+
 class SparseMemory:
     """Buffers of their real sizes that take little memory: inputs are patterns, and the rest is mapped when touched."""
 
@@ -57,10 +71,7 @@ class SparseMemory:
         self.inputs = {name: _Pattern(make, plan.buffers[name].nbytes) for name, make in patterns.items()}
 
     def fresh(self) -> dict[str, Storage]:
-        return {
-            name: self.inputs.get(name) or Storage(np.frombuffer(mmap.mmap(-1, size + 1), np.uint8)[:size])
-            for name, size in ((name, buffer.nbytes) for name, buffer in self.plan.buffers.items())
-        }
+        return {name: self.inputs.get(name) or _Pages(buffer.nbytes) for name, buffer in self.plan.buffers.items()}
 
 
 @dataclass(frozen=True)
@@ -181,7 +192,10 @@ class Surveyor:
             name: storages[name].data.reshape(-1, buffer.itemsize) for name, buffer in self._outputs_and_scratch
         }
         for name, rows in elements.items():
-            rows[survey.settled.get(name, np.flatnonzero(self._flags(survey.needed, name)))] = survey.leftover
+            places = (
+                survey.settled[name] if name in survey.settled else np.flatnonzero(self._flags(survey.needed, name))
+            )
+            rows[places] = survey.leftover
         session = replace(Session.on(self._plan, storages, self._target), undefined=undefined)
         with session.output.kept_on_fault():
             run_steps(self._plan, session, survey.blocks, budget)

@@ -1,7 +1,7 @@
 """Program slices: the few instructions of a kernel that decide where it stores, where it loads, or how it branches.
 
 A slice leaves out the arithmetic on data, and with it most loops, so it can run on a grid that is far too large to
-simulate. Dependences are followed without regard to order, which may keep too much but never too little.
+simulate. Dependences through memory are followed without regard to order, which may keep too much but never too little.
 """
 
 from collections import defaultdict
@@ -9,10 +9,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from autograder.devices.simulator.flow import Node, analyse, derived_from, leave_spin_loops, post_dominators
+from autograder.devices.simulator.definitions import Definitions
+from autograder.devices.simulator.flow import (
+    Node,
+    Place,
+    analyse,
+    derived_from,
+    in_loops,
+    leave_spin_loops,
+    post_dominators,
+)
 from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.operands import Address, Constant, Group, Instruction, Operand
-from autograder.devices.simulator.partitions import Place, handed_over
+from autograder.devices.simulator.partitions import handed_over
 from autograder.devices.simulator.values import DTYPES
 from autograder.plan import TENSOR_MAP_BYTES
 
@@ -26,6 +35,7 @@ _NEVER_GLOBAL = ("prefetch", "prefetchu", "cp.async.bulk.prefetch", "fence", "ld
 _MAPS = "tensor maps"  # stands beside the state spaces, for what `tensormap` instructions write
 _TENSOR_MEMORY = "tensor memory"
 _SUMS = ("wgmma.mma_async", "tcgen05.ld")  # these give registers the sums of large products
+_WARP_SUMS = ("mma", "wmma.mma")
 
 
 def slice_blocks(nodes: list[Node], criterion: Criterion, is_triton: bool) -> None:
@@ -47,9 +57,12 @@ def slice_blocks(nodes: list[Node], criterion: Criterion, is_triton: bool) -> No
         leave_spin_loops(nodes)
     joins = post_dominators(nodes)
     kept = _Closure(nodes, joins, handed_over(nodes) if is_triton else {}, trusts_waits=keeps_branches)
-    for (node, _), touch in touches.items():
-        kept.keep_inputs(node, touch)
-    assumed = _ifs_on_products(nodes, joins) if keeps_branches else {}
+    for place, touch in touches.items():
+        kept.keep_inputs(place, touch)
+    assumed = _ifs_on_sums(nodes, joins, _SUMS) if keeps_branches else {}
+    if criterion == "branches":  # such as the special cases of a last logarithm
+        last = _ifs_on_sums(nodes, joins, _WARP_SUMS)
+        assumed |= {node: last[node] for node in last.keys() - in_loops(nodes) if _only_computes(last[node])}
     if keeps_branches:
         kept.keep((node, -1) for node in nodes if node.ending and node not in assumed)
     if criterion == "branches":
@@ -69,13 +82,13 @@ def slice_blocks(nodes: list[Node], criterion: Criterion, is_triton: bool) -> No
     analyse(nodes)
 
 
-def _ifs_on_products(nodes: list[Node], joins: dict[Node, Node | None]) -> dict[Node, Node]:
+def _ifs_on_sums(nodes: list[Node], joins: dict[Node, Node | None], keys: Sequence[str]) -> dict[Node, Node]:
     """Return the body of each plain `if` whose condition comes from a product's sums, as in a lazy softmax's rescaling.
 
     A forecast takes such a body to run every time, since finding out would cost as much as the kernel itself.
     """
     instructions = [each for _, each in _instructions(nodes)]
-    sums = (register for each in instructions if each.key in _SUMS for register in each.registers()[1])
+    sums = (register for each in instructions if each.key in keys for register in each.registers()[1])
     derived = derived_from(sums, instructions)
     return {
         node: body
@@ -84,6 +97,10 @@ def _ifs_on_products(nodes: list[Node], joins: dict[Node, Node | None]) -> dict[
         for body in node.successors
         if body.successors == [joins[node]] and body.loop_line is None
     }
+
+
+def _only_computes(node: Node) -> bool:
+    return not any(each.addresses for each in node.body)
 
 
 def _is_barrier(instruction: Instruction) -> bool:
@@ -216,11 +233,10 @@ class _Closure:
         """With `trusts_waits`, a wait on an mbarrier is taken to pass, unless shared memory is needed anyway."""
         self._handed, self._trusts_waits, self.needs_shared = handed, trusts_waits, False
         self.places: set[Place] = set()
-        self._writers: defaultdict[int | str, list[Place]] = defaultdict(list)  # by register or state space
+        self._definitions = Definitions(nodes)
+        self._writers: defaultdict[str, list[Place]] = defaultdict(list)  # by state space
         self._deciders: defaultdict[Node, list[Place]] = defaultdict(list)  # the branches that lead to a block or not
         for place, instruction in _instructions(nodes):
-            for register in instruction.registers()[1]:
-                self._writers[register].append(place)
             space = _space(instruction)
             if instruction.polls and space in ("shared", "generic") and place[0].ending:  # a spin loop orders too
                 self._writers["shared"].append((place[0], -1))
@@ -235,13 +251,8 @@ class _Closure:
             elif instruction.writes_memory:
                 for written in ("shared", "local") if space == "generic" else ("local" if space == "param" else space,):
                     self._writers[written].append(place)
-        loops = [
-            range(nodes.index(node.successors[0]), rank)
-            for rank, node in enumerate(nodes)
-            if node.loop_line is not None
-        ]
         # A map that is made again and again is right only if the threads keep their order.
-        self._maps_change = any(nodes.index(node) in loop for node, _ in self._writers[_MAPS] for loop in loops)
+        self._maps_change = not in_loops(nodes).isdisjoint(node for node, _ in self._writers[_MAPS])
         for node in (node for node in nodes if len(node.successors) > 1):
             for successor in node.successors:
                 decided: Node | None = successor
@@ -249,8 +260,8 @@ class _Closure:
                     self._deciders[decided].append((node, -1))
                     decided = joins[decided]
 
-    def keep_inputs(self, node: Node, instruction: Instruction) -> None:
-        self.keep(self._inputs(node, instruction))
+    def keep_inputs(self, place: Place, instruction: Instruction) -> None:
+        self.keep(self._inputs(place, instruction))
 
     def keep(self, places: Iterable[Place]) -> None:
         waiting = list(places)
@@ -260,14 +271,14 @@ class _Closure:
                 self.places.add(place)
                 instruction = node.ending if index < 0 else node.body[index]
                 assert instruction
-                waiting += self._inputs(node, instruction, self._handed.get(place, ()))
+                waiting += self._inputs(place, instruction, self._handed.get(place, ()))
 
-    def _inputs(self, node: Node, instruction: Instruction, stores: Sequence[Place] = ()) -> list[Place]:
+    def _inputs(self, place: Place, instruction: Instruction, stores: Sequence[Place] = ()) -> list[Place]:
         """Return the places that an instruction depends on, leaving out those that were returned before.
 
         `stores` are all that a load depends on in memory, where that is known.
         """
-        needed: list[int | str] = [*instruction.sources, *(() if stores else _private_spaces_read(instruction))]
+        node, needed = place[0], [] if stores else [*_private_spaces_read(instruction)]
         if any(address.coordinates for address in instruction.addresses):
             needed += [_MAPS, "shared"] if self._maps_change else [_MAPS]
         if _is_phase_wait(instruction) and not self._trusts_waits:
@@ -278,7 +289,8 @@ class _Closure:
             *stores,
             *[(node, -1)] * bool(may_retry),
             *self._deciders.pop(node, ()),
-            *(place for key in needed for place in self._writers.pop(key, ())),
+            *(each for register in instruction.sources for each in self._definitions.reaching(register, place)),
+            *(each for space in needed for each in self._writers.pop(space, ())),
         ]
 
 

@@ -26,6 +26,16 @@ class Storage:
         data = np.full(count * row_bytes // 8, poison, np.uint64).view(np.uint8)
         return cls(data, np.arange(count).reshape(rows) * row_bytes if count > 1 else None)
 
+    def fill(self, start: int, nbytes: int, pattern: bytes) -> None:
+        """Write a pattern over and over, wrapping around in data that stands for a longer buffer."""
+        data = self.data
+        if nbytes := min(nbytes, len(data)):
+            filling = np.frombuffer(pattern * -(-nbytes // len(pattern)), np.uint8)[:nbytes]
+            start %= len(data)
+            before_end = min(nbytes, len(data) - start)
+            data[start : start + before_end] = filling[:before_end]
+            data[: nbytes - before_end] = filling[before_end:]
+
     def view(self, dtype: np.dtype, length: int = 1) -> Value:
         """Return the data as elements, or as vectors of `length` elements."""
         view = self._views.get((dtype, length))

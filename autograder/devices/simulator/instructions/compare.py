@@ -21,7 +21,7 @@ from autograder.devices.simulator.values import DTYPES, Value, integer, is_integ
 Comparison = Callable[[Value, Value], Value]
 
 _ORDERED: dict[str, Comparison] = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-_INTEGER = _ORDERED | {"lo": operator.lt, "ls": operator.le, "hi": operator.gt, "hs": operator.ge}
+INTEGER_COMPARISONS = _ORDERED | {"lo": operator.lt, "ls": operator.le, "hi": operator.gt, "hs": operator.ge}
 _FLOAT: dict[str, Comparison] = _ORDERED | {
     "ne": lambda a, b: (a < b) | (a > b),
     # These also hold when either side is NaN.
@@ -89,7 +89,7 @@ def _choose(a: Value, b: Value, condition: Value) -> Value:
 
 
 def _comparison(decoder: Decoder, kind: str) -> Comparison:
-    table = _INTEGER if is_integer(kind) else _FLOAT
+    table = INTEGER_COMPARISONS if is_integer(kind) else _FLOAT
     compare = table[decoder.one_of(*table)]
     if decoder.flag("ftz"):
         decoder.cost = ELABORATE

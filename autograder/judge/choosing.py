@@ -167,6 +167,18 @@ def size_chains(exercise: KernelExercise) -> Iterator[list[Point]]:
             yield _distinct([_point(shapes, 0, _thin(shapes) | sizes) for sizes in chain])
 
 
+def widening_chain(shapes: Shapes) -> list[Point]:
+    """Shapes with short sums, whose parallel sizes start large and are doubled in turn, as far as they may go."""
+    wide = {name: size for name, size in long_sizes(shapes).items() if size.period}
+    if len(wide) < 2:
+        return []
+    chain = [_point(shapes, 0, _thin(shapes) | {name: _ragged(size, size.large) for name, size in wide.items()})]
+    while doubled := [name for name, size in wide.items() if 2 * chain[-1].own[name] <= size.most]:
+        name = min(doubled, key=chain[-1].own.__getitem__)
+        chain.append(chain[-1].resized(**{name: _ragged(wide[name], 2 * chain[-1].own[name])}))
+    return chain
+
+
 def just_above(point: Point) -> Iterator[Point]:
     """The shape with each size that lies a step under a power of two raised to it, and then to a step beyond."""
     ranges = point.shapes.ranges

@@ -18,7 +18,7 @@ from autograder.devices.simulator.forecast import Covered, design
 from autograder.exercises.model import KernelExercise
 from autograder.findings import ENDLESS_LOOP, AnswerError, Finding
 from autograder.judge import choosing, sampled
-from autograder.judge.boundaries import Path, boundaries
+from autograder.judge.boundaries import MAX_COMPILATIONS, Path, boundaries
 from autograder.judge.choosing import Point
 from autograder.judge.diagnosis.evidence import explained
 from autograder.judge.diagnosis.kernels import with_shown_mistake
@@ -45,7 +45,6 @@ _MIXED_BUDGET = 1e8  # for one mixed shape
 _STAGE_BUDGET, _STAGE_SHARE = 6e8, 0.1  # for them all, or this share of the work before them if that is more
 _MIXED_DRAWS = 48
 _PLANNED_AHEAD = 8  # shapes
-_FEW_KERNELS = 5  # with more, a shape that is planned and never tried may cost a compilation
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
 _DIAGNOSED_BYTES = 1 << 16
@@ -75,7 +74,7 @@ class LargeCases:
     def first_failure(self) -> tuple[Point, Failure] | None:
         return (
             self._search(self._planned_ahead(choosing.large_points(self._exercise)))
-            or self._search(boundaries(self._exercise, self._paths))
+            or self._search(boundaries(self._exercise, self._paths, self._plan_ahead))
             or self._search(self._mixed_points(), _MIXED_BUDGET)
             or self._search(self._extreme_points())
             or self._search(choosing.whole_points(self._exercise))
@@ -94,7 +93,8 @@ class LargeCases:
         known = {point.specialization for point in self._tried.values()}
         drawn = mixed_points(self._exercise, _MIXED_DRAWS)
         points = [point for point in drawn if self._exercise.language == "cuda" or point.specialization in known]
-        for point in self._planned_ahead(points) if len(self._compiled) < _FEW_KERNELS else points:
+        compiles_often = len(self._compiled) >= MAX_COMPILATIONS  # so a shape that is planned in vain may be costly
+        for point in points if compiles_often else self._planned_ahead(points):
             if self._work > limit:
                 return
             yield point
@@ -104,6 +104,9 @@ class LargeCases:
             batch = points[start : start + _PLANNED_AHEAD]
             self._planned.together([self._trial(point) for point in batch], self._card.target)
             yield from batch
+
+    def _plan_ahead(self, points: Sequence[Point]) -> None:
+        self._planned.ahead([self._trial(point) for point in points], self._card.target, MAX_COMPILATIONS)
 
     def _extreme_points(self) -> Iterator[Point]:
         """Yield a round of shapes with extreme values, and more rounds while their budget lasts."""
@@ -243,9 +246,10 @@ class LargeCases:
         for trial, variants in zip(trials, self._planned.together(trials, self._card.target), strict=False):
             probes = [Probe(trial, plan, self._card) for plan in _settled(trial, variants)]
             launches = [launch for probe in probes for launch in probe.plan.launches]
-            grids = frozenset(size for launch in launches for size in (*launch.grid, math.prod(launch.grid)))
+            sides = frozenset(size for launch in launches for size in launch.grid)
+            blocks = frozenset(math.prod(launch.grid) for launch in launches)
             designs, code = frozenset(_design(x.plan) for x in probes), frozenset(x.kernel.ptx for x in launches)
-            found.append(Path(designs, code, grids, partial(_lines, probes)))
+            found.append(Path(designs, code, sides, blocks, partial(_lines, probes)))
         return found
 
     def _trial(self, point: Point) -> TiledTrial:

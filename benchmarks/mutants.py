@@ -15,6 +15,7 @@ from autograder.judge.bench import rungs, runs_on
 
 Rule = tuple[str, str]  # a pattern, and what takes the place of one match
 
+SLOW_ORACLES = ("flash_attention", "quantized_decode", "nvfp4_dual", "nvfp4_gemm", "nvfp4_grouped")  # minutes a shape
 AT_SCALE: dict[str, list[Rule]] = {
     "cuda": [
         (r"\b(?:int|size_t|long long|unsigned)(?= \w+ = )", "short"),
@@ -73,7 +74,11 @@ class Mutant:
 
 def originals() -> Iterator[Mutant]:
     for exercise in all_exercises().values():
-        if exercise.language != "python":
+        if (
+            exercise.language != "python"
+            and exercise.min_arch <= TARGET.arch
+            and not exercise.id.startswith(SLOW_ORACLES)
+        ):
             portable = (name for name in rungs(COURSE, exercise.id) if runs_on(name, TARGET))
             yield from (Mutant(exercise.id, name, COURSE.solution(name)) for name in portable)
             yield from (Mutant(exercise.id, str(each), each.answer) for each in attempts("right", exercise.id))

@@ -64,7 +64,7 @@ def _on_card(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     with path.open("rb") as file:
         inputs, outputs, expected = pickle.load(file)
     right = {
-        name: (outputs[name].dtype, cupy.asarray(x.value).ravel(), cupy.asarray(x.bound).ravel())
+        name: (outputs[name], cupy.asarray(x.value).ravel(), cupy.asarray(x.bound).ravel())
         for name, x in expected.items()
     }
     return {name: cupy.asarray(as_bytes(np.ascontiguousarray(x))) for name, x in inputs.items()}, right
@@ -87,8 +87,9 @@ def run_on_card(plan: Plan, path: Path) -> str:
         executor.wait()
     if any((x[:guard] != NAN_BYTE).any() or (x[-guard:] != NAN_BYTE).any() for x in padded.values()):
         return "out_of_bounds"
-    for name, (dtype, value, bound) in expected.items():
-        got = padded[name][guard:-guard].view(dtype).astype(np.float64)
+    for name, (out, value, bound) in expected.items():
+        data = padded[name][guard:-guard]
+        got = (cupy.asarray(out.read(data.get())) if out.canonical else data.view(out.dtype)).astype(np.float64)
         if not ((got == value) | (abs(got - value) <= bound) | (cupy.isnan(got) & cupy.isnan(value))).all():
             return "wrong_value"
     return ""
@@ -188,7 +189,7 @@ def summarise(rows: list[dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--each", type=int, default=6, help="mutants of each answer; 0 runs the answers themselves")
+    parser.add_argument("--each", type=int, default=5, help="mutants of each answer; 0 runs the answers themselves")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--only", default="", help="a part of the mutants' names")

@@ -1,6 +1,5 @@
 """Which C++ variables exist at each instruction of a debug build, and where their values are."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from autograder.devices.simulator.isa import Trait
 from autograder.devices.simulator.layout import Region
 from autograder.devices.simulator.linker import LinkedCall, Linker
 from autograder.devices.simulator.operands import Constant, Instruction, Register
-from autograder.plan import FILE_NAMES
+from autograder.line_table import answer_files
 
 
 class Binding(NamedTuple):
@@ -52,8 +51,7 @@ class Scopes:
         for position, instruction in enumerate(linked.instructions):
             for register in instruction.registers()[1]:
                 self._writers[register].append(position)
-        own_file = re.search(rf'\.file\s+(\d+)\s+"[^"]*\b{FILE_NAMES["cuda"]}"', ptx)
-        self._own_file, entries = int(own_file[1]) if own_file else 1, read_entries(ptx)
+        self._own_file, entries = min(answer_files(ptx, "cuda"), default=1), read_entries(ptx)
         functions = {each.get("symbol"): each for each in entries if each.tag == Tag.FUNCTION and each.get("low")}
         for call in linked.calls:
             if call.function in functions:

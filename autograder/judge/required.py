@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from autograder.exercises.model import KernelExercise
 from autograder.findings import Finding, Site
+from autograder.line_table import source_files, source_line
 from autograder.plan import Kernel, Plan
-from autograder.planner.assembler import source_line
 from autograder.planner.headers import wrapper_names
-
-_FILE = re.compile(r'\.file\s+(\d+)\s+"(?:[^"]*/)?([^"]*)"')
 
 
 def unmet_requirement(exercise: KernelExercise, plan: Plan) -> Finding | None:
@@ -34,10 +32,10 @@ def unmet_requirement(exercise: KernelExercise, plan: Plan) -> Finding | None:
 
 def _uses(kernel: Kernel, name: str) -> Iterator[tuple[str, tuple[Site, ...]]]:
     """Yield the file in which each instruction that begins with `name` was written, and the answer's line behind it."""
-    files, lines, file = dict(_FILE.findall(kernel.ptx)), kernel.ptx.split("\n"), ""
+    files, lines, file = source_files(kernel.ptx), kernel.ptx.split("\n"), ""
     for number, text in enumerate(lines):
         if place := re.match(r"\s*\.loc\s+(\d+)", text):
-            file = files.get(place[1], "")
+            file = files.get(int(place[1]), "")
         elif re.search(rf"(?<![\w.]){re.escape(name)}\b", text.partition("//")[0]):
             line = source_line(kernel.ptx, number, kernel.part)
             yield file, (Site(part=kernel.part, line=line),) if line else ()

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from autograder.cards import HOPPER
 from autograder.findings import Finding, Site
-from autograder.plan import FILE_NAMES, Part
+from autograder.line_table import source_line
+from autograder.plan import Part
 
 _VERSION = ".version 8.7"  # the newest PTX that the ptxas of every supported Triton reads
 _ROOMY_BLOCK = re.compile(r"^\.reqntid (128|256)\b", re.MULTILINE)  # its threads have registers for any wgmma
 _COMPLAINT = re.compile(r", line (\d+); (?:error|fatal)\s*: (.*)")
 _TOO_FEW_REGISTERS = re.compile(r"Insufficient registers \((\d+)\) to compile instruction at line (\d+)")
-_LOCATION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _LINES_SHOWN = 3
 
 
@@ -60,10 +60,3 @@ def _faulty_lines(log: str, ptx_lines: list[str]) -> Iterator[tuple[int, str]]:
     for group in ("cta_group::1", "cta_group::2") if "CTA pair granularity" in log else ():
         uses = (number for number, text in enumerate(ptx_lines, 1) if group in text and "tcgen05." in text)
         yield next(uses, 0), f"this has {group}, and all of a kernel's tcgen05 instructions must have the same"
-
-
-def source_line(ptx: str, number: int, part: Part) -> int | None:
-    """Return the latest line of the answer that the PTX's first `number` lines name, itself or as a caller."""
-    files = re.findall(rf'\.file\s+(\d+)\s+"(?:[^"]*/)?{re.escape(FILE_NAMES[part])}"', ptx)
-    places = (place for text in reversed(ptx.split("\n")[:number]) for place in _LOCATION.findall(text))
-    return next((int(line) for file, line in places if file in files and int(line)), None)

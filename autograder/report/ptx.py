@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autograder.answer import Answer
-from autograder.plan import FILE_NAMES, Kernel
+from autograder.line_table import answer_files, lines_named
+from autograder.plan import Kernel
 from autograder.report.content import Report
 from autograder.report.html import render
 from autograder.report.text import as_text
 from autograder.time_model.machine_code import machine_code
 from autograder.time_model.matching import ptx_of
 
-_LOCATION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _CLUTTER = re.compile(r"\s*(//|\.reg\b|\$L__(tmp|func)|$)")
 
 
@@ -56,7 +56,7 @@ def sass_listing(kernel: Kernel, answer: Answer, arch: int) -> Listing:
 
 
 def _rows(kernel: Kernel, answer: Answer) -> Iterator[tuple[bool, str]]:
-    own = re.findall(rf'\.file\s+(\d+)\s+"[^"]*{re.escape(FILE_NAMES[kernel.part])}"', kernel.ptx)
+    own = answer_files(kernel.ptx, kernel.part)
     body = kernel.ptx.partition(f".entry {kernel.entry}(")[2].partition("\n{\n")[2]
     shown, depth = 0, 1
     for text in body.splitlines():
@@ -64,7 +64,7 @@ def _rows(kernel: Kernel, answer: Answer) -> Iterator[tuple[bool, str]]:
         if not depth:
             return
         if text.split()[:1] == [".loc"]:
-            line = next((int(line) for file, line in _LOCATION.findall(text) if file in own), 0)
+            line = next(iter(lines_named(text, own)), 0)
             if line and line != shown:
                 shown = line
                 yield True, f"// line {line}: {answer.line(kernel.part, line)}"

@@ -15,15 +15,14 @@ from autograder.classroom.copies.text import stable_hash
 from autograder.exercises.model import KernelExercise
 from autograder.judge.trial import Trial
 from autograder.lessons.catalog import lesson_of
-from autograder.plan import FILE_NAMES, Kernel, Part
+from autograder.line_table import answer_files, lines_named
+from autograder.plan import Kernel, Part
 from autograder.planner.sandbox import Sandbox
 from autograder.stored import Stored
 
 DEPTH = 3  # an instruction is known by its operation, and by those that feed it from this far back
 MAX_INSTRUCTIONS = 20_000  # of a kernel
 MAX_SANDBOXES = 8  # each holds torch
-_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
-_PLACE = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)")
 _INSTRUCTION = re.compile(r"[\s{]*(?:@!?%?\w+\s+)?([a-z][\w.:]*)\s+([^;]*);")
 _OPERAND = re.compile(r"%[\w.]+|(?<![\w$])-?\d\w*")
 _NO_RESULT = ("st.", "red.", "bar", "bra", "cp.", "stmatrix")
@@ -80,11 +79,11 @@ def _flow(sandbox: Sandbox, exercise: KernelExercise, answer: Answer) -> Flow:
 
 def hashes(kernel: Kernel) -> Iterator[tuple[int, int]]:
     """Yield the answer's line and the hash of each instruction of a kernel."""
-    own = {number for number, name in _FILE.findall(kernel.ptx) if name.endswith(FILE_NAMES[kernel.part])}
+    own = answer_files(kernel.ptx, kernel.part)
     line, count = 0, 0
     made_by: dict[str, list[int]] = {}  # by register: the hash of what last wrote it, at each depth
     for text in _entry(kernel).replace(",\n", ",").split("\n"):
-        line = next((int(number) for file, number in _PLACE.findall(text) if file in own), line)
+        line = next(iter(lines_named(text, own)), line)
         if not (match := _INSTRUCTION.match(text)) or (count := count + 1) > MAX_INSTRUCTIONS:
             continue
         operation, operands = match.groups()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from autograder.devices.simulator.parser import Declaration, parse
-from autograder.plan import FILE_NAMES, Kernel
+from autograder.plan import Kernel
 
 _COMPILERS_OWN = ("$", "__")
 
@@ -19,6 +19,6 @@ def used_variables(kernel: Kernel) -> list[Declaration]:
     mentions = Counter(re.findall(r"[\w.%$]+", re.sub(r'//.*|".*"', "", kernel.ptx)))
     return [
         declared
-        for declared in parse(kernel.ptx, FILE_NAMES["cuda"]).variables.values()
+        for declared in parse(kernel.ptx, "cuda").variables.values()
         if declared.space == "global" and not declared.name.startswith(_COMPILERS_OWN) and mentions[declared.name] > 1
     ]

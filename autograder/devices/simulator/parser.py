@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePath
 
 from autograder.devices.simulator.values import DTYPES
 from autograder.findings import called_from
+from autograder.line_table import answer_files
+from autograder.plan import FILE_NAMES, Part
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,6 @@ class Module:
 
 
 _NAME = r"[\w$%]+"
-_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+(?:"[^"\n]*"\s+)?"([^"\n]*)"', re.MULTILINE)
 _SECTION = re.compile(r"^\s*\.section\s[^{]*\{[^}]*\}", re.MULTILINE)
 _INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _COMMENT = re.compile(r"^([ \t]*\.loc\s.*)|^[ \t]*\.(?:file|version|target|address_size)\s.*|//.*|/\*[\s\S]*?\*/", re.M)
@@ -86,10 +86,9 @@ _OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,]+")
 _SPACE = re.compile(r"\.(global|shared|const|local|param)\b")
 
 
-def parse(ptx: str, file_name: str) -> Module:
-    """Parse a module. Line numbers are those of the source file whose base name is `file_name`."""
-    own_files = {int(number) for number, path in _FILE.findall(ptx) if PurePath(path).name == file_name}
-    lines = _LineTable(own_files, file_name)
+def parse(ptx: str, part: Part) -> Module:
+    """Parse a module. Line numbers are those of this part of the answer."""
+    lines = _LineTable(answer_files(ptx, part), FILE_NAMES[part])
     # Triton 3.9 numbers the lines of its inline assembly as if they were the lines that follow in the source.
     ptx = _INLINE_ASM.sub(lambda assembly: re.sub(r"\.loc\s.*", "", assembly[0]), ptx)
     tokens = _TOKEN.finditer(_COMMENT.sub(_blanked, _SECTION.sub(_blanked, ptx)).rstrip())

@@ -24,7 +24,7 @@ from autograder.devices.simulator.uninitialised import doubtful_registers
 from autograder.devices.simulator.values import DTYPES, POISON, Value, integer, scalar
 from autograder.devices.simulator.waiting import Wait
 from autograder.devices.simulator.wgmma_registers import add_register_checks
-from autograder.plan import FILE_NAMES, Part
+from autograder.plan import Part
 
 _BLOCK_COST = 1_500
 _DEBUG_BUILD = re.compile(r"^\.target .*\bdebug\b", re.MULTILINE)
@@ -92,7 +92,7 @@ class Program:
 
 @lru_cache(maxsize=32)
 def _module(ptx: str, part: Part) -> Module:
-    return parse(ptx, FILE_NAMES[part])
+    return parse(ptx, part)
 
 
 @lru_cache(maxsize=32)

@@ -12,7 +12,7 @@ from autograder.answer import Answer
 from autograder.devices.simulator.parser import Scope, Statement, parse
 from autograder.findings import CALLED, Finding, Site
 from autograder.judge.diagnosis.calls import passed_to
-from autograder.plan import FILE_NAMES, Kernel
+from autograder.plan import Kernel
 
 LINES_ADDED = 4
 _DEPTH = 4
@@ -64,7 +64,7 @@ def with_related_lines(finding: Finding, answer: Answer) -> Finding:
 
 def store_lines(kernel: Kernel) -> tuple[Site, ...]:
     """Return the lines that store to global memory, whether or not any thread reaches them."""
-    lines, waiting = set[int](), [x.body for x in parse(kernel.ptx, FILE_NAMES[kernel.part]).functions.values()]
+    lines, waiting = set[int](), [x.body for x in parse(kernel.ptx, kernel.part).functions.values()]
     while waiting:
         items = waiting.pop().items
         waiting += [item for item in items if isinstance(item, Scope)]

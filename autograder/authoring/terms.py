@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from autograder.exercises.metrics import Budget
 from autograder.exercises.model import Exercise, KernelExercise, Speed
+from autograder.exercises.shapes import Shapes, Size, wording
 from autograder.timing import Bare
 
 
@@ -25,8 +26,18 @@ def folded_hints(hints: Sequence[str], name: str = "Hint") -> list[str]:
 
 
 def _shape_terms(exercise: KernelExercise) -> str:
-    sizes = "; ".join(f"`{name}` {size}" for name, size in exercise.shapes[0].ranges.items())
+    first, *others = exercise.shapes
+    sizes = ". It also tries ".join(
+        "; ".join(f"`{name}` {wording(rule)}" for name, rule in each.sizes.items() if name in first.ranges)
+        for each in (first, *(other for other in others if _goes_beyond(other, first)))
+    )
     return f"**Shapes:** the check also tries large and ragged ones, with {sizes}. No array has 2³¹ elements."
+
+
+def _goes_beyond(other: Shapes, first: Shapes) -> bool:
+    """Return whether `other` lets a size be larger than `first` does."""
+    ends = {name: (rule.most,) if isinstance(rule, Size) else rule for name, rule in other.sizes.items()}
+    return any(isinstance(x, int) and x > size.most for name, size in first.ranges.items() for x in ends.get(name, ()))
 
 
 def _speed_terms(speed: Speed) -> str:

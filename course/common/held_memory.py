@@ -47,6 +47,6 @@ def excess(held_bytes: int) -> str | None:
     if held_bytes <= MEMORY_LIMIT + MARGIN_BYTES:
         return None
     return (
-        f"The result is right, but the function held {held_bytes >> 10:,} KB at once, and the limit is "
+        f"The result is right, but the function held {held_bytes >> 10:,} KB between tiles, and the limit is "
         f"{MEMORY_LIMIT >> 10} KB. Keep nothing that grows with the number of tiles: no keys, values or scores."
     )

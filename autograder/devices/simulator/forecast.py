@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 from math import ceil, prod
@@ -14,10 +14,11 @@ from autograder.devices.simulator.footprint import Footprint, Marks
 from autograder.devices.simulator.launch import Grid, Session, launch_size
 from autograder.devices.simulator.layout import round_up
 from autograder.devices.simulator.machine import Machine
-from autograder.devices.simulator.narrow_counters import Exit, narrow_exits
+from autograder.devices.simulator.narrow_counters import NarrowExit, narrow_exits
 from autograder.devices.simulator.observers import Observer
 from autograder.devices.simulator.operands import Address
 from autograder.devices.simulator.program import BasicBlock, load_program
+from autograder.devices.simulator.runaway_counters import SteppedExit, stepped_exits
 from autograder.devices.simulator.storage import Storage
 from autograder.devices.simulator.values import WARP
 from autograder.devices.simulator.waiting import OutOfWorkError
@@ -26,6 +27,7 @@ from autograder.plan import Fill, Kernel, Launch, Part, Plan, Target
 
 # A kernel, a line of it, and either an instruction that ran there or a number of turns that its loop made.
 Covered = tuple[int, int, str | int]
+_Exits = tuple[dict[int, list[NarrowExit]], dict[int, SteppedExit]]  # by the last rank of a loop
 
 _DATA_INSTRUCTION = re.compile(r"\b(?:ld|st|atom|red|cp|ldmatrix|stmatrix|mma|wmma|wgmma|fma|shfl|bar)\.(?!param)")
 _TEMPLATE_NUMBER = re.compile(r"L[ijlm](\d+)E")  # an integer argument, in a mangled name
@@ -122,8 +124,10 @@ class _RepeatingError(Exception):
 
 
 class _Tracer(Observer):
-    def __init__(self, trace: _Trace, exits: Mapping[int, list[Exit]], machine: Machine) -> None:
-        self._trace, self._exits, self._machine = trace, exits, machine
+    def __init__(self, trace: _Trace, exits: _Exits, knows_data: Callable[[], bool], machine: Machine) -> None:
+        """`knows_data` says whether all that the slice has read so far is what the whole plan would read."""
+        self._trace, self._knows_data, self._machine = trace, knows_data, machine
+        self._narrow, self._stepped = exits
         self._running: dict[int, int] = {}  # the turns so far of each loop that has not been left, by its last rank
         self._snapshots: dict[int, tuple[object, list[bytes]]] = {}
 
@@ -135,16 +139,30 @@ class _Tracer(Observer):
         if (line := block.loop_line) is not None:
             turns = self._running[rank] = self._running.get(rank, 0) + 1
             self._trace.turns.add((line, min(turns, _TURNS_TOLD_APART)))
-            if turns == 1 and rank in self._exits:
-                self._require_a_way_out(self._exits[rank], line)
+            if turns == 1 and rank in self._narrow:
+                self._require_a_way_out(self._narrow[rank], line)
+            if turns == 1 and rank in self._stepped and self._knows_data():
+                self._require_an_end_ahead(self._stepped[rank], line)
             self._look_for_a_cycle(block, line, turns)
 
-    def _require_a_way_out(self, exits: Sequence[Exit], line: int) -> None:
+    def _require_a_way_out(self, exits: Sequence[NarrowExit], line: int) -> None:
         machine = self._machine
         if stuck := machine.lanes.where(reduce(np.logical_and, (each.is_shut(machine.registers) for each in exits))):
             limit, values = machine.batch.pick(exits[0].limit(machine.registers), stuck.first), exits[0].counter
             reason = f"its counter holds only {values[0]:,} to {values[-1]:,}, and is compared with {limit:,}"
             raise _endless(machine.batch.launch, line, reason)
+
+    def _require_an_end_ahead(self, exit: SteppedExit, line: int) -> None:
+        machine = self._machine
+        if stuck := machine.lanes.where(exit.is_shut(machine.registers)):
+            raise fault(
+                "timeout",
+                f"A loop in `{machine.batch.launch.kernel.name}` misses its end: its counter is past its limit, or "
+                "steps over it, and must wrap around to get there.",
+                machine.batch.site(line, f"{machine.batch.name(stuck.first)} goes on and on"),
+                advice="A share of the work can be empty. Test before the first turn, with `<` and signed numbers.",
+                cause=ENDLESS_LOOP,
+            )
 
     def _look_for_a_cycle(self, block: BasicBlock, line: int, turns: int) -> None:
         """Raise _RepeatingError if a loop's registers repeat, comparing with the turns at powers of two (Brent)."""
@@ -159,7 +177,12 @@ class _Tracer(Observer):
 def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
     grid, trace = Grid(launch, session, "branches"), _Trace()
     footprint = Footprint(Marks(), unknown=())
-    session.observers = [lambda _: footprint, partial(_Tracer, trace, _exits(launch.kernel, session.target.arch))]
+
+    def knows_data() -> bool:
+        return footprint.has_read <= set(inputs)
+
+    exits = _exits(launch.kernel, session.target.arch)
+    session.observers = [lambda _: footprint, partial(_Tracer, trace, exits, knows_data)]
     # Blocks that share out their work as they go would do all of it if only a few ran.
     blocks = (
         np.arange(min(grid.size, _MAX_INTERACTING_BLOCKS)) if grid.program.blocks_interact else sample(grid.size)[0]
@@ -169,7 +192,7 @@ def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
         trace.is_finished = True
     except _RepeatingError as error:
         stores = any(each.writes_memory for block in grid.program.blocks for each in block.body)
-        if not stores and footprint.has_read <= set(inputs):  # so the registers are all that can change
+        if not stores and knows_data():  # so the registers are all that can change
             raise _endless(launch, error.line, "its variables come back to values that they had before") from None
     except OutOfWorkError:
         pass
@@ -181,8 +204,9 @@ def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
 
 
 @lru_cache(maxsize=32)
-def _exits(kernel: Kernel, arch: int) -> dict[int, list[Exit]]:
-    return narrow_exits(load_program(kernel.ptx, kernel.entry, kernel.part, arch, "branches").blocks)
+def _exits(kernel: Kernel, arch: int) -> _Exits:
+    blocks = load_program(kernel.ptx, kernel.entry, kernel.part, arch, "branches").blocks
+    return narrow_exits(blocks), stepped_exits(blocks)
 
 
 def _endless(launch: Launch, line: int, reason: str) -> AnswerError:

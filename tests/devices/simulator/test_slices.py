@@ -1,6 +1,7 @@
 """A slice leaves out what it does not need, and still marks what the whole kernel stores."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -129,3 +130,42 @@ def test_a_narrow_counter_is_endless_just_beyond_its_range(kind, most, test, exc
 )
 def test_a_narrow_counter_may_end_in_another_way(loop):
     assert "its counter holds" not in endless_in(loop, 1000)
+
+
+@pytest.mark.parametrize(
+    ("loop", "right", "wrong"),
+    [
+        ("unsigned left = n; do { WORK } while (--left);", 1, 0),
+        ("for (int left = n; left--;) WORK", 0, -1),
+        ("for (unsigned i = 0; i < n; ++i) WORK", 9, -1),
+        ("for (size_t i = 0; i < n; ++i) WORK", 9, -40),
+        ("for (unsigned i = 64; i != n; i += 32) WORK", 640, 32),
+        ("for (unsigned i = threadIdx.x; i != n + threadIdx.x; i += blockDim.x) WORK", 640, 641),
+        ("for (unsigned i = 640; i != n; i -= 8) WORK", 0, 4),
+    ],
+)
+@pytest.mark.parametrize("unrolling", ["", "#pragma unroll 1"])
+def test_a_counter_that_must_wrap_around_to_reach_its_limit_is_found(loop, right, wrong, unrolling):
+    loop = re.sub(r"\b(for|do)\b", rf"\n{unrolling}\n\1", loop).replace("WORK", "atomicAdd(out, 2);")
+    assert endless_in(loop, right) == ""
+    assert "misses its end" in endless_in(loop, wrong)
+
+
+@pytest.mark.parametrize(
+    ("loop", "limit"),
+    [
+        ("for (unsigned i = n - 1; i < n; --i)", 1000),
+        ("for (int i = 0; i < n; ++i)", 2**31 - 1),
+        ("for (size_t i = 0; i < (size_t)n * n; ++i)", 1 << 20),
+        ("for (unsigned i = 0; i != n * 0x9E3779B9u; i += 0x9E3779B9u)", 1000),
+        ("for (unsigned i = 0; i < n; ++i) if (i * i > threadIdx.x + 99) break; else", -1),
+        ("for (unsigned i = 0; i < n; ++i) if (atomicAdd(out, 1) > 999) return; else", -1),
+        ("for (unsigned i = 0; i < n; ++i, n /= 2)", -9),
+        ("for (unsigned i = 0; i < n; ++i) if (i == 5) i = -9; else", -1),
+        ("for (unsigned i = 0, count = *out - n; i < count; ++i)", 1),
+        ("if (*out == 0) for (unsigned i = 0; i < n; ++i)", -1),
+    ],
+)
+def test_a_loop_that_is_only_long_or_may_end_otherwise_is_not(loop, limit, monkeypatch):
+    monkeypatch.setattr("autograder.devices.simulator.forecast._BUDGET", 1e7)
+    assert endless_in(loop, limit) == ""

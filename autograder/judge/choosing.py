@@ -172,11 +172,22 @@ def widening_chain(shapes: Shapes) -> list[Point]:
     wide = {name: size for name, size in long_sizes(shapes).items() if size.period}
     if len(wide) < 2:
         return []
-    chain = [_point(shapes, 0, _thin(shapes) | {name: _ragged(size, size.large) for name, size in wide.items()})]
+    return widened(_point(shapes, 0, _thin(shapes) | {name: _ragged(x, x.large) for name, x in wide.items()}))
+
+
+def widened(point: Point) -> list[Point]:
+    """This shape, and then those with its long parallel sizes doubled in turn, as far as they may go."""
+    wide, chain = {name: size for name, size in long_sizes(point.shapes).items() if size.period}, [point]
     while doubled := [name for name, size in wide.items() if 2 * chain[-1].own[name] <= size.most]:
         name = min(doubled, key=chain[-1].own.__getitem__)
-        chain.append(chain[-1].resized(**{name: _ragged(wide[name], 2 * chain[-1].own[name])}))
+        doubled_size = max(2 * chain[-1].own[name], 3 * wide[name].step)  # two steps would be cut to one
+        chain.append(chain[-1].resized(**{name: _ragged(wide[name], doubled_size)}))
     return chain
+
+
+def scaled(point: Point, name: str, factor: float) -> Point:
+    """The shape with one size about so many times as long, and ragged."""
+    return point.resized(**{name: _ragged(point.shapes.ranges[name], int(point.own[name] * factor))})
 
 
 def just_above(point: Point) -> Iterator[Point]:

@@ -31,6 +31,7 @@ from autograder.judge.planned import Planned
 from autograder.judge.probes import FailedError, Ladder, Probe
 from autograder.judge.random_shapes import mixed_points
 from autograder.judge.required import unmet_requirement
+from autograder.judge.splits import spare_splits
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.verdict import Failure
 from autograder.plan import Launch, Plan, Target
@@ -42,6 +43,7 @@ USUAL_BUDGET = 4e8
 SEARCH_BUDGET = 5e9  # for a shape that a learner asks for
 LAST_BUDGET = 1.5e10  # for a shape whose lines or loops no cheaper one reaches
 _MIXED_BUDGET = 1e8  # for one mixed shape
+_SPLIT_BUDGET = 3e9  # a shorter sum would be split otherwise
 _STAGE_BUDGET, _STAGE_SHARE = 6e8, 0.1  # for them all, or this share of the work before them if that is more
 _MIXED_DRAWS = 48
 _PLANNED_AHEAD = 8  # shapes
@@ -77,6 +79,7 @@ class LargeCases:
             or self._search(boundaries(self._exercise, self._paths, self._plan_ahead))
             or self._search(self._mixed_points(), _MIXED_BUDGET)
             or self._search(self._extreme_points())
+            or self._search(spare_splits(self._exercise, self._paths), _SPLIT_BUDGET)
             or self._search(choosing.whole_points(self._exercise))
         )
 

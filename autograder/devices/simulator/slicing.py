@@ -166,7 +166,7 @@ def _touch(instruction: Instruction, criterion: Criterion) -> Instruction | None
     kind = next((modifier for modifier in instruction.opcode.split(".") if modifier in DTYPES), None)
     if kind is None:
         return instruction
-    width = DTYPES[kind].itemsize * _length(operands[0] if verb == "reads" else operands[1])
+    width = DTYPES[kind].itemsize * max(map(_length, operands))
     return replace(instruction, opcode=f"touch.{verb}", operands=(address, Constant(width)))
 
 

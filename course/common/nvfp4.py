@@ -35,7 +35,10 @@ def in_tiles(drawn: np.ndarray, rows: int) -> np.ndarray:
 
     No scale moves, so each is now of some other row. Its column is the same modulo 4.
     """
-    tiles = drawn.reshape(len(drawn), -1, drawn.shape[2] // 4, 32, 4, 4).copy()
+    shape = (len(drawn), drawn.shape[1] // 128, drawn.shape[2] // 4, 32, 4, 4)
+    if not drawn.strides[1]:  # a stand-in that takes no memory, for a shape that is only planned or counted
+        return np.broadcast_to(drawn[0, :128].reshape(shape[2:]), shape)
+    tiles = drawn.reshape(shape).copy()
     line, box = np.indices((32, 4))
     tiles[:, -1, :, line + 32 * box > (rows - 1) % 128] = 0
     return tiles

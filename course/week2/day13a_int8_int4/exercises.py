@@ -53,10 +53,13 @@ def int8_product(a: np.ndarray, scales: np.ndarray, x: np.ndarray, x_scale: floa
 
 def int4_operands(draw: Draw, m: int, k: int) -> dict[str, Argument]:
     """With "integer" values the scales are whole numbers too, so that every sum is exact."""
-    scales = np.abs(draw(m, k // GROUP)) if draw.family == "integer" else draw(m, k // GROUP, family="positive") / 8
+    if draw.shapes_only:
+        scales = draw(m, k // GROUP, dtype=np.float16)
+    else:
+        scales = np.abs(draw(m, k // GROUP)) if draw.family == "integer" else draw(m, k // GROUP, family="positive") / 8
     return {
         "packed": draw.integers(0, 255, m, k // 2, dtype=np.uint8),
-        "scales": scales.astype(np.float16),
+        "scales": scales.astype(np.float16, copy=False),
         "x": draw(k),
         "y": output(m),
     }

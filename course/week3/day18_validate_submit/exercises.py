@@ -55,7 +55,8 @@ def edges_arguments(draw: Draw, m: int, k: int, batches: int) -> dict[str, Argum
         a[..., -1] |= 0x10
         b[..., -1] |= 0x10
     if draw.family in EXACT_ALPHAS:
-        sfa, sfb = (draw.rng.choice(SUMMABLE_SCALES, (*codes.shape[:-1], groups)) for codes in (a, b))
+        choose = (lambda x, shape: np.broadcast_to(x[0], shape)) if draw.shapes_only else draw.rng.choice
+        sfa, sfb = (choose(SUMMABLE_SCALES, (*codes.shape[:-1], groups)) for codes in (a, b))
         alpha = np.resize(EXACT_ALPHAS[draw.family], batches)
     else:
         (low, high), alphas = RANGES[draw.family]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise, takewhile, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from autograder.exercises.model import KernelExercise
 from autograder.judge import choosing
@@ -82,19 +82,11 @@ def boundaries(exercise: KernelExercise, find: PathFinder, ahead: PlanAhead) -> 
         yield from _capped_late(exercise, choosing.widening_chain(shapes), find)
 
 
-def affordable(exercise: KernelExercise, chain: Iterable[Point]) -> list[Point]:
-    """Return a growing chain up to the last shape whose arrays are small enough to try for its grid alone."""
-
-    def fits(point: Point) -> bool:
-        return bytes_moved(Trial(exercise, point.case, [0], shapes_only=True).arguments) <= _WIDEST_BYTES
-
-    return list(takewhile(fits, chain))
-
-
 def _capped_late(exercise: KernelExercise, chain: Sequence[Point], find: PathFinder) -> Iterator[Point]:
     """A grid that stops growing only beyond the large shapes has not yet had to loop. Yield a shape where it must."""
-    last = len(affordable(exercise, chain)) - 1
-    if 0 < last < len(chain) - 1 and len(paths := find([chain[0], *chain[last : last + 2]])) == 3:
+    layouts = (Trial(exercise, point.case, [0], shapes_only=True) for point in chain)
+    last = next((index for index, x in enumerate(layouts) if bytes_moved(x.arguments) > _WIDEST_BYTES), 0) - 1
+    if last > 0 and len(paths := find([chain[0], *chain[last : last + 2]])) == 3:
         large, widest, beyond = (path.blocks for path in paths)
         if (widest & beyond) - large:
             yield chain[last]

@@ -172,22 +172,11 @@ def widening_chain(shapes: Shapes) -> list[Point]:
     wide = {name: size for name, size in long_sizes(shapes).items() if size.period}
     if len(wide) < 2:
         return []
-    return widened(_point(shapes, 0, _thin(shapes) | {name: _ragged(x, x.large) for name, x in wide.items()}))
-
-
-def widened(point: Point) -> list[Point]:
-    """This shape, and then those with its long parallel sizes doubled in turn, as far as they may go."""
-    wide, chain = {name: size for name, size in long_sizes(point.shapes).items() if size.period}, [point]
+    chain = [_point(shapes, 0, _thin(shapes) | {name: _ragged(size, size.large) for name, size in wide.items()})]
     while doubled := [name for name, size in wide.items() if 2 * chain[-1].own[name] <= size.most]:
         name = min(doubled, key=chain[-1].own.__getitem__)
-        doubled_size = max(2 * chain[-1].own[name], 3 * wide[name].step)  # two steps would be cut to one
-        chain.append(chain[-1].resized(**{name: _ragged(wide[name], doubled_size)}))
+        chain.append(chain[-1].resized(**{name: _ragged(wide[name], 2 * chain[-1].own[name])}))
     return chain
-
-
-def scaled(point: Point, name: str, factor: float) -> Point:
-    """The shape with one size about so many times as long, and ragged."""
-    return point.resized(**{name: _ragged(point.shapes.ranges[name], int(point.own[name] * factor))})
 
 
 def just_above(point: Point) -> Iterator[Point]:
@@ -242,15 +231,15 @@ def short_points(shapes: Shapes, steps: Sequence[int]) -> list[Point]:
     return [_point(shapes, 0, each) for each in sizes]
 
 
-def offset_points(shapes: Shapes) -> list[Point]:
-    """Where one size is at least another, shapes in which their difference is at or beside a multiple of any tile."""
+def offset_points(shapes: Shapes, about: int = _OVER_A_TILE, offsets: Sequence[int] = (0, 1, 127)) -> list[Point]:
+    """Where one size is at least another, shapes with these differences: at or beside a multiple of any tile."""
     few = {name: _ragged(size, 3) for name, size in shapes.ranges.items() if size.times}
     return [
         _point(shapes, 0, _thin(shapes) | few | {size.at_least: base, name: base + offset * size.step})
         for name, size in shapes.ranges.items()
         if size.at_least
-        for base in [_ragged(shapes.ranges[size.at_least], _OVER_A_TILE)]
-        for offset in (0, 1, 127)
+        for base in [_ragged(shapes.ranges[size.at_least], about)]
+        for offset in offsets
     ]
 
 

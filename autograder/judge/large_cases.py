@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from autograder.answer import Answer
 from autograder.cards import Card
@@ -27,14 +28,15 @@ from autograder.judge.diagnosis.related_lines import with_related_lines
 from autograder.judge.extreme_values import Passed, extreme_rounds
 from autograder.judge.kernel_cases import PROOF_OF_A_BUG, first_failure_in, require_same_buffers
 from autograder.judge.other_cards import REFUSALS, with_other_card
+from autograder.judge.pairwise import PairwiseChoice, shares_by_a_rule, split_diagonals
 from autograder.judge.planned import Planned
 from autograder.judge.probes import FailedError, Ladder, Probe
 from autograder.judge.random_shapes import mixed_points
 from autograder.judge.required import unmet_requirement
-from autograder.judge.splits import spare_splits
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.verdict import Failure
 from autograder.plan import Launch, Plan, Target
+from autograder.planner.protocol import Outline
 from autograder.planner.sandbox import Sandbox
 from autograder.timing import bytes_moved
 
@@ -43,9 +45,10 @@ USUAL_BUDGET = 4e8
 SEARCH_BUDGET = 5e9  # for a shape that a learner asks for
 LAST_BUDGET = 1.5e10  # for a shape whose lines or loops no cheaper one reaches
 _MIXED_BUDGET = 1e8  # for one mixed shape
-_SPLIT_BUDGET = 3e9  # a shorter sum would be split otherwise
 _STAGE_BUDGET, _STAGE_SHARE = 6e8, 0.1  # for them all, or this share of the work before them if that is more
 _MIXED_DRAWS = 48
+_PAIRWISE_SHAPES, _PAIRWISE_BUDGET = 16, 6e9  # for them all
+_PAIRWISE_MOST, _NEW_KERNELS_MOST = 2e9, 4e9  # for one, and for one with a new sequence of kernels
 _PLANNED_AHEAD = 8  # shapes
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
@@ -79,7 +82,7 @@ class LargeCases:
             or self._search(boundaries(self._exercise, self._paths, self._plan_ahead))
             or self._search(self._mixed_points(), _MIXED_BUDGET)
             or self._search(self._extreme_points())
-            or self._search(spare_splits(self._exercise, self._paths), _SPLIT_BUDGET)
+            or self._search_pairwise()
             or self._search(choosing.whole_points(self._exercise))
         )
 
@@ -89,6 +92,25 @@ class LargeCases:
                 return self._smallest(*found)
             self._tried[str(point.case)] = point
         return None
+
+    def _search_pairwise(self) -> tuple[Point, Failure] | None:
+        """Try shapes that are not shrunk, since a smaller one would be shared out in another way."""
+        if not shares_by_a_rule(self._exercise, self._paths):
+            return None
+        choice = PairwiseChoice(self._exercise, [each.point for each in self._passed], self._outlines)
+        limit = self._work + _PAIRWISE_BUDGET
+        for each in islice(iter(choice.take, None), _PAIRWISE_SHAPES):
+            most = _NEW_KERNELS_MOST if choice.has_new_sequence(each) else _PAIRWISE_MOST
+            if found := self.failure_at(each.point, most=most):
+                return self._smallest(*found)
+            choice.cover(each, has_run=any(passed.point is each.point for passed in self._passed))
+            if self._work > limit:
+                break
+        return self._search(split_diagonals(self._exercise, self._outlines), _NEW_KERNELS_MOST)
+
+    def _outlines(self, points: Sequence[Point]) -> list[list[Outline]]:
+        calls = [self._trial(point).layout.call for point in points]
+        return self._sandbox.outline(self._answer, self._exercise.id, self._card.target, calls)
 
     def _mixed_points(self) -> Iterator[Point]:
         """Yield mixed shapes while their budget lasts: for Triton, only of the kinds that it has compiled for."""
@@ -122,10 +144,13 @@ class LargeCases:
     def _stage_limit(self) -> float:
         return self._work + max(_STAGE_BUDGET, _STAGE_SHARE * self._work)
 
-    def failure_at(self, point: Point, budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
-        """The failure at this shape or at a smaller one that stands for it, with that shape."""
+    def failure_at(self, point: Point, budget: float = USUAL_BUDGET, most: float = 0) -> tuple[Point, Failure] | None:
+        """The failure at this shape or at a smaller one that stands for it, with that shape.
+
+        With `most`, no smaller one is taken: a shape that would cost more is only surveyed.
+        """
         on_card = self._caught(point, self._run_on_gpu) if self._gpu else None
-        simulated = self._caught(point, lambda point: self._simulate(point, budget))
+        simulated = self._caught(point, lambda point: self._simulate(point, budget, most))
         if self._gpu is None:
             return simulated
         # A GPU names no line, and often lets a race or a stray read go unpunished. The simulator does both.
@@ -186,17 +211,18 @@ class LargeCases:
             if failure and failure.finding.kind != "timeout":  # it may only be slow; the simulator can tell
                 raise FailedError(point, failure)
 
-    def _simulate(self, point: Point, budget: float) -> None:
+    def _simulate(self, point: Point, budget: float, most: float) -> None:
         if point.values == point.shapes.whole:
             self._simulate_whole(point)
             return
         ladder = Ladder(point, self._probes)
         for variant in range(len(ladder.probes(0))):
             try:
-                probe = self._affordable(ladder, variant, budget)
+                probe = ladder.probe(0, variant) if most else self._affordable(ladder, variant, budget)
+                self._work += probe.cost_again(budget) - probe.cost(budget) if most else 0
                 if probe.trial.point is not point or not probe.fits_whole(budget):
                     self.run_in_part.add(str(point.case))
-                if probe.cost(budget) <= LAST_BUDGET:
+                if probe.cost(budget) <= (most or LAST_BUDGET):
                     probe.run(budget)
                     self._work += probe.cost(budget)
                     self._passed.append(Passed(probe.trial.point, probe.cost_again(budget), probe.lines))

@@ -16,6 +16,8 @@ from autograder.timing import bytes_moved
 _MIXED_BYTES = 1 << 20
 _MIXED_BITS = (11, 19)  # a mixed shape's wide sizes multiply to two to a power in this range
 _MOST_OF_A_NARROW_SIZE = 3  # in steps: heads and batches
+_SPREAD_BYTES = (1 << 18, 1 << 27)
+_HALVINGS_AT_ONCE = 3
 _EXTREME_SHARE = 0.4
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 16, 32, 128)
 
@@ -40,9 +42,49 @@ def mixed_points(exercise: KernelExercise, count: int) -> Iterator[Point]:
     rng = np.random.default_rng(0)
     for shapes in islice(cycle(exercise.shapes), count):
         for point in _mixed_point(shapes, rng).ladder(serial_first=False):
-            if bytes_moved(Trial(exercise, point.case, [0], shapes_only=True).arguments) <= _MIXED_BYTES:
+            if _bytes(exercise, point) <= _MIXED_BYTES:
                 yield point
                 break
+
+
+def spread_points(exercise: KernelExercise, count: int) -> Iterator[tuple[Point, int]]:
+    """Shapes from all over the sizes' ranges, often at their ends, with their bytes. Every check draws the same."""
+    rng = np.random.default_rng(1)
+    drawn = (_spread_point(shapes, rng) for shapes in islice(cycle(exercise.shapes), 20 * count))
+    sized = ((point, _bytes_up_to(_SPREAD_BYTES[1], exercise, point)) for point in drawn)
+    return islice(((point, nbytes) for point, nbytes in sized if _SPREAD_BYTES[0] <= nbytes <= _SPREAD_BYTES[1]), count)
+
+
+def _bytes_up_to(most: int, exercise: KernelExercise, point: Point) -> int:
+    """Return a shape's bytes, or any number over `most`. A vast one is never laid out, which might allocate it."""
+    ladder = [point]
+    while math.prod(ladder[-1].own[x] for x in point.shapes.ranges) > most and (half := ladder[-1].halved(False)):
+        ladder.append(half)
+    for each in ladder[::_HALVINGS_AT_ONCE][::-1]:
+        if (nbytes := _bytes(exercise, each)) > most:
+            break
+    return nbytes
+
+
+def _bytes(exercise: KernelExercise, point: Point) -> int:
+    return bytes_moved(Trial(exercise, point.case, [0], shapes_only=True).arguments)
+
+
+def _spread_point(shapes: Shapes, rng: np.random.Generator) -> Point:
+    own = _listed(shapes, rng)
+    for name, size in shapes.ranges.items():
+        about = int(size.step * (size.most / size.step) ** np.clip(rng.uniform(-0.1, 1.2), 0, 1))
+        own[name] = _aligned(size, about, rng)
+    return Point(shapes, own, shapes.values[rng.integers(len(shapes.values))])
+
+
+def _aligned(size: Size, about: int, rng: np.random.Generator) -> int:
+    """Return an allowed size a little under `about`, with an alignment that is drawn."""
+    return _allowed(size, about, math.lcm(size.step, int(rng.choice([x for x in _ALIGNMENTS if x <= about]))))
+
+
+def _allowed(size: Size, about: int, unit: int) -> int:
+    return max(min(max(about // unit, 1) * unit, size.most - size.most % size.step), size.least)
 
 
 def _mixed_point(shapes: Shapes, rng: np.random.Generator) -> Point:
@@ -52,12 +94,9 @@ def _mixed_point(shapes: Shapes, rng: np.random.Generator) -> Point:
     bits = dict(zip(wide, total * rng.dirichlet([6] * len(wide)), strict=True)) if wide else {}
     for name, size in shapes.ranges.items():
         if name in bits:
-            about = min(int(2 ** bits[name]) * max(size.step // ALIGNMENT, 1), size.most)
-            unit = math.lcm(size.step, int(rng.choice([each for each in _ALIGNMENTS if each <= about])))
+            own[name] = _aligned(size, min(int(2 ** bits[name]) * max(size.step // ALIGNMENT, 1), size.most), rng)
         else:
-            about, unit = size.step * int(rng.integers(1, _MOST_OF_A_NARROW_SIZE + 1)), size.step
-        value = max(about // unit, 1) * unit
-        own[name] = max(min(value, size.most - size.most % size.step), size.least)
+            own[name] = _allowed(size, size.step * int(rng.integers(1, _MOST_OF_A_NARROW_SIZE + 1)), size.step)
     return Point(shapes, own, _family(shapes, rng))
 
 

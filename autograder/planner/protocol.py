@@ -1,7 +1,7 @@
 """What is sent to the sandbox and what comes back. Replies are untrusted, so they are validated JSON."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +12,7 @@ from autograder.plan import Kernel, Launch, Plan, Record, Target
 from autograder.planner.driver_sources import Source
 
 MAX_CONFIGS = 16  # of triton.autotune
+MAX_NUMBERS = 64  # in the outline of a launch
 PRINTED_CHARACTERS = 4000
 
 CRASHED = Finding(kind="python_error", message="Python crashed or exited while running the answer.")
@@ -38,6 +39,7 @@ class PlanRequest(Record):
     target: Target
     calls: list[Arguments]
     most_kernels: int | None = None  # once its plans hold so many different ones, the later calls are left out
+    only_outlines: bool = False
 
 
 class PythonRequest(Record):
@@ -69,10 +71,19 @@ class Envelope(Record):
     request: AnyRequest = Field(discriminator="job")
 
 
+class Outline(Record):
+    """A launch that was not compiled: its kernel, its grid, and the whole numbers among its arguments and constants."""
+
+    name: str
+    grid: Annotated[tuple[int, ...], Field(max_length=3)]
+    numbers: Annotated[tuple[int, ...], Field(max_length=MAX_NUMBERS)]
+
+
 class Reply(Record):
     """One result for each call up to the first that failed, and then that call's finding."""
 
     plans: list[list[Plan]] = []  # for each call, a plan for each autotune config
+    outlines: list[list[Outline]] = []  # for each call, its launches up to any error
     values: list[str] = []
     refusals: dict[int, Finding] = {}  # the calls that raised ValueError. Only the judge knows which of them should.
     finding: Finding | None = None

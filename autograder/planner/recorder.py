@@ -51,10 +51,13 @@ class Recorder:
         self._steps: list[Launch | Fill] = []
         self._addresses = Addresses(self._buffer_of)
 
-    def record(self, launcher: Callable[..., object], arguments: Arguments) -> Plan:
+    def call(self, launcher: Callable[..., object], arguments: Arguments) -> object:
         values = {name: self._tensor(name, x) if isinstance(x, TensorSpec) else x for name, x in arguments.items()}
         with _CudaMeansMeta(self._addresses), _OnlyViewsAndFills(self):
-            result = launcher(*gathered(values).values())
+            return launcher(*gathered(values).values())
+
+    def record(self, launcher: Callable[..., object], arguments: Arguments) -> Plan:
+        result = self.call(launcher, arguments)
         returned = tuple(map(self._result, result)) if isinstance(result, tuple | list) else self._result(result)
         plan = Plan(buffers=self._buffers, steps=tuple(self._steps), is_tuning=self.is_tuning, returned=returned)
         if not plan.launches:

@@ -11,7 +11,7 @@ from autograder.plan import Plan, Target
 from autograder.planner import confinement
 from autograder.planner.connection import RefereedRun, ServerConnection, ServerKind
 from autograder.planner.driver_sources import sources_of
-from autograder.planner.protocol import Arguments, CallRequest, PlanRequest, RefereedRequest, Reply
+from autograder.planner.protocol import Arguments, CallRequest, Outline, PlanRequest, RefereedRequest, Reply
 from autograder.planner.seal import compiled_seal
 
 _TORCH = ("torch",)
@@ -44,6 +44,11 @@ class Sandbox:
             answer=answer, function=function, target=target, calls=list(calls), most_kernels=most_kernels
         )
         return list(takewhile(bool, self._server(answer, _TORCH).ask(request).plans))
+
+    def outline(self, answer: Answer, function: str, target: Target, calls: Sequence[Arguments]) -> list[list[Outline]]:
+        """Return the launches of each call, or of the first if time runs out. Nothing is compiled or checked."""
+        request = PlanRequest(answer=answer, function=function, target=target, calls=list(calls), only_outlines=True)
+        return self._server(answer, _TORCH).ask(request).outlines
 
     def call(
         self,

@@ -25,6 +25,7 @@ from autograder.plan import MAX_THREADS, Kernel, Target
 from autograder.planner import assembler, stopwatch, triton_arguments
 from autograder.planner.gluon_features import require_features
 from autograder.planner.launches import Geometry, make_launch
+from autograder.planner.outliner import Outliner
 from autograder.planner.protocol import MAX_CONFIGS
 from autograder.planner.recorder import Recorder
 from autograder.planner.torch_card import WARP_SIZE
@@ -110,7 +111,12 @@ def _cubin(compiled: Any) -> bytes:
 @contextmanager
 def recording(recorder: Recorder) -> Iterator[None]:
     def run(function: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        return _record(recorder, function, args, kwargs, grid, warmup)
+        if not isinstance(recorder, Outliner):
+            return _record(recorder, function, args, kwargs, grid, warmup)
+        values = _named(function, args, kwargs)
+        if not warmup:
+            recorder.note(function.__name__, grid(values) if callable(grid) else grid, values.values())
+        return None
 
     def run_one_config(tuner: Autotuner, *args: Any, **kwargs: Any) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
@@ -188,8 +194,7 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
                 Finding(kind="launch_error", message="The kernel needs more than a block can have.")
             )
         return compiled
-    values = {parameter.name: parameter.default for parameter in function.params if parameter.has_default}
-    values |= dict(zip(function.arg_names, args, strict=False)) | kwargs
+    values = _named(function, args, kwargs)
     grid = grid(values) if callable(grid) else grid
     if not isinstance(grid, tuple | list):
         raise fault("launch_error", f"The grid is {grid!r}; Triton wants a tuple, such as ({grid!r},).")
@@ -207,6 +212,11 @@ def _record(recorder: Recorder, function: JITFunction, args: Any, kwargs: Any, g
     geometry = Geometry(blocks, metadata.num_warps * WARP_SIZE, metadata.shared, cluster)
     recorder.add(make_launch(kernel, geometry, bound, recorder.target))
     return compiled
+
+
+def _named(function: JITFunction, args: Any, kwargs: Any) -> dict[str, Any]:
+    defaults = {parameter.name: parameter.default for parameter in function.params if parameter.has_default}
+    return defaults | dict(zip(function.arg_names, args, strict=False)) | dict(kwargs)
 
 
 def _compiler_failure(kernel: JITFunction, target: Target) -> AnswerError:

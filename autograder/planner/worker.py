@@ -7,6 +7,7 @@ import pkgutil
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,7 +18,7 @@ from autograder.findings import AnswerError, Finding, Site, fault
 from autograder.plan import FILE_NAMES, Plan
 from autograder.planner import stopwatch
 from autograder.planner.kernels import serve_kernels
-from autograder.planner.protocol import Arguments, CallRequest, PlanRequest, PythonRequest, Reply
+from autograder.planner.protocol import Arguments, CallRequest, Outline, PlanRequest, PythonRequest, Reply
 
 # What any Python exercise may import, beside the packages that it names.
 BASIC_IMPORTS = frozenset({
@@ -28,18 +29,22 @@ BASIC_IMPORTS = frozenset({
 
 def handle(request: PlanRequest | CallRequest) -> Reply:
     plans: list[list[Plan]] = []
+    outlines: list[list[Outline]] = []
     results: list[str] = []
     refusals: dict[int, Finding] = {}
+    finding = None
     save(request.answer)
     stopwatch.start()
     try:
-        if isinstance(request, PlanRequest):
-            plans.extend(_plans(request))
-        else:
+        if isinstance(request, CallRequest):
             results.extend(_results(request, refusals))
+        elif request.only_outlines:
+            outlines.extend(_outlines(request))
+        else:
+            plans.extend(_plans(request))
     except BaseException as error:
-        return Reply(plans=plans, values=results, refusals=refusals, finding=finding_of(error))
-    return Reply(plans=plans, values=results, refusals=refusals)
+        finding = finding_of(error)
+    return Reply(plans=plans, outlines=outlines, values=results, refusals=refusals, finding=finding)
 
 
 def save(answer: Answer) -> None:
@@ -67,20 +72,39 @@ def _results(request: CallRequest, refusals: dict[int, Finding]) -> Iterator[str
         yield values.dumps(result)
 
 
-def _plans(request: PlanRequest) -> Iterator[list[Plan]]:
+def _launcher(request: PlanRequest) -> Callable[..., object]:
     from autograder.planner import torch_card, triton_hooks  # imports torch, which Python exercises do without
     from autograder.planner.recorder import Recorder
 
     triton_hooks.aim_at(request.target)
     torch_card.aim_at(request.target)
     serve_kernels(Recorder(request.answer.cuda, request.target, 0))
-    launcher = _load(request, builtins.__import__)
+    return functools.partial(_call, _load(request, builtins.__import__))
+
+
+def _outlines(request: PlanRequest) -> Iterator[list[Outline]]:
+    from autograder.planner import triton_hooks
+    from autograder.planner.outliner import Outliner
+
+    launcher = _launcher(request)
+    for arguments in request.calls:
+        serve_kernels(outliner := Outliner(request.target))
+        with suppress(Exception), triton_hooks.recording(outliner):  # a plan will show whether it is a fault
+            outliner.call(launcher, arguments)
+        yield outliner.outlines
+
+
+def _plans(request: PlanRequest) -> Iterator[list[Plan]]:
+    from autograder.planner import triton_hooks
+    from autograder.planner.recorder import Recorder
+
+    launcher = _launcher(request)
 
     def record(arguments: Arguments, config_index: int, is_tuning: bool = False) -> tuple[Plan, Recorder]:
         recorder = Recorder(request.answer.cuda, request.target, config_index, is_tuning)
         serve_kernels(recorder)
         with triton_hooks.recording(recorder):
-            return recorder.record(lambda *args: _call(launcher, *args), arguments), recorder
+            return recorder.record(launcher, arguments), recorder
 
     kernels = set[str]()
     for arguments in request.calls:

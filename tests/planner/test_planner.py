@@ -63,6 +63,25 @@ def test_planning_ahead_stops_at_a_failure_or_after_so_many_kernels(judge, sizes
     assert [plan.launches[0].grid[0] for [plan] in plans] == sizes[:planned]
 
 
+def test_an_outline_has_the_numbers_of_each_launch_up_to_an_error_and_compiles_nothing(judge):
+    python = """from autograder import kernels
+def f(x, n):
+    kernels[f"k<{n}, true>"]((n, 2), 32, (x, 7, 0.5))
+    kernels.later(8 // n, 64, ())"""
+    calls = [{"x": VECTOR, "n": n} for n in (0, 4)]
+    outlines = judge.sandbox.outline(Answer(python=python, cuda="not C++"), "f", TARGET, calls)
+    assert [[(x.name, x.grid, x.numbers) for x in launches] for launches in outlines] == [
+        [("k", (0, 2), (32, 7, 0))],
+        [("k", (4, 2), (32, 7, 4)), ("later", (2,), (64,))],
+    ]
+
+
+def test_an_outline_of_triton_takes_the_first_config(judge):
+    answer = Answer(python=TRITON.replace("tl.store", "tl.no_such_function"))
+    [[launch]] = judge.sandbox.outline(answer, "f", TARGET, [{"x": VECTOR, "out": VECTOR}])
+    assert (launch.name, launch.grid, launch.numbers[0]) == ("k", (4,), 32)
+
+
 def test_each_launch_comes_back_with_its_own_kernel(plan):
     cuda, order = "template <int N> __global__ void k(float* x) { *x = N; }", [1, 2, 1, 3, 3, 2]
     [[recorded]] = plan(f'for n in {order}: kernels[f"k<{{n}}>"](1, 32, (x,))', cuda).plans

@@ -1,0 +1,103 @@
+"""Choose shapes for an answer that shares its work out by a rule, which may fail for some mixes of sizes only.
+
+Outlines are cheap, so many random shapes get one. Those are run whose grids and arguments pair up in the most new ways.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from autograder.exercises.model import KernelExercise
+from autograder.judge import choosing
+from autograder.judge.boundaries import PathFinder
+from autograder.judge.choosing import Point
+from autograder.judge.random_shapes import spread_points
+from autograder.planner.protocol import Outline
+
+_DRAWS = 128
+_RUNS_OF_A_SEQUENCE = 2  # of kernels, before it is no longer new
+_OVER_A_SPLIT = 533  # keys
+_COSTLY_BYTES = 64 << 20
+_FULL_CARD = 64  # blocks; a smaller grid that stops growing is one of few tiles
+_LAUNCHES_TOLD_APART, _NUMBERS_TOLD_APART = 5, 24
+
+OutlineFinder = Callable[[Sequence[Point]], list[list[Outline]]]  # the launches of each shape, or of the first few
+
+
+def shares_by_a_rule(exercise: KernelExercise, find: PathFinder) -> bool:
+    """Return whether the answer's grid grows along a sum, or stops growing along the other sizes."""
+    if not exercise.shapes or len(ranges := exercise.shapes[0].ranges) < 2:
+        return False
+    names = [*choosing.long_sizes(exercise.shapes[0]), None]
+    for name, chain in zip(names, choosing.size_chains(exercise), strict=False):
+        is_a_sum = name and not ranges[name].period
+        most = [max(path.blocks, default=0) for path in find([chain[0], chain[-1]] if is_a_sum else chain[1:3])]
+        if len(most) == 2 and (most[0] != most[1] if is_a_sum else _FULL_CARD <= most[0] < 1.5 * most[1]):
+            return True
+    return False
+
+
+def split_diagonals(exercise: KernelExercise, outline: OutlineFinder) -> Iterator[Point]:
+    """Yield a causal shape, small enough to run whole, whose keys the answer splits where the diagonal crosses them."""
+    for shapes in exercise.shapes:
+        short, long = (choosing.offset_points(shapes, _OVER_A_SPLIT, (offset,)) for offset in (0, _OVER_A_SPLIT))
+        for pair in zip(short, long, strict=True):
+            if len({tuple(launch.grid for launch in launches) for launches in outline(pair)}) > 1:
+                yield pair[1]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    point: Point
+    weight: float  # less for a shape that is costly to survey
+    sequence: Hashable  # of its kernels
+    pairs: set[Hashable]
+
+
+class PairwiseChoice:
+    def __init__(self, exercise: KernelExercise, passed: Sequence[Point], outline: OutlineFinder) -> None:
+        sized = [*spread_points(exercise, _DRAWS), *((point, 0) for point in passed)]
+        known = [
+            Candidate(point, 1 / (1 + nbytes / _COSTLY_BYTES), *_pairs(point, launches))
+            for (point, nbytes), launches in zip(sized, outline([point for point, _ in sized]), strict=False)
+        ]
+        self._waiting, self._covered, self._runs = (
+            known[: len(sized) - len(passed)],
+            set[Hashable](),
+            Counter[Hashable](),
+        )
+        for each in known[len(self._waiting) :]:
+            self.cover(each, has_run=True)
+
+    def take(self) -> Candidate | None:
+        """Return the shape with the most new pairs for its cost, if any has some. New sequences of kernels go first."""
+        worth = [(self.has_new_sequence(x), x.weight * len(x.pairs - self._covered)) for x in self._waiting]
+        return self._waiting.pop(worth.index(max(worth))) if any(map(any, worth)) else None
+
+    def has_new_sequence(self, candidate: Candidate) -> bool:
+        return self._runs[candidate.sequence] < _RUNS_OF_A_SEQUENCE
+
+    def cover(self, candidate: Candidate, has_run: bool) -> None:
+        """Note a shape that was tried. Its pairs count though it was too costly to run, as others like it would be."""
+        self._covered |= candidate.pairs
+        self._runs[candidate.sequence] += has_run
+
+
+def _pairs(point: Point, launches: Sequence[Outline]) -> tuple[Hashable, set[Hashable]]:
+    """Return a shape's sequence of kernels, and the pairs of kinds of number that it brings together in them."""
+    launches, ranges = launches[:_LAUNCHES_TOLD_APART], point.shapes.ranges
+    listed = tuple(value for name, value in point.own.items() if name not in ranges)
+    sequence = hash((listed, *(launch.name for launch in launches)))
+    places = dict[int, int]()  # where each number first comes
+    for place, number in enumerate(
+        [*(point.own[x] for x in ranges), *(x for each in launches for x in (*each.grid, *each.numbers))]
+    ):
+        places.setdefault(number, place)
+    kinds = [(place, kind) for number, place in [*places.items()][:_NUMBERS_TOLD_APART] for kind in _kinds(number)]
+    return sequence, {(sequence, *pair) for pair in combinations(kinds, 2)}
+
+
+def _kinds(number: int) -> tuple[int, str]:
+    """Return a number's rough size, and how round it is."""
+    return number.bit_length() // 3, str(number) if number.bit_count() == 1 else "ragged" if number % 4 else "round"

@@ -33,6 +33,7 @@ from autograder.judge.planned import Planned
 from autograder.judge.probes import FailedError, Ladder, Probe
 from autograder.judge.random_shapes import mixed_points
 from autograder.judge.required import unmet_requirement
+from autograder.judge.speculation import Speculation, room_for_forks
 from autograder.judge.tiled_trial import TiledTrial
 from autograder.judge.verdict import Failure
 from autograder.plan import Launch, Plan, Target
@@ -47,13 +48,15 @@ LAST_BUDGET = 1.5e10  # for a shape whose lines or loops no cheaper one reaches
 _MIXED_BUDGET = 1e8  # for one mixed shape
 _STAGE_BUDGET, _STAGE_SHARE = 6e8, 0.1  # for them all, or this share of the work before them if that is more
 _MIXED_DRAWS = 48
-_PAIRWISE_SHAPES, _PAIRWISE_BUDGET = 16, 6e9  # for them all
+_PAIRWISE_SHAPES, _PAIRWISE_BUDGET = 32, 6e9  # for them all
 _PAIRWISE_MOST, _NEW_KERNELS_MOST = 2e9, 4e9  # for one, and for one with a new sequence of kernels
 _PLANNED_AHEAD = 8  # shapes
 _PROBE_COST = 2.5e7  # of planning and forecasting
 _COMPILATION_COST = 1e9
+_PTX_COST = 1e4  # of compiling, for each byte of the result
 _DIAGNOSED_BYTES = 1 << 16
 _HALVINGS_AT_ONCE = 4  # since each attempt that fails has used a whole budget
+_WORTH_FORKING = 5e7
 _WORTH_TRIMMING = 2e9
 _WORTH_SHRINKING = 0.75  # of the cost before
 
@@ -68,6 +71,10 @@ class LargeCases:
     ) -> None:
         self._sandbox, self._gpu, self._exercise, self._answer, self._seed = sandbox, gpu, exercise, answer, seed
         self._card, self._planned = card, Planned(sandbox, answer, exercise.id)
+        self._speculation = Speculation()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._covered = set[Covered]()
         self._tried: dict[str, Point] = {}
         self._work = 0.0  # as forecast, so that every host tries the same shapes
@@ -77,6 +84,11 @@ class LargeCases:
         self.unchecked = ""  # what the simulator said, if it could not follow an answer that the GPU ran
 
     def first_failure(self) -> tuple[Point, Failure] | None:
+        found = self._speculation.run(self._search_all, 0 if self._gpu else room_for_forks())
+        return found and self._smallest(*found)
+
+    def _search_all(self) -> tuple[Point, Failure] | None:
+        self._start_afresh()
         return (
             self._search(self._planned_ahead(choosing.large_points(self._exercise)))
             or self._search(boundaries(self._exercise, self._paths, self._plan_ahead))
@@ -89,7 +101,7 @@ class LargeCases:
     def _search(self, points: Iterable[Point], budget: float = USUAL_BUDGET) -> tuple[Point, Failure] | None:
         for point in points:
             if str(point.case) not in self._tried and (found := self.failure_at(point, budget)):
-                return self._smallest(*found)
+                return found
             self._tried[str(point.case)] = point
         return None
 
@@ -98,15 +110,19 @@ class LargeCases:
         if not shares_by_a_rule(self._exercise, self._paths):
             return None
         choice = PairwiseChoice(self._exercise, [each.point for each in self._passed], self._outlines)
-        limit = self._work + _PAIRWISE_BUDGET
+        limit = self._work_by_code_size() + _PAIRWISE_BUDGET
         for each in islice(iter(choice.take, None), _PAIRWISE_SHAPES):
             most = _NEW_KERNELS_MOST if choice.has_new_sequence(each) else _PAIRWISE_MOST
             if found := self.failure_at(each.point, most=most):
-                return self._smallest(*found)
+                return found
             choice.cover(each, has_run=any(passed.point is each.point for passed in self._passed))
-            if self._work > limit:
+            if self._work_by_code_size() > limit:
                 break
         return self._search(split_diagonals(self._exercise, self._outlines), _NEW_KERNELS_MOST)
+
+    def _work_by_code_size(self) -> float:
+        """Return the work so far, with each compilation costed by its size, since small kernels take much less."""
+        return self._work + sum(_PTX_COST * len(ptx) - _COMPILATION_COST for ptx in self._compiled)
 
     def _outlines(self, points: Sequence[Point]) -> list[list[Outline]]:
         calls = [self._trial(point).layout.call for point in points]
@@ -223,7 +239,8 @@ class LargeCases:
                 if probe.trial.point is not point or not probe.fits_whole(budget):
                     self.run_in_part.add(str(point.case))
                 if probe.cost(budget) <= (most or LAST_BUDGET):
-                    probe.run(budget)
+                    is_costly = probe.cost(budget) > _WORTH_FORKING
+                    self._speculation.check(("run", id(probe.plan)), partial(probe.run, budget), is_costly)
                     self._work += probe.cost(budget)
                     self._passed.append(Passed(probe.trial.point, probe.cost_again(budget), probe.lines))
                     self._covered |= probe.forecast.coverage
@@ -244,8 +261,8 @@ class LargeCases:
     def _affordable(self, ladder: Ladder, variant: int, budget: float) -> Probe:
         """The probe of the shape itself or, if that costs too much, of a smaller one that covers as much."""
         full, rung = ladder.probe(0, variant), 0
-        if full.cost(budget) > budget:
-            full.glance()
+        if full.cost(budget) > budget and full.survey:
+            self._speculation.check(("glance", id(full.plan)), full.glance)
         while (cost := ladder.probe(rung, variant).cost(budget)) > budget and rung < ladder.last:
             lower = min(rung + math.ceil(math.log2(cost / budget)), max(ladder.last_serial, rung + 2), ladder.last)
             if ladder.probe(lower, variant).cost(budget) > _WORTH_SHRINKING * cost and cost <= LAST_BUDGET / 8:

@@ -12,12 +12,13 @@ from autograder.exercises.model import KernelExercise
 from autograder.judge import choosing
 from autograder.judge.boundaries import PathFinder
 from autograder.judge.choosing import Point
-from autograder.judge.random_shapes import spread_points
+from autograder.judge.random_shapes import corner_points, spread_points
 from autograder.planner.protocol import Outline
 
 _DRAWS = 128
 _RUNS_OF_A_SEQUENCE = 2  # of kernels, before it is no longer new
 _OVER_A_SPLIT = 533  # keys
+_CORNER_WEIGHT = 2.0  # a cap or a capacity gives out first where two sizes are at their largest
 _COSTLY_BYTES = 64 << 20
 _FULL_CARD = 64  # blocks; a smaller grid that stops growing is one of few tiles
 _LAUNCHES_TOLD_APART, _NUMBERS_TOLD_APART = 5, 24
@@ -57,17 +58,20 @@ class Candidate:
 
 class PairwiseChoice:
     def __init__(self, exercise: KernelExercise, passed: Sequence[Point], outline: OutlineFinder) -> None:
-        sized = [*spread_points(exercise, _DRAWS), *((point, 0) for point in passed)]
+        weighted = [(point, _CORNER_WEIGHT) for point in corner_points(exercise)]
+        weighted += [(point, 1 / (1 + nbytes / _COSTLY_BYTES)) for point, nbytes in spread_points(exercise, _DRAWS)]
+        count = len(weighted)
+        weighted += [(point, 0) for point in passed]
         known = [
-            Candidate(point, 1 / (1 + nbytes / _COSTLY_BYTES), *_pairs(point, launches))
-            for (point, nbytes), launches in zip(sized, outline([point for point, _ in sized]), strict=False)
+            Candidate(point, weight, *_pairs(point, launches))
+            for (point, weight), launches in zip(weighted, outline([point for point, _ in weighted]), strict=False)
         ]
         self._waiting, self._covered, self._runs = (
-            known[: len(sized) - len(passed)],
+            known[:count],
             set[Hashable](),
             Counter[Hashable](),
         )
-        for each in known[len(self._waiting) :]:
+        for each in known[count:]:
             self.cover(each, has_run=True)
 
     def take(self) -> Candidate | None:

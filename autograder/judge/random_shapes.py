@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import cycle, islice, permutations, takewhile
 from typing import Any
 
 import numpy as np
 
 from autograder.exercises.model import KernelExercise
 from autograder.exercises.shapes import Shapes, Size
-from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point
+from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point, long_sizes
 from autograder.judge.trial import Trial
 from autograder.timing import bytes_moved
 
@@ -18,7 +18,7 @@ _MIXED_BITS = (11, 19)  # a mixed shape's wide sizes multiply to two to a power 
 _MOST_OF_A_NARROW_SIZE = 3  # in steps: heads and batches
 _SPREAD_BYTES = (1 << 18, 1 << 27)
 _HALVINGS_AT_ONCE = 3
-_EXTREME_SHARE = 0.4
+_EXTREME_SHARE, _JUST_OVER_SHARE = 0.4, 0.3
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 16, 32, 128)
 
 
@@ -55,6 +55,19 @@ def spread_points(exercise: KernelExercise, count: int) -> Iterator[tuple[Point,
     return islice(((point, nbytes) for point, nbytes in sized if _SPREAD_BYTES[0] <= nbytes <= _SPREAD_BYTES[1]), count)
 
 
+def corner_points(exercise: KernelExercise) -> Iterator[Point]:
+    """Shapes with a long sum at its longest, one other size as large as fits, and the rest at their least."""
+    for shapes in exercise.shapes[:1]:
+        ranges, sums = shapes.ranges, [name for name, size in long_sizes(shapes).items() if not size.period]
+        least = _listed(shapes, np.random.default_rng(0)) | {name: _allowed(size, 1) for name, size in ranges.items()}
+        for name, other in (pair for pair in permutations(ranges, 2) if pair[0] in sums):
+            longest = Point(shapes, least | {name: _allowed(ranges[name], ranges[name].most)}, shapes.values[0])
+            size = ranges[other]
+            widths = (_allowed(size, size.most >> shift) for shift in reversed(range(size.most.bit_length())))
+            widened = (longest.resized(**{other: width}) for width in widths)
+            yield from [*takewhile(lambda point: _bytes(exercise, point) <= _SPREAD_BYTES[1], widened)][-1:]
+
+
 def _bytes_up_to(most: int, exercise: KernelExercise, point: Point) -> int:
     """Return a shape's bytes, or any number over `most`. A vast one is never laid out, which might allocate it."""
     ladder = [point]
@@ -74,16 +87,23 @@ def _spread_point(shapes: Shapes, rng: np.random.Generator) -> Point:
     own = _listed(shapes, rng)
     for name, size in shapes.ranges.items():
         about = int(size.step * (size.most / size.step) ** np.clip(rng.uniform(-0.1, 1.2), 0, 1))
-        own[name] = _aligned(size, about, rng)
+        own[name] = _just_over(size, about) if rng.random() < _JUST_OVER_SHARE else _aligned(size, about, rng)
     return Point(shapes, own, shapes.values[rng.integers(len(shapes.values))])
+
+
+def _just_over(size: Size, about: int) -> int:
+    """Return an allowed size that is one step more than a round number under `about`."""
+    unit = 1 << max((about // size.step).bit_length() - 3, 0)
+    return _allowed(size, ((about // size.step - 1) // unit * unit + 1) * size.step)
 
 
 def _aligned(size: Size, about: int, rng: np.random.Generator) -> int:
     """Return an allowed size a little under `about`, with an alignment that is drawn."""
-    return _allowed(size, about, math.lcm(size.step, int(rng.choice([x for x in _ALIGNMENTS if x <= about]))))
+    return _allowed(size, about, int(rng.choice([x for x in _ALIGNMENTS if x <= about])))
 
 
-def _allowed(size: Size, about: int, unit: int) -> int:
+def _allowed(size: Size, about: int, alignment: int = 1) -> int:
+    unit = math.lcm(size.step, alignment)
     return max(min(max(about // unit, 1) * unit, size.most - size.most % size.step), size.least)
 
 
@@ -96,7 +116,7 @@ def _mixed_point(shapes: Shapes, rng: np.random.Generator) -> Point:
         if name in bits:
             own[name] = _aligned(size, min(int(2 ** bits[name]) * max(size.step // ALIGNMENT, 1), size.most), rng)
         else:
-            own[name] = _allowed(size, size.step * int(rng.integers(1, _MOST_OF_A_NARROW_SIZE + 1)), size.step)
+            own[name] = _allowed(size, size.step * int(rng.integers(1, _MOST_OF_A_NARROW_SIZE + 1)))
     return Point(shapes, own, _family(shapes, rng))
 
 

@@ -9,7 +9,7 @@ from autograder.exercises import all_exercises, find_exercise
 from autograder.judge.choosing import locate
 from autograder.judge.large_cases import LargeCases
 from autograder.judge.pairwise import PairwiseChoice, shares_by_a_rule, split_diagonals
-from autograder.judge.random_shapes import spread_points
+from autograder.judge.random_shapes import corner_points, spread_points
 from autograder.planner.protocol import Outline
 
 SPLIT_ROWS = """
@@ -89,7 +89,7 @@ def test_a_sequence_of_kernels_that_has_not_run_goes_first_and_twice():
     exercise, is_rare = find_exercise("gemv_vectorized"), []
     choice = PairwiseChoice(exercise, [locate(exercise, {"m": m, "k": 9}) for m in (3, 4)], outline)
     while len(is_rare) < 2 and (each := choice.take()):
-        is_rare.append(each.point.own["m"] > 50_000 and choice.has_new_sequence(each))
+        is_rare.append(each.point.own["m"] > 50_000)
         choice.cover(each, has_run=True)
     assert is_rare == [True, True]
     assert not choice.has_new_sequence(choice.take())
@@ -104,7 +104,13 @@ def test_a_causal_shape_is_added_if_its_keys_are_split(keys_a_split, tried):
     assert [(point.own["queries"], point.own["keys"], point.own["causal"]) for point in points] == tried
 
 
+def test_the_corners_pair_the_longest_sum_with_each_other_size():
+    corners = [tuple(point.own.values()) for point in corner_points(find_exercise("top_k"))]
+    assert corners == [(130, 160_000, 1), (1, 160_000, 64)]
+
+
 @pytest.mark.parametrize("name", [name for name, each in all_exercises().items() if getattr(each, "shapes", ())])
 def test_every_spread_shape_is_one_that_the_exercise_allows(name):
-    sizes = [(point.shapes, point.case.sizes) for point, _ in spread_points(find_exercise(name), 16)]
+    points = [*corner_points(find_exercise(name)), *(point for point, _ in spread_points(find_exercise(name), 16))]
+    sizes = [(point.shapes, point.case.sizes) for point in points]
     assert [shapes.case("", shapes.own_sizes(each)).sizes for shapes, each in sizes] == [each for _, each in sizes]

@@ -1,5 +1,7 @@
 """Compare what a survey of a large plan shows with what the exercise asks for."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from autograder.devices.simulator.sampling import Places, Survey, Surveyor
@@ -11,6 +13,8 @@ from autograder.judge.verdict import UNWRITTEN, Failure
 
 _SMALL_OUTPUT = 512  # elements
 _SPREAD_OUT = (0.137, 0.382, 0.871)  # shares of an output's length, none near a simple fraction
+_HUGE_BYTE = 0x7B  # repeated, a huge finite number in any format
+_LEFTOVERS_ADVICE = "The result depends on scratch that nothing writes. Check that every share that is read was stored."
 GRID_ADVICE = "Check that the grid, with any loop over tiles, reaches every element, and that no index wraps around."
 
 
@@ -36,6 +40,15 @@ def unwritten(trial: TiledTrial, surveyor: Surveyor, survey: Survey) -> Failure 
 
 
 def wrong_values(trial: TiledTrial, surveyor: Surveyor, survey: Survey, budget: float) -> Failure | None:
+    """Run the survey's blocks. If they may read leftovers, do so again with a huge number, since NaN can be ignored."""
+    failure = _wrong_values(trial, surveyor, survey, budget)
+    if failure or not surveyor.may_read_leftovers(survey):
+        return failure
+    failure = _wrong_values(trial, surveyor, replace(survey, leftover=_HUGE_BYTE), budget)
+    return failure and replace(failure, finding=failure.finding.model_copy(update={"advice": _LEFTOVERS_ADVICE}))
+
+
+def _wrong_values(trial: TiledTrial, surveyor: Surveyor, survey: Survey, budget: float) -> Failure | None:
     results, printed = surveyor.run(survey, budget)
     for name, out in trial.layout.outputs.items():
         places, got = survey.settled[name], out.read(results[name])

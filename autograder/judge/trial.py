@@ -17,7 +17,8 @@ from autograder.plan import Plan
 from autograder.planner.protocol import Arguments, TensorSpec, describe
 from autograder.timing import Output, bytes_moved
 
-SECOND_POISON_BYTES = 1 << 18  # larger cases run once
+SECOND_POISON_BYTES = 1 << 18  # larger cases run once, unless they have scratch
+_SECOND_POISON_WITH_SCRATCH = 4 << 20  # on the simulator
 Poison = Callable[[int], Bytes]
 _STARTS_FROM_LEFTOVERS = Finding(
     kind="wrong_value",
@@ -69,12 +70,12 @@ class Trial:
     def run(self, plan: Plan, device: Device) -> Failure | None:
         """Run a plan, and return its failure.
 
-        Outputs and scratch are first poisoned: filled with NaN, which spreads to the result if it is read. A small case
-        is rerun with random bits, since fmaxf ignores NaN.
+        Outputs and scratch are first poisoned: filled with NaN, which spreads to the result if it is read. A case that
+        is small or has scratch is rerun with random bits, since fmaxf ignores NaN.
         """
         failure, poison_matters = self._run(plan, device, _nans)
         # An element that looks unwritten may have been written with that very NaN.
-        if failure.finding.kind == "unwritten_output" if failure else self._is_small and poison_matters:
+        if failure.finding.kind == "unwritten_output" if failure else poison_matters and self._can_rerun(plan, device):
             failure = self._run(plan, device, self._random_bits)[0] or failure
         if failure and failure.output_map is not None and self._needs_zeros(plan, device, failure.output_map):
             return Failure(_STARTS_FROM_LEFTOVERS, failure.case, printed=failure.printed)
@@ -98,9 +99,10 @@ class Trial:
         run = device.run(plan, memory)
         return {name: out.read(memory[name]).reshape(out.shape) for name, out in self.outputs.items()}, run
 
-    @property
-    def _is_small(self) -> bool:
-        return bytes_moved(self.arguments) <= SECOND_POISON_BYTES
+    def _can_rerun(self, plan: Plan, device: Device) -> bool:
+        if not any(buffer.scratch for buffer in plan.buffers.values()):
+            return bytes_moved(self.arguments) <= SECOND_POISON_BYTES
+        return device.kind == "gpu" or bytes_moved(self.arguments) <= _SECOND_POISON_WITH_SCRATCH
 
     def _random_bits(self, size: int) -> Bytes:
         return self._rng.integers(256, size=size, dtype=np.uint8)

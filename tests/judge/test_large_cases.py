@@ -51,6 +51,30 @@ from autograder import kernels
 def vector_add(a, b, out):
     kernels.shares((BLOCKS,), (256,), (a, b, out, a.numel()))
 """
+# The merge passes over a NaN, and so over poison, but not over most leftovers.
+SHARES_MERGED = """
+__global__ void sums(const float* a, const float* x, float* parts, int k) {
+    float sum = 0;
+    for (int i = 0; i < k; ++i) sum += a[(blockIdx.x * 32 + threadIdx.x) * k + i] * x[i];
+    parts[2 * (blockIdx.x * 32 + threadIdx.x)] = sum;
+}
+__global__ void merge(const float* parts, float* y, int count) {
+    int row = blockIdx.x * 32 + threadIdx.x;
+    float sum = 0;
+    for (int i = 0; i < count; ++i) sum += isnan(parts[2 * row + i]) ? 0 : parts[2 * row + i];
+    y[row] = sum;
+}
+"""
+SHARES_MERGED_LAUNCHER = """
+import torch
+from autograder import kernels
+
+def gemv_coalesced(a, x, y):
+    m, k = a.shape
+    parts = torch.empty(2 * m, device=a.device)
+    kernels.sums(m // 32, 32, (a, x, parts, k))
+    kernels.merge(m // 32, 32, (parts, y, COUNT))
+"""
 
 
 def failure_at(judge, exercise_id, answer, values=None, **sizes):
@@ -84,6 +108,13 @@ def test_a_share_from_a_product_that_overflows_is_a_fault(judge, share, blocks, 
     cuda = f"#define SHARE(block) {share}\n{SHARES}"
     answer = Answer(cuda=cuda, python=SHARES_LAUNCHER.replace("BLOCKS", str(blocks)))
     assert failure_at(judge, "vector_add", answer, n=1_500_001) == kind
+
+
+@pytest.mark.parametrize("rows", [4096, 65536], ids=["whole", "sampled"])
+@pytest.mark.parametrize(("count", "kind"), [("1", None), ("2", "wrong_value")])
+def test_unwritten_scratch_shows_on_a_large_shape_though_nan_is_ignored(judge, rows, count, kind):
+    answer = Answer(cuda=SHARES_MERGED, python=SHARES_MERGED_LAUNCHER.replace("COUNT", count))
+    assert failure_at(judge, "gemv_coalesced", answer, m=rows, k=32) == kind
 
 
 def test_padding_that_joins_a_maximum_shows_on_low_scores(judge):

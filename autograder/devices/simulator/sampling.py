@@ -29,6 +29,7 @@ SLICE_BUDGET = 4e9  # for one slice on a whole grid, in the units of Machine.wor
 _MANY_THREADS = 1 << 14  # fewer get less of it: they spend it on long loops, which a smaller shape has too
 _GOLDEN_RATIO = 0.6180339887
 _PLAIN_BYTE = 0x3C  # repeated, a modest number in any format
+_POISONED_BYTES = 16 << 20  # scratch of up to this size is poisoned whole, and larger only where later launches read
 _FURTHER_KINDS = 6  # of blocks, in each launch
 
 
@@ -157,6 +158,13 @@ class Surveyor:
         flags = self._flags(survey.written, name)
         return None if flags.all() else ~flags
 
+    def may_read_leftovers(self, survey: Survey) -> bool:
+        """Return whether the survey's blocks may read scratch that nothing writes."""
+        unwritten = {name: ~self._flags(survey.written, name) for name, x in self._plan.buffers.items() if x.scratch}
+        if any(self._grid(index, "stores").program.blocks_interact for index in self._launches):
+            return any(flags.any() for flags in unwritten.values())
+        return any((flags & self._flags(survey.needed, name)).any() for name, flags in unwritten.items())
+
     def run(self, survey: Survey, budget: float) -> tuple[dict[str, Bytes], str]:
         """Run the survey's blocks with every check. Return the bytes of its settled elements, and what was printed."""
         session, results = self._results(survey, budget, UndefinedValues())
@@ -192,10 +200,10 @@ class Surveyor:
             name: storages[name].data.reshape(-1, buffer.itemsize) for name, buffer in self._outputs_and_scratch
         }
         for name, rows in elements.items():
-            places = (
-                survey.settled[name] if name in survey.settled else np.flatnonzero(self._flags(survey.needed, name))
-            )
-            rows[places] = survey.leftover
+            if name in survey.settled:
+                rows[survey.settled[name]] = survey.leftover
+            else:
+                rows[... if rows.nbytes <= _POISONED_BYTES else self._flags(survey.needed, name)] = survey.leftover
         session = replace(Session.on(self._plan, storages, self._target), undefined=undefined)
         with session.output.kept_on_fault():
             run_steps(self._plan, session, survey.blocks, budget)

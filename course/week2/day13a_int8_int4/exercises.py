@@ -35,12 +35,12 @@ def nibble_values(draw: Draw, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
 
 
 def int8_operands(draw: Draw, m: int, k: int) -> dict[str, Argument]:
-    """With "extreme" values, every product is about as large as it can be, and all have one sign."""
-    high = -127 if draw.family == "extreme" else 127
+    """With "extreme" or "highest" values, every product is about as large as it can be, and all have one sign."""
+    low, high = {"extreme": (-128, -127), "highest": (126, 127)}.get(draw.family, (-128, 127))
     return {
-        "a": draw.integers(-128, high, m, k, dtype=np.int8),
+        "a": draw.integers(low, high, m, k, dtype=np.int8),
         "scales": draw(m, family="positive") / 64,
-        "x": draw.integers(-128, high, k, dtype=np.int8),
+        "x": draw.integers(low, high, k, dtype=np.int8),
         "x_scale": float(np.float32(draw.rng.uniform(0.01, 0.05))),
         "y": output(m),
     }
@@ -134,7 +134,11 @@ EXERCISES = (
         marks=4,
         arguments=int8_operands,
         oracle=int8_product,
-        shapes=(shapes("normal", extremes=("extreme",), m=parallel(300_000, 9000), k=serial(131_056, 5000, step=16)),),
+        shapes=(
+            shapes(
+                "normal", extremes=("extreme", "highest"), m=parallel(300_000, 9000), k=serial(131_056, 5000, step=16)
+            ),
+        ),
         cases=(case(m=1, k=16), case(m=5, k=48), case(m=33, k=1040), case("extreme", m=3, k=2048)),
         speed=Speed(
             marks=3,

@@ -235,13 +235,14 @@ class LargeCases:
         for variant in range(len(ladder.probes(0))):
             try:
                 probe = ladder.probe(0, variant) if most else self._affordable(ladder, variant, budget)
-                self._work += probe.cost_again(budget) - probe.cost(budget) if most else 0
                 if probe.trial.point is not point or not probe.fits_whole(budget):
                     self.run_in_part.add(str(point.case))
-                if probe.cost(budget) <= (most or LAST_BUDGET):
-                    is_costly = probe.cost(budget) > _WORTH_FORKING
-                    self._speculation.check(("run", id(probe.plan)), partial(probe.run, budget), is_costly)
-                    self._work += probe.cost(budget)
+                cost = probe.cost_unshrunk(budget) if most else probe.cost(budget)
+                if cost > (most or LAST_BUDGET):
+                    self._work += probe.cost_again(budget) - probe.cost(budget) if most else 0  # of its survey
+                else:
+                    self._speculation.check(("run", id(probe.plan)), partial(probe.run, budget), cost > _WORTH_FORKING)
+                    self._work += cost
                     self._passed.append(Passed(probe.trial.point, probe.cost_again(budget), probe.lines))
                     self._covered |= probe.forecast.coverage
             except AnswerError as error:

@@ -23,6 +23,7 @@ from autograder.timing import bytes_moved
 
 WHOLE_BYTES = 4 << 20  # a case of this size is run whole, if the budget allows
 _BYTE_COST = 8  # of drawing an input, or of the oracle's result
+_ORACLE_COST = 24  # further, for each byte, where the oracle has many temporaries
 _SURVEY_COST = 100  # for each element of the outputs
 _GLANCE_BUDGET, _GLANCE_BYTES = 1e8, 32 << 20
 _FORECAST_MARGIN = 4
@@ -88,6 +89,10 @@ class Probe:
         """The work of checking this shape with other values, which takes a new survey."""
         surveyed = 0 if self.fits_whole(budget) else sum(math.prod(x.shape) for x in self.trial.layout.outputs.values())
         return self.cost(budget) + _SURVEY_COST * surveyed
+
+    def cost_unshrunk(self, budget: float) -> float:
+        """The work of checking this shape, with its survey, and with an oracle that may be as large as it is."""
+        return self.cost_again(budget) + _ORACLE_COST * self.trial.tile_bytes
 
     def run(self, budget: float) -> None:
         if self.fits_whole(budget) or not self.survey:

@@ -1,11 +1,13 @@
 """A large case whose inputs repeat along its parallel sizes, so that a small oracle gives every output."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from autograder.devices.base import Bytes, as_bytes
+from autograder.exercises.cases import Draw
 from autograder.exercises.model import KernelExercise
 from autograder.exercises.tolerance import Expected
 from autograder.judge.choosing import Point
@@ -16,6 +18,7 @@ from autograder.timing import bytes_moved
 # The lengths that a repeat can have, in periods. Being prime, none divides a tile or the range of a narrow index.
 _PRIMES = ((251, 241, 239, 233), (61, 59, 53, 47), (13, 11, 7, 5))
 _SHORTEST = 3
+_SEEDS_COMPARED = 24  # a scalar that is drawn from two values is most unlikely to be the same in all
 _TILE_BYTES = 1 << 20  # a longer repeat is taken only if it stays under this, or adds little
 
 
@@ -32,9 +35,13 @@ class TiledTrial:
 
     @cached_property
     def _drawn_scalars(self) -> Arguments:
-        if not any(isinstance(value, float) for value in self.layout.given.values()):
-            return {}
-        return {name: value for name, value in self.tile.call.items() if isinstance(value, float)}
+        """The floats that come with the tile's values. Constants, such as an epsilon, need no large tile drawn."""
+        laid_out = _floats(self.layout.given)
+        if laid_out and self.tile_bytes > _TILE_BYTES:
+            least = self.point.ladder()[-1].case
+            if laid_out == _constants(self.exercise.arguments, least.values, *least.sizes.items()):
+                return laid_out
+        return laid_out and _floats(self.tile.given)
 
     @cached_property
     def tile(self) -> Trial:
@@ -89,6 +96,18 @@ class TiledTrial:
 
     def _bytes(self, point: Point) -> int:
         return bytes_moved(Trial(self.exercise, point.case, self.seed, shapes_only=True).arguments)
+
+
+def _floats(arguments: Mapping[str, object]) -> Arguments:
+    return {name: float(value) for name, value in arguments.items() if isinstance(value, float | np.floating)}
+
+
+@lru_cache(maxsize=256)
+def _constants(arguments: Callable[..., Mapping[str, object]], family: str, *sizes: tuple[str, Any]) -> Arguments:
+    """Return the floats among a small case's arguments if they are the same whatever is drawn, and otherwise none."""
+    draws = (Draw(np.random.default_rng(seed), family) for seed in range(_SEEDS_COMPARED))
+    first, *others = (_floats(arguments(draw, **dict(sizes))) for draw in draws)
+    return first if all(each == first for each in others) else {}
 
 
 def _repeated(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

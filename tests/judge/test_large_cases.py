@@ -10,9 +10,11 @@ from autograder.answer import Answer
 from autograder.cards import card_named
 from autograder.classroom.verdicts import status_of_test
 from autograder.exercises import all_exercises, find_exercise
+from autograder.exercises.model import output
 from autograder.judge.choosing import large_points, locate
 from autograder.judge.judge import Judge
 from autograder.judge.large_cases import LargeCases
+from autograder.judge.tiled_trial import TiledTrial
 from autograder.report.data import as_data
 
 # A block adds up 2,048 elements of the flat matrix. Where rows are a little shorter, one block in 100 meets three.
@@ -164,3 +166,19 @@ def test_some_shape_gives_each_block_of_a_persistent_grid_three_tiles(exercise_i
     ]
     tiles = [-(-rows // 128) * -(-columns // 256) for rows, columns in sizes]
     assert max(tiles) >= 3 * card_named("b200").sm_count
+
+
+@pytest.mark.parametrize(
+    ("scale", "is_drawn"),
+    [(lambda draw, x: 0.5, False), (lambda draw, x: draw.rng.choice([1.0, 2.0]), True), (lambda _, x: x.max(), True)],
+    ids=["constant", "drawn", "from_the_data"],
+)
+def test_a_large_shape_is_planned_with_its_own_scalars_and_drawn_only_for_their_sake(scale, is_drawn):
+    def arguments(draw, n):
+        return {"x": (x := draw(n)), "scale": scale(draw, x), "out": output(1)}
+
+    exercise = replace(find_exercise("dot_reduction"), arguments=arguments)
+    trial = TiledTrial(exercise, locate(exercise, {"n": 1 << 20}), [3])
+    planned = trial.call["scale"]
+    assert ("tile" in vars(trial)) == is_drawn
+    assert planned == trial.tile.given["scale"]

@@ -18,7 +18,7 @@ from autograder.planner.protocol import Arguments, TensorSpec, describe
 from autograder.timing import Output, bytes_moved
 
 SECOND_POISON_BYTES = 1 << 18  # larger cases run once, unless they have scratch
-_SECOND_POISON_WITH_SCRATCH = 4 << 20  # on the simulator
+_SECOND_POISON_WITH_SCRATCH = 64 << 20  # on the simulator
 Poison = Callable[[int], Bytes]
 _STARTS_FROM_LEFTOVERS = Finding(
     kind="wrong_value",

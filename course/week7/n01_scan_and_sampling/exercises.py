@@ -60,6 +60,7 @@ def top_k_arguments(draw: Draw, rows: int, vocabulary: int, k: int) -> dict[str,
             "tied": lambda: np.round(logits) + np.float32(0),  # which turns -0 into +0
             "negative": lambda: -10 - np.abs(logits),
             "masked": lambda: np.where(draw.rng.random(logits.shape) < k / vocabulary / 2, logits, -np.inf),
+            "ends-only": lambda: np.where(np.isin(np.arange(vocabulary), (0, vocabulary - 1)), logits, -np.inf),
             "rising": lambda: np.sort(logits),
         }[draw.family]().astype(np.float32)
     return {"logits": logits, "tokens": output(rows, k, dtype=np.int32), "k": k}
@@ -203,6 +204,7 @@ EXERCISES = (
                 "normal",
                 "tied",
                 "rising",
+                extremes=("ends-only",),
                 rows=parallel(130, 6),
                 vocabulary=serial(160_000, 50_000, at_least="k"),
                 k=serial(64),

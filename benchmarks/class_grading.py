@@ -1,6 +1,6 @@
-"""Time and memory of `class grade` on Week 1, with one simulator worker, for classes whose answers all differ.
+"""Time and memory of `class grade` on Week 1, on the simulator, for classes whose answers all differ.
 
-python benchmarks/class_grading.py [STUDENTS ...]      # by default 3, then 30
+python benchmarks/class_grading.py [STUDENTS ...]      # by default 12; with one worker, then one for each core
 
 Every student answers every exercise. Their text differs, so no compiler's cache could serve two of them, and one in
 three has a wrong answer. Time and memory cover the command and all its children: workers and sandboxes.
@@ -8,12 +8,14 @@ three has a wrong answer. Time and memory cover the command and all its children
 
 import contextlib
 import csv
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -38,13 +40,13 @@ def answer(course: Course, number: int, exercise_id: str) -> Answer:
     )
 
 
-def measure(course: Course, students: int) -> str:
+def measure(course: Course, students: int, workers: int) -> str:
     for number in range(students):
         folder = course.root / f"submitted/variant_{number:03}/week1"
         for path in shutil.copytree(course.root / "release/week1", folder).glob("*.ipynb"):
             fill_in(path, partial(answer, course, number))
     command = [sys.executable, "-m", "autograder", "class"]
-    grade = [*command, "grade", "week1", "--device", "sim", "--workers", "1"]
+    grade = [*command, "grade", "week1", "--device", "sim", "--workers", str(workers)]
     began, peak, cpu = time.monotonic(), 0, 0.0
     driver = psutil.Popen(grade, cwd=course.root, stdout=subprocess.DEVNULL)
     while driver.poll() is None:
@@ -57,7 +59,7 @@ def measure(course: Course, students: int) -> str:
         scores = [float(row["score"] or "nan") for row in csv.DictReader(file)]
     if driver.returncode or scores.count(max(scores)) != students - students // 3:
         sys.exit(f"The marks are not those of these answers: {scores}")
-    return f"| {students} | {wall:.0f} | {wall / students:.1f} | {cpu / students:.1f} | {peak >> 20} |"
+    return f"| {students} | {workers} | {wall:.0f} | {wall / students:.1f} | {cpu / students:.1f} | {peak >> 20} |"
 
 
 def usage(driver: psutil.Process) -> tuple[int, float]:
@@ -72,11 +74,12 @@ def usage(driver: psutil.Process) -> tuple[int, float]:
 
 
 def main(sizes: list[int]) -> None:
-    print("| Students | Seconds | Seconds a student | Processor seconds a student | Peak MiB |\n|---|---|---|---|---|")
-    for students in sizes:
+    print("| Students | Workers | Seconds | Seconds a student | Processor seconds a student | Peak MiB |")
+    print("|---" * 6 + "|")
+    for students, workers in product(sizes, sorted({1, len(os.sched_getaffinity(0))})):
         with tempfile.TemporaryDirectory() as folder:
-            print(measure(create_course(Course.shipped(), Path(folder), "week1"), students), flush=True)
+            print(measure(create_course(Course.shipped(), Path(folder), "week1"), students, workers), flush=True)
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [3, 30])
+    main([int(size) for size in sys.argv[1:]] or [12])

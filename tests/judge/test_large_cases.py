@@ -119,6 +119,14 @@ def test_unwritten_scratch_shows_on_a_large_shape_though_nan_is_ignored(judge, r
     assert failure_at(judge, "gemv_coalesced", answer, m=rows, k=32) == kind
 
 
+def test_shares_that_a_later_launch_reads_by_atomics_are_run_too(judge):
+    cuda = SHARES_MERGED.replace("const float* parts", "float* parts").replace(
+        "isnan(parts[2 * row + i]) ? 0 : parts[2 * row + i]", "atomicExch(parts + 2 * row + i, 0.0f)"
+    )
+    answer = Answer(cuda=cuda, python=SHARES_MERGED_LAUNCHER.replace("COUNT", "1"))
+    assert failure_at(judge, "gemv_coalesced", answer, m=65536, k=32) is None
+
+
 def test_padding_that_joins_a_maximum_shows_on_low_scores(judge):
     edit = ('mask=real, other=-float("inf")', "mask=real, other=0.0")
     answer = Attempt("quantized_decode_attention", "padding", edits=[edit]).answer

@@ -127,6 +127,8 @@ class Surveyor:
             touches = {name: count + footprint.touches.get(name, 0) for name, count in touches.items()}
             if index > self._launches[0]:
                 self._mark_loads(index, blocks, wanted, ignored=self._memory.inputs)
+                if grid.program.blocks_interact:  # an atomic whose result is used reads too
+                    self._mark_stores(index, blocks, wanted)
             if len(blocks) <= grid.batch_size:
                 self._mark_stores(index, blocks, reached)
         if written.keys() & self._memory.inputs.keys():

@@ -52,6 +52,11 @@ class TiledTrial:
     def tile_bytes(self) -> int:
         return self._bytes(self._tile_point)
 
+    @property
+    def tile_weight(self) -> float:
+        """The product of one repeat's sizes, which the oracle's work follows."""
+        return self._tile_point.case.weight
+
     @cached_property
     def _tile_point(self) -> Point:
         sizes = {name: size for name, size in self.point.shapes.ranges.items() if size.period}

@@ -76,7 +76,10 @@ def test_a_split_that_adds_whole_tiles_by_vector_atomics_passes(judge):
     assert large_cases(judge, "gemm_triton", Answer(python=SPLIT_TILES)).failure_at(point) is None
 
 
-@pytest.mark.parametrize(("name", "shares"), [("gemv_vectorized", False), ("vector_add", False), ("gemm_hopper", True)])
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [("gemv_vectorized", False), ("vector_add", False), ("thread_index", False), ("gemm_hopper", True)],
+)
 def test_only_a_grid_that_follows_a_rule_of_several_sizes_gets_more_shapes(judge, name, shares):
     assert shares_by_a_rule(find_exercise(name), large_cases(judge, name, COURSE.solution(name))._paths) == shares
 
@@ -102,6 +105,14 @@ def test_a_causal_shape_is_added_if_its_keys_are_split(keys_a_split, tried):
 
     points = split_diagonals(find_exercise("flash_attention"), outline)
     assert [(point.own["queries"], point.own["keys"], point.own["causal"]) for point in points] == tried
+
+
+def test_no_shape_gives_the_oracle_far_more_work_than_the_large_ones_do():
+    exercise, offered = find_exercise("flash_attention"), []
+    PairwiseChoice(exercise, [], lambda points: offered.extend(points) or [])
+    causal = [x.own["queries"] * x.own["keys"] * x.own["heads"] for x in offered if x.own["causal"]]
+    assert len(causal) > 20
+    assert max(causal) < 4e8
 
 
 def test_the_corners_pair_the_longest_sum_with_each_other_size():

@@ -204,7 +204,6 @@ EXERCISES = (
                 "normal",
                 "tied",
                 "rising",
-                extremes=("ends-only",),
                 rows=parallel(130, 6),
                 vocabulary=serial(160_000, 50_000, at_least="k"),
                 k=serial(64),
@@ -213,6 +212,7 @@ EXERCISES = (
         cases=(
             case(rows=1, vocabulary=1, k=1),
             case(rows=2, vocabulary=7, k=3),
+            case("ends-only", rows=2, vocabulary=6, k=6),
             case("negative", rows=3, vocabulary=33, k=33),
             case("tied", rows=2, vocabulary=700, k=10),
             case("masked", rows=3, vocabulary=1031, k=8),

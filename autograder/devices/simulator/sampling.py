@@ -162,10 +162,10 @@ class Surveyor:
 
     def may_read_leftovers(self, survey: Survey) -> bool:
         """Return whether the survey's blocks may read scratch that nothing writes."""
-        unwritten = {name: ~self._flags(survey.written, name) for name, x in self._plan.buffers.items() if x.scratch}
-        if any(self._grid(index, "stores").program.blocks_interact for index in self._launches):
-            return any(flags.any() for flags in unwritten.values())
-        return any((flags & self._flags(survey.needed, name)).any() for name, flags in unwritten.items())
+        written = {name: self._flags(survey.written, name) for name, x in self._plan.buffers.items() if x.scratch}
+        if written and any(self._grid(index, "stores").program.blocks_interact for index in self._launches):
+            return not all(flags.all() for flags in written.values())
+        return not all(written[name][self._flags(survey.needed, name)].all() for name in written.keys() & survey.needed)
 
     def run(self, survey: Survey, budget: float) -> tuple[dict[str, Bytes], str]:
         """Run the survey's blocks with every check. Return the bytes of its settled elements, and what was printed."""
@@ -204,8 +204,10 @@ class Surveyor:
         for name, rows in elements.items():
             if name in survey.settled:
                 rows[survey.settled[name]] = survey.leftover
-            else:
-                rows[... if rows.nbytes <= _POISONED_BYTES else self._flags(survey.needed, name)] = survey.leftover
+            elif rows.nbytes <= _POISONED_BYTES:
+                rows.fill(survey.leftover)
+            elif name in survey.needed:
+                rows[np.flatnonzero(self._flags(survey.needed, name))] = survey.leftover
         session = replace(Session.on(self._plan, storages, self._target), undefined=undefined)
         with session.output.kept_on_fault():
             run_steps(self._plan, session, survey.blocks, budget)

@@ -8,8 +8,7 @@ from itertools import islice, pairwise, zip_longest
 from autograder.exercises.model import KernelExercise
 from autograder.judge import choosing
 from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point
-from autograder.judge.trial import Trial
-from autograder.timing import bytes_moved
+from autograder.judge.trial import case_bytes
 
 _TRITON_BATCH = 2  # shapes planned at a time, since each may be a compilation
 MAX_COMPILATIONS = 5  # along one chain, for an answer that compiles its sizes in
@@ -84,8 +83,7 @@ def boundaries(exercise: KernelExercise, find: PathFinder, ahead: PlanAhead) -> 
 
 def _capped_late(exercise: KernelExercise, chain: Sequence[Point], find: PathFinder) -> Iterator[Point]:
     """A grid that stops growing only beyond the large shapes has not yet had to loop. Yield a shape where it must."""
-    layouts = (Trial(exercise, point.case, [0], shapes_only=True) for point in chain)
-    last = next((index for index, x in enumerate(layouts) if bytes_moved(x.arguments) > _WIDEST_BYTES), 0) - 1
+    last = next((index for index, x in enumerate(chain) if case_bytes(exercise, x.case) > _WIDEST_BYTES), 0) - 1
     if last > 0 and len(paths := find([chain[0], *chain[last : last + 2]])) == 3:
         large, widest, beyond = (path.blocks for path in paths)
         if (widest & beyond) - large:

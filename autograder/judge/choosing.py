@@ -184,7 +184,7 @@ def just_above(point: Point) -> Iterator[Point]:
     ranges = point.shapes.ranges
     under = [x for x in ranges if point.own[x] >= _FEW // 2 and (point.own[x] + ranges[x].step).bit_count() == 1]
     for steps in (1, 2):
-        yield point.resized(**{x: min(point.own[x] + steps * ranges[x].step, _top(ranges[x])) for x in under})
+        yield point.resized(**{x: min(point.own[x] + steps * ranges[x].step, top(ranges[x])) for x in under})
 
 
 def long_sizes(shapes: Shapes) -> dict[str, Size]:
@@ -251,7 +251,8 @@ def just_over_shares(point: Point, name: str, workers: int) -> Point | None:
     return point.resized(**{name: value}) if share >= _FEW and size.allows(value) else None
 
 
-def _top(size: Size) -> int:
+def top(size: Size) -> int:
+    """The largest value that a size can have."""
     return size.most - size.most % size.step
 
 

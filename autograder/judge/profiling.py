@@ -11,12 +11,11 @@ from autograder.judge.bench import roofs_of
 from autograder.judge.planning import plan_variants
 from autograder.judge.profile import Profile, RooflinePoint, place
 from autograder.judge.speed import counted_work
-from autograder.judge.trial import Trial
+from autograder.judge.trial import Trial, case_bytes
 from autograder.judge.verdict import SpeedVerdict
 from autograder.planner.sandbox import Sandbox
 from autograder.results import recorded_bench
 from autograder.time_model.resources import usage
-from autograder.timing import bytes_moved
 
 KERNELS_SHOWN = 3
 
@@ -56,5 +55,5 @@ def _place(
     if gpu and verdict.timing:
         return place(speed, work, verdict.timing.nbytes, verdict.timing.seconds, gpu.name, roofs_of(gpu))
     recorded = recorded_bench()
-    nbytes = geometric_mean(bytes_moved(Trial(exercise, case, [0], shapes_only=True).arguments) for case in speed.cases)
+    nbytes = geometric_mean(case_bytes(exercise, case) for case in speed.cases)
     return place(speed, work, round(nbytes), None, f"{recorded.measured_on.card} (recorded)", recorded.roofs)

@@ -9,9 +9,8 @@ import numpy as np
 
 from autograder.exercises.model import KernelExercise
 from autograder.exercises.shapes import Shapes, Size
-from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point, long_sizes
-from autograder.judge.trial import Trial
-from autograder.timing import bytes_moved
+from autograder.judge.choosing import ALIGNMENT, MIDDLING, Point, long_sizes, top
+from autograder.judge.trial import case_bytes
 
 _MIXED_BYTES = 1 << 20
 _MIXED_BITS = (11, 19)  # a mixed shape's wide sizes multiply to two to a power in this range
@@ -42,7 +41,7 @@ def mixed_points(exercise: KernelExercise, count: int) -> Iterator[Point]:
     rng = np.random.default_rng(0)
     for shapes in islice(cycle(exercise.shapes), count):
         for point in _mixed_point(shapes, rng).ladder(serial_first=False):
-            if _bytes(exercise, point) <= _MIXED_BYTES:
+            if case_bytes(exercise, point.case) <= _MIXED_BYTES:
                 yield point
                 break
 
@@ -65,7 +64,7 @@ def corner_points(exercise: KernelExercise) -> Iterator[Point]:
             size = ranges[other]
             widths = (_allowed(size, size.most >> shift) for shift in reversed(range(size.most.bit_length())))
             widened = (longest.resized(**{other: width}) for width in widths)
-            yield from [*takewhile(lambda point: _bytes(exercise, point) <= _SPREAD_BYTES[1], widened)][-1:]
+            yield from [*takewhile(lambda x: case_bytes(exercise, x.case) <= _SPREAD_BYTES[1], widened)][-1:]
 
 
 def _bytes_up_to(most: int, exercise: KernelExercise, point: Point) -> int:
@@ -74,13 +73,9 @@ def _bytes_up_to(most: int, exercise: KernelExercise, point: Point) -> int:
     while math.prod(ladder[-1].own[x] for x in point.shapes.ranges) > most and (half := ladder[-1].halved(False)):
         ladder.append(half)
     for each in ladder[::_HALVINGS_AT_ONCE][::-1]:
-        if (nbytes := _bytes(exercise, each)) > most:
+        if (nbytes := case_bytes(exercise, each.case)) > most:
             break
     return nbytes
-
-
-def _bytes(exercise: KernelExercise, point: Point) -> int:
-    return bytes_moved(Trial(exercise, point.case, [0], shapes_only=True).arguments)
 
 
 def _spread_point(shapes: Shapes, rng: np.random.Generator) -> Point:
@@ -104,7 +99,7 @@ def _aligned(size: Size, about: int, rng: np.random.Generator) -> int:
 
 def _allowed(size: Size, about: int, alignment: int = 1) -> int:
     unit = math.lcm(size.step, alignment)
-    return max(min(max(about // unit, 1) * unit, size.most - size.most % size.step), size.least)
+    return max(min(max(about // unit, 1) * unit, top(size)), size.least)
 
 
 def _mixed_point(shapes: Shapes, rng: np.random.Generator) -> Point:

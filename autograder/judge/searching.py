@@ -13,9 +13,8 @@ from autograder.course import CourseError
 from autograder.exercises.model import Exercise, KernelExercise
 from autograder.judge.choosing import Point, locate
 from autograder.judge.random_shapes import random_point
-from autograder.judge.trial import Trial
+from autograder.judge.trial import case_bytes
 from autograder.judge.verdict import Failure
-from autograder.timing import bytes_moved
 
 Shape = Mapping[str, Any] | str  # {"m": 33, "k": 70}, or "m=33, k=70"
 
@@ -52,7 +51,7 @@ def _given_point(exercise: KernelExercise, shape: Shape) -> Point:
 
 def _nbytes(exercise: KernelExercise, point: Point) -> int:
     try:
-        return bytes_moved(Trial(exercise, point.case, [0], shapes_only=True).arguments)
+        return case_bytes(exercise, point.case)
     except MemoryError:
         return MAX_BYTES + 1
 

@@ -11,9 +11,8 @@ from autograder.exercises.cases import Draw
 from autograder.exercises.model import KernelExercise
 from autograder.exercises.tolerance import Expected
 from autograder.judge.choosing import Point
-from autograder.judge.trial import Trial
+from autograder.judge.trial import Trial, case_bytes
 from autograder.planner.protocol import Arguments
-from autograder.timing import bytes_moved
 
 # The lengths that a repeat can have, in periods. Being prime, none divides a tile or the range of a narrow index.
 _PRIMES = ((251, 241, 239, 233), (61, 59, 53, 47), (13, 11, 7, 5))
@@ -100,7 +99,7 @@ class TiledTrial:
         return as_bytes(np.ascontiguousarray(_repeated(array, array.shape[:outer] + shape[outer:])))
 
     def _bytes(self, point: Point) -> int:
-        return bytes_moved(Trial(self.exercise, point.case, self.seed, shapes_only=True).arguments)
+        return case_bytes(self.exercise, point.case, self.seed)
 
 
 def _floats(arguments: Mapping[str, object]) -> Arguments:

@@ -1,6 +1,6 @@
 """One case of a kernel exercise: its inputs, and the comparison of what a device leaves behind."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -142,6 +142,11 @@ class Trial:
             return True
         kept = ((results[name] == poison[name]).reshape(-1, out.dtype.itemsize) for name, out in self.outputs.items())
         return any(same.all(axis=1).any() for same in kept)
+
+
+def case_bytes(exercise: KernelExercise, case: Case, seed: Sequence[int] = (0,)) -> int:
+    """Return the bytes of a case's arrays, without drawing them."""
+    return bytes_moved(Trial(exercise, case, list(seed), shapes_only=True).arguments)
 
 
 def outside_bound(got: np.ndarray, expected: Expected) -> np.ndarray:

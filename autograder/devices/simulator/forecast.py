@@ -10,6 +10,7 @@ from math import ceil, prod
 import numpy as np
 
 from autograder.devices.simulator.device import sample
+from autograder.devices.simulator.flow import holding_data
 from autograder.devices.simulator.footprint import Footprint, Marks
 from autograder.devices.simulator.launch import Grid, Session, launch_size
 from autograder.devices.simulator.layout import round_up
@@ -206,7 +207,8 @@ def _trace(launch: Launch, session: Session, inputs: Collection[str]) -> _Trace:
 @lru_cache(maxsize=32)
 def _exits(kernel: Kernel, arch: int) -> _Exits:
     blocks = load_program(kernel.ptx, kernel.entry, kernel.part, arch, "branches").blocks
-    return narrow_exits(blocks), stepped_exits(blocks)
+    data = holding_data([each for block in blocks for each in block.body])
+    return narrow_exits(blocks, data), stepped_exits(blocks, data)
 
 
 def _endless(launch: Launch, line: int, reason: str) -> AnswerError:

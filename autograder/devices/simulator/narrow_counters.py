@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograder.devices.simulator.flow import holding_data
 from autograder.devices.simulator.instructions.decoder import Reader, reader
 from autograder.devices.simulator.loop_exits import ExitTest, exit_tests, loops, up_to_its_write, written_in
 from autograder.devices.simulator.operands import Constant, Instruction, Operand, Register
@@ -32,9 +31,8 @@ class NarrowExit:
         return np.asarray(low & high & nearest)
 
 
-def narrow_exits(blocks: Sequence[BasicBlock]) -> dict[int, list[NarrowExit]]:
-    """Return, by its last rank, the exits of each loop that has no others. No limit among them comes from memory."""
-    data = holding_data([each for block in blocks for each in block.body])
+def narrow_exits(blocks: Sequence[BasicBlock], data: set[int]) -> dict[int, list[NarrowExit]]:
+    """Return, by its last rank, the exits of each loop that has no others. No limit is in a register of `data`."""
     found = {}
     for loop in loops(blocks):
         varying = data | written_in(loop.blocks)

@@ -9,7 +9,6 @@ from functools import reduce
 
 import numpy as np
 
-from autograder.devices.simulator.flow import holding_data
 from autograder.devices.simulator.instructions.decoder import Reader, reader
 from autograder.devices.simulator.loop_exits import ExitTest, Loop, exit_tests, loops, written_in
 from autograder.devices.simulator.operands import Constant, Instruction, Operand, Register
@@ -43,12 +42,11 @@ class SteppedExit:
         return must_reach_it & (length > 0) & (length <= half // _LEAST_TURNS) & ((distance >= half) | steps_over)
 
 
-def stepped_exits(blocks: Sequence[BasicBlock]) -> dict[int, SteppedExit]:
+def stepped_exits(blocks: Sequence[BasicBlock], data: set[int]) -> dict[int, SteppedExit]:
     """Return, by its last rank, the exit of each loop that has just one, in the basic block that moves its counter.
 
-    Neither the counter nor its limit comes from memory.
+    Neither the counter nor its limit is in a register of `data`.
     """
-    data = holding_data([each for block in blocks for each in block.body])
     found = {}
     for loop in loops(blocks):
         if len(ways_out := loop.ways_out) == 1:
